@@ -1,0 +1,34 @@
+# The operator and the gateway. The build context is the repository's root.
+# For a private package index, pass the build secrets `pip-conf` (a pip.conf) and `index-ca` (its CA bundle).
+ARG BASE=debian:bookworm-slim
+
+FROM ${BASE} AS dependencies
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates python3 python3-venv \
+    && apt-get clean && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin sandlot \
+    && python3 -m venv /opt/sandlot
+ENV PATH=/opt/sandlot/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1
+COPY requirements/runtime.txt /opt/sandlot/requirements.txt
+RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
+    if [ -s /run/secrets/index-ca ]; then export PIP_CERT=/run/secrets/index-ca; fi \
+    && pip install --no-cache-dir --no-deps --require-hashes -r /opt/sandlot/requirements.txt
+USER 10001:10001
+CMD ["sandlot", "--help"]
+
+FROM dependencies AS project
+USER root
+COPY scripts/setup/build.txt /tmp/build.txt
+RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
+    if [ -s /run/secrets/index-ca ]; then export PIP_CERT=/run/secrets/index-ca; fi \
+    && pip install --no-cache-dir --no-deps --require-hashes -r /tmp/build.txt
+COPY . /src
+# The root is read-only at run time, so Python could not replace a .pyc that a changed file time made stale.
+RUN pip install --no-cache-dir --no-deps --no-index --no-build-isolation --no-compile --no-warn-script-location \
+        --root /out /src \
+    && python -m compileall -q --invalidation-mode unchecked-hash -s /out -p / /out/opt/sandlot/lib \
+    && chmod -R a+rX /out
+
+# A change to the source replaces only this small layer.
+FROM dependencies
+COPY --from=project /out/opt/sandlot /opt/sandlot

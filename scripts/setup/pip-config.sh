@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Reading this machine's pip configuration, for tools that cannot read it themselves.
+
+# Print the value that `pip install` would use for a setting, or nothing.
+pip_setting() {
+  local settings section value
+  settings=$(python3 -m pip config list 2>/dev/null || .venv/bin/python -m pip config list 2>/dev/null) || true
+  for section in :env: install global; do
+    value=$(sed -n "s/^$section\.$1='\(.*\)'$/\1/p" <<<"$settings")
+    [[ -z $value ]] || break
+  done
+  printf %s "$value"
+}

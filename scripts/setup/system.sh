@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Acting on the machine itself: root, and its packages.
+
+die() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "This step needs root, and sudo is not installed. As root, run: $*"
+  fi
+}
+
+# Install those of the named Debian packages that are missing.
+apt_install() {
+  local package missing=()
+  command -v apt-get >/dev/null || die "This is not Debian or Ubuntu. Install the equivalents of: $*"
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}" >&2
+  # An unrelated source that is out of reach fails the update, though the packages may still install.
+  as_root apt-get update -qq >&2 </dev/null || true
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" >/dev/null </dev/null
+}
+
+# Print the address of the Debian mirror that this machine is configured to use.
+debian_mirror() {
+  local mirror
+  # shellcheck disable=SC2016 # apt expands it.
+  local query=(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian')
+  [[ $("${query[@]}") ]] || as_root apt-get update -qq >&2 </dev/null || true
+  mirror=$("${query[@]}" | sed -n 1p)
+  [[ $mirror ]] || die "apt has no Debian source on this machine."
+  echo "$mirror"
+}
