@@ -1,0 +1,68 @@
+{{/* Takes (list $ IMAGE). */}}
+{{- define "sandlot.image" -}}
+{{- $image := last . -}}
+{{ $image.repository }}:{{ $image.tag | default (first .).Chart.AppVersion }}
+{{- end }}
+
+{{/* What every pod of the control plane has in its spec. Takes (list $ COMPONENT). */}}
+{{- define "sandlot.pod" -}}
+{{- $values := (first .).Values -}}
+{{- $component := get $values (last .) -}}
+serviceAccountName: sandlot-{{ last . }}
+# Service links would add SANDLOT_GATEWAY_* variables among Sandlot's own.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+{{- with $values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with $component.nodeSelector }}
+nodeSelector: {{ toJson . }}
+{{- end }}
+{{- with $component.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+volumes:
+  - name: config
+    configMap: {name: sandlot-config}
+  - name: tmp
+    emptyDir: {}
+{{- end }}
+
+{{/* What each of its containers has. It ends with `env`, so that a caller can add to it. Takes (list $ COMPONENT). */}}
+{{- define "sandlot.container" -}}
+{{- $root := first . -}}
+image: {{ include "sandlot.image" (list $root $root.Values.image) | quote }}
+imagePullPolicy: {{ $root.Values.imagePullPolicy }}
+resources: {{ (get $root.Values (last .)).resources | default dict | toJson }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+volumeMounts:
+  - {name: config, mountPath: /etc/sandlot, readOnly: true}
+  - {name: tmp, mountPath: /tmp}
+env:
+  - {name: SANDLOT_CONFIG, value: /etc/sandlot/config.json}
+{{- end }}
+
+{{/* Sandboxes can keep every core of a node busy, and a restart would only add to the load, so these are patient. */}}
+{{- define "sandlot.probes" -}}
+startupProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 1
+  timeoutSeconds: 5
+  failureThreshold: 180
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 20
+  timeoutSeconds: 15
+  failureThreshold: 6
+{{- end }}

@@ -1,0 +1,35 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sandlot-gateway
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "sandlot.labels" . | nindent 4 }}
+    app.kubernetes.io/component: gateway
+spec:
+  replicas: {{ .Values.gateway.replicas }}
+  selector:
+    matchLabels: {{- include "sandlot.selector" "gateway" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "sandlot.selector" "gateway" | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "sandlot.config" . | sha256sum | quote }}
+    spec:
+      {{- include "sandlot.pod" (list $ "gateway") | nindent 6 }}
+      containers:
+        - name: gateway
+          command: [sandlot, gateway, --port, "8080"]
+          ports:
+            - {name: http, containerPort: 8080}
+          {{- include "sandlot.container" (list $ "gateway") | nindent 10 }}
+          {{- include "sandlot.probes" . | nindent 10 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 15
+          lifecycle:
+            # Keep serving until the nodes have stopped sending new connections here.
+            preStop:
+              exec: {command: [sleep, "2"]}

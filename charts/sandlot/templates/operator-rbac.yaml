@@ -1,0 +1,42 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: sandlot-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "sandlot.labels" . | nindent 4 }}
+---
+{{ include "sandlot.role" (list $ "operator" .Release.Namespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [sandlot-key-ring]
+    verbs: [get, update]
+{{- range .Values.tenants }}
+---
+{{ include "sandlot.role" (list $ "operator" .namespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [sandlot.dev]
+    resources: [sandboxtemplates]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [sandlot.dev]
+    resources: [sandboxes]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [sandlot.dev]
+    resources: [executions]
+    verbs: [get, list, watch]
+  - apiGroups: [sandlot.dev]
+    resources: [sandboxtemplates/status, sandboxes/status, executions/status]
+    verbs: [update]
+{{- end }}

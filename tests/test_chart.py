@@ -1,0 +1,219 @@
+"""What the chart renders and what it refuses. These need helm, but no cluster."""
+
+import functools
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).resolve().parents[1]
+Manifest = dict[str, Any]
+READ = "get list watch"
+
+
+@functools.cache
+def helm_path() -> str:
+    return subprocess.check_output([ROOT / "scripts/setup/client", "helm"], text=True).strip()
+
+
+def helm_template(values: Manifest) -> subprocess.CompletedProcess[str]:
+    argv = [helm_path(), "template", "sandlot", "charts/sandlot", "--namespace", "sandlot-system", "--values", "-"]
+    return subprocess.run(argv, input=json.dumps(values), capture_output=True, text=True, cwd=ROOT)
+
+
+def render(**values: Any) -> list[Manifest]:
+    done = helm_template(values)
+    assert done.returncode == 0, done.stderr
+    return [manifest for manifest in yaml.safe_load_all(done.stdout) if manifest]
+
+
+def of_kind(manifests: list[Manifest], kind: str) -> dict[str, Manifest]:
+    return {manifest["metadata"]["name"]: manifest for manifest in manifests if manifest["kind"] == kind}
+
+
+def pods(manifests: list[Manifest]) -> dict[str, Manifest]:
+    templates = {name: found["spec"]["template"] for name, found in of_kind(manifests, "Deployment").items()}
+    return templates | of_kind(manifests, "Pod")
+
+
+def config(manifests: list[Manifest]) -> Any:
+    return json.loads(of_kind(manifests, "ConfigMap")["sandlot-config"]["data"]["config.json"])
+
+
+def grants(manifests: list[Manifest], account: str, namespace: str) -> dict[str, set[str]]:
+    """The verbs that a service account has in a namespace, by `resource[.group][:name]`."""
+    local = [manifest for manifest in manifests if manifest["metadata"].get("namespace") == namespace]
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": "sandlot-system"}
+    rules = [
+        rule
+        for binding in of_kind(local, "RoleBinding").values()
+        if subject in binding["subjects"]
+        for rule in of_kind(local, "Role")[binding["roleRef"]["name"]]["rules"]
+    ]
+    verbs: dict[str, set[str]] = {}
+    for rule in rules:
+        for target in (f"{kind}.{group}".rstrip(".") for kind in rule["resources"] for group in rule["apiGroups"]):
+            for name in rule.get("resourceNames", [""]):
+                verbs.setdefault(f"{target}:{name}".rstrip(":"), set()).update(rule["verbs"])
+    return verbs
+
+
+def as_sets(table: dict[str, str]) -> dict[str, set[str]]:
+    return {target: set(verbs.split()) for target, verbs in table.items()}
+
+
+@pytest.fixture(scope="module")
+def default() -> list[Manifest]:
+    return render()
+
+
+@pytest.fixture(scope="module")
+def two_tenants() -> list[Manifest]:
+    return render(tenants=[{"namespace": "red"}, {"namespace": "blue", "create": False, "quota": {"pods": 0}}])
+
+
+def test_nothing_is_granted_across_the_cluster(default: list[Manifest]) -> None:
+    assert {manifest["kind"] for manifest in default if "rbac" in manifest["apiVersion"]} == {"Role", "RoleBinding"}
+    assert {manifest["roleRef"]["kind"] for manifest in default if "roleRef" in manifest} == {"Role"}
+
+
+@pytest.mark.parametrize("tenant", ["red", "blue"])
+def test_operator_has_exactly_its_rights_in_a_tenant(two_tenants: list[Manifest], tenant: str) -> None:
+    assert grants(two_tenants, "sandlot-operator", tenant) == as_sets(
+        {
+            "pods": f"{READ} create patch delete",
+            "events": "create",
+            "resourcequotas": f"{READ} create update",
+            "networkpolicies.networking.k8s.io": f"{READ} create update",
+            "sandboxtemplates.sandlot.dev": f"{READ} create update delete",
+            "sandboxes.sandlot.dev": f"{READ} create delete",
+            "executions.sandlot.dev": READ,
+            "sandboxtemplates/status.sandlot.dev": "update",
+            "sandboxes/status.sandlot.dev": "update",
+            "executions/status.sandlot.dev": "update",
+        }
+    )
+
+
+@pytest.mark.parametrize("tenant", ["red", "blue"])
+def test_gateway_touches_only_sandlot_resources_in_a_tenant(two_tenants: list[Manifest], tenant: str) -> None:
+    assert grants(two_tenants, "sandlot-gateway", tenant) == as_sets(
+        {
+            "sandboxes.sandlot.dev": f"{READ} create delete",
+            "executions.sandlot.dev": f"{READ} create patch delete",
+            "runreceipts.sandlot.dev": "get create update deletecollection",
+        }
+    )
+
+
+def test_secrets_are_granted_by_name(default: list[Manifest]) -> None:
+    ring, keys = {"secrets:sandlot-key-ring": {"get", "update"}}, {"secrets:sandlot-api-keys": {"get", "update"}}
+    assert grants(default, "sandlot-operator", "sandlot-system") == ring
+    assert grants(default, "sandlot-gateway", "sandlot-system") == ring | keys
+
+
+def test_secrets_set_no_data_that_an_upgrade_would_put_back(default: list[Manifest]) -> None:
+    fields = {name: set(secret) for name, secret in of_kind(default, "Secret").items()}
+    empty = {"apiVersion", "kind", "metadata", "type"}
+    assert fields == {"sandlot-key-ring": empty, "sandlot-api-keys": empty}
+
+
+@pytest.mark.parametrize("name", ["sandlot-operator", "sandlot-gateway", "sandlot-test"])
+def test_pod_is_restricted(default: list[Manifest], name: str) -> None:
+    spec = pods(default)[name]["spec"]
+    assert spec["securityContext"]["runAsNonRoot"] is True
+    assert spec["securityContext"]["seccompProfile"] == {"type": "RuntimeDefault"}
+    assert not {"hostNetwork", "hostPID", "hostIPC", "initContainers"} & set(spec)
+    assert {key for volume in spec["volumes"] for key in volume} == {"name", "configMap", "emptyDir"}
+    assert [container["securityContext"] for container in spec["containers"]] == [
+        {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+    ]
+
+
+def test_service_selects_only_the_gateway(default: list[Manifest]) -> None:
+    selector = of_kind(default, "Service")["sandlot-gateway"]["spec"]["selector"]
+    chosen = [name for name, pod in pods(default).items() if selector.items() <= pod["metadata"]["labels"].items()]
+    assert chosen == ["sandlot-gateway"]
+
+
+def test_two_operators_never_overlap(default: list[Manifest]) -> None:
+    spec = of_kind(default, "Deployment")["sandlot-operator"]["spec"]
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+
+
+def test_new_namespaces_are_restricted_and_existing_ones_left_alone(two_tenants: list[Manifest]) -> None:
+    namespaces = of_kind(two_tenants, "Namespace")
+    assert list(namespaces) == ["red"]
+    assert namespaces["red"]["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
+
+
+def test_default_config(default: list[Manifest]) -> None:
+    assert config(default) == {
+        "version": 1,
+        "namespace": "sandlot-system",
+        "runtimeClassName": "gvisor",
+        "tenants": [{"namespace": "sandboxes", "quota": {"pods": "100", "limits.cpu": "100", "limits.memory": "64Gi"}}],
+        "templates": {
+            "python": {
+                "image": "localhost/sandlot/python:0.1.0",
+                "resources": {"cpu": "1", "memory": "512Mi", "disk": "1Gi", "processes": 256},
+                "requests": {"cpu": "50m", "memory": "128Mi"},
+                "warm": 2,
+            }
+        },
+        "pods": {"imagePullPolicy": "IfNotPresent", "imagePullSecrets": [], "nodeSelector": {}, "tolerations": []},
+    }
+
+
+def test_tenant_quota_overrides_the_default_by_key(two_tenants: list[Manifest]) -> None:
+    red, blue = (tenant["quota"] for tenant in config(two_tenants)["tenants"])
+    assert red["pods"] == "100"
+    assert blue == red | {"pods": "0"}
+
+
+def test_numbers_become_quantities() -> None:
+    given = {"image": {"repository": "tiny", "tag": "1"}, "resources": {"cpu": 0.5, "memory": 2**30, "processes": 9}}
+    assert config(render(templates={"tiny": given}))["templates"]["tiny"] == {
+        "image": "tiny:1",
+        "resources": {"cpu": "0.5", "memory": "1073741824", "processes": 9},
+    }
+
+
+@pytest.mark.parametrize("name", ["sandlot-operator", "sandlot-gateway"])
+def test_changed_config_replaces_the_pods(default: list[Manifest], name: str) -> None:
+    assert pods(render())[name] == pods(default)[name]
+    assert pods(render(templates={"python": {"warm": 3}}))[name] != pods(default)[name]
+
+
+def test_pull_secrets_reach_every_pod() -> None:
+    manifests = render(imagePullSecrets=["pull"])
+    assert config(manifests)["pods"]["imagePullSecrets"] == ["pull"]
+    assert [pod["spec"]["imagePullSecrets"] for pod in pods(manifests).values()] == [[{"name": "pull"}]] * 3
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"tenant": []}, "tenant"),
+        ({"tenants": []}, "tenants"),
+        ({"tenants": [{"namespace": "Not_A_Name"}]}, "namespace"),
+        ({"tenants": [{"namespace": "a", "quota": {"pods": "many"}}]}, "pods"),
+        ({"tenants": [{"namespace": "a"}, {"namespace": "a"}]}, "listed twice"),
+        ({"tenants": [{"namespace": "sandlot-system"}]}, "release's namespace"),
+        ({"runtimeClassName": ""}, "runtimeClassName"),
+        ({"templates": {"python": {"warm": -1}}}, "warm"),
+        ({"templates": {"python": {"resources": {"memory": "512MB"}}}}, "memory"),
+        ({"templates": {"python": {"resources": {"gpu": 1}}}}, "gpu"),
+        ({"templates": {"other": {"warm": 1}}}, "image"),
+        ({"gateway": {"replicas": "two"}}, "replicas"),
+        ({"gateway": {"service": {"nodePort": 30080}}}, "nodePort"),
+        ({"operator": {"replicas": 2}}, "replicas"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values: Manifest, named: str) -> None:
+    done = helm_template(values)
+    assert done.returncode != 0
+    assert named in done.stderr
