@@ -33,17 +33,22 @@ build_image() { buildah bud --isolation chroot --layers --build-arg BASE=$base_i
 node_ctr() { in_node ctr --namespace k8s.io "$@"; }
 
 # Usage: load_image IMAGE NAME_ON_NODE
-# The layout is kept between calls, and only blobs that the node lacks are sent, so a small change loads quickly.
+# Only blobs that the node lacks are sent, so a small change loads quickly. buildah's own OCI layout would compress
+# every layer each time, so the layout is put together from its plain `dir` format.
 load_image() {
   [[ $(node_ctr images list --quiet "name==$2") ]] && return
-  local layout=$STATE/images/${1//[\/:]/-} manifest
-  mkdir -p "$layout"
-  rm -f "$layout/index.json"
-  buildah push --quiet --disable-compression "$1" "oci:$layout:$2"
-  manifest=$(jq -r '.manifests[0].digest' "$layout/index.json")
-  {
-    printf '%s\n' oci-layout index.json "$manifest"
-    comm -23 <(jq -r '.config.digest, .layers[].digest' "$layout/blobs/${manifest/://}" | sort -u) \
-      <(node_ctr content list --quiet | sort)
-  } | sed 's|^sha256:|blobs/sha256/|' | tar -C "$layout" -c --files-from - | node_ctr images import - >/dev/null
+  local layout blobs manifest
+  layout=$(mktemp -d -p "$STATE")
+  blobs=$layout/blobs/sha256
+  mkdir "$layout/blobs"
+  buildah push --quiet --disable-compression --format oci "$1" "dir:$blobs"
+  manifest=$(sha256sum <"$blobs/manifest.json" | cut -d' ' -f1)
+  echo '{"imageLayoutVersion": "1.0.0"}' >"$layout/oci-layout"
+  jq -n --arg name "$2" --arg digest "sha256:$manifest" --argjson size "$(wc -c <"$blobs/manifest.json")" \
+    '{schemaVersion: 2, manifests: [{mediaType: "application/vnd.oci.image.manifest.v1+json", $digest, $size,
+      annotations: {"io.containerd.image.name": $name}}]}' >"$layout/index.json"
+  node_ctr content list --quiet | sed "s|^sha256:|$blobs/|" | xargs -d '\n' rm -f "$blobs/version"
+  mv "$blobs/manifest.json" "$blobs/$manifest"
+  tar -C "$layout" -c oci-layout index.json blobs | node_ctr images import - >/dev/null
+  rm -r "$layout"
 }
