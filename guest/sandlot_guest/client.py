@@ -1,0 +1,72 @@
+"""The caller's side of the guest's operations. Every reply is hostile: sizes and waits are bounded here."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from sandlot_guest.handshake import greet_guest
+from sandlot_guest.wire import CHUNK_BYTES, Channel, Frame, Message, WireError
+
+CONNECT_SECONDS = 5.0
+# A guest shares its CPU limit with the user's code, so a healthy one can be this slow.
+REPLY_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Guest:
+    """Methods raise `Refusal` when the guest says no, and `OSError` when it cannot be reached or trusted."""
+
+    address: str  # host:port, or unix:PATH
+    key: str = field(repr=False)
+
+    @asynccontextmanager
+    async def operation(self, request: Message) -> AsyncIterator[tuple[Channel, Message]]:
+        """Send a request; give its channel and the first reply."""
+        channel = await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
+        try:
+            yield channel, await asyncio.wait_for(self._open(channel, request), REPLY_SECONDS)
+        finally:
+            channel.abort()
+
+    async def ask(self, request: Message) -> Message:
+        async with self.operation(request) as (_, reply):
+            return reply
+
+    async def upload(self, request: Message, body: AsyncIterable[bytes]) -> Message:
+        async with self.operation(request) as (channel, _):
+            verdict = asyncio.ensure_future(channel.receive_message())
+            try:
+                async for chunk in body:
+                    if verdict.done():
+                        break
+                    await asyncio.wait_for(channel.send_data(chunk), REPLY_SECONDS)
+                channel.put(Frame.DATA, b"")
+                return await asyncio.wait_for(verdict, REPLY_SECONDS)
+            finally:
+                verdict.cancel()
+
+    @asynccontextmanager
+    async def download(self, request: Message) -> AsyncIterator[AsyncIterator[bytes]]:
+        async with self.operation(request) as (channel, _):
+            yield _paced(channel.receive_body())
+
+    async def _connect(self) -> Channel:
+        if self.address.startswith("unix:"):
+            return Channel(*await asyncio.open_unix_connection(self.address.removeprefix("unix:"), limit=CHUNK_BYTES))
+        host, _, port = self.address.rpartition(":")
+        if not port.isdecimal():
+            raise WireError(f"{self.address!r} is not an address")
+        return Channel(*await asyncio.open_connection(host.strip("[]"), int(port), limit=CHUNK_BYTES))
+
+    async def _open(self, channel: Channel, request: Message) -> Message:
+        await greet_guest(channel, self.key)
+        await channel.send_message(request)
+        return await channel.receive_message()
+
+
+async def _paced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    while chunk := await asyncio.wait_for(anext(chunks, b""), REPLY_SECONDS):
+        yield chunk

@@ -1,0 +1,90 @@
+"""Process 1 of a sandbox: listen, check each caller, and do what it asks.
+
+Its settings are JSON in SANDLOT_GUEST: `key`, `listen`, `memory`, `disk`, `processes`, and for a guest that
+starts as root only to make its socket, the `user` to become.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import signal
+import socket
+from functools import partial
+
+from sandlot_guest import files
+from sandlot_guest.children import Children
+from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.handshake import greet_caller
+from sandlot_guest.launcher import Launcher
+from sandlot_guest.operations import Operations
+from sandlot_guest.runs import Runs
+from sandlot_guest.tasks import spawn
+from sandlot_guest.watchdog import Watchdog
+from sandlot_guest.wire import CHUNK_BYTES, Channel, Message, Refusal
+
+_MAX_REQUEST_BYTES = 128 * 1024 * 1024
+_GREETING_SECONDS = 60
+_BACKLOG = 512
+
+
+def main() -> None:
+    settings = json.loads(os.environ.pop("SANDLOT_GUEST"))
+    listener = _listen(settings["listen"])
+    if user := settings.get("user"):
+        os.setgid(user)
+        os.setuid(user)
+    # The kubelet sets these even with service links off.
+    for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
+        del os.environ[name]
+    os.environ.update(HOME=files.HOME, USER="sandbox")
+    os.environ.setdefault("LANG", "C.UTF-8")
+    asyncio.run(_serve(listener, settings))
+
+
+def _listen(address: str | int) -> socket.socket:
+    if isinstance(address, str):
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(address)
+        listener.listen(_BACKLOG)
+        print("listening", flush=True)
+        return listener
+    if socket.has_dualstack_ipv6():
+        return socket.create_server(("", address), family=socket.AF_INET6, dualstack_ipv6=True, backlog=_BACKLOG)
+    return socket.create_server(("", address), backlog=_BACKLOG)
+
+
+async def _serve(listener: socket.socket, settings: Message) -> None:
+    children = Children(settings["processes"])
+    launcher = Launcher(children)
+    runs = Runs(launcher, output_budget=min(settings["memory"] // 16, 32 * 1024 * 1024))
+    disk = DiskMeter([files.HOME, "/tmp"], settings["disk"])
+    watchdog = Watchdog(runs, children, disk, settings["memory"])
+    spawn("memory watchdog", watchdog.watch_memory_and_processes())
+    spawn("disk watchdog", watchdog.watch_disk())
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, os._exit, 128 + signal.SIGTERM)
+    launcher.prepare_worker()
+    answer = partial(_answer, Operations(launcher, runs, disk), settings["key"])
+    server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
+    await server.serve_forever()
+
+
+async def _answer(operations: Operations, key: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    channel = Channel(reader, writer)
+    try:
+        if (connection := writer.get_extra_info("socket")).family != socket.AF_UNIX:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        await asyncio.wait_for(greet_caller(channel, key), _GREETING_SECONDS)
+        try:
+            await operations.perform(channel, await channel.receive_message(_MAX_REQUEST_BYTES))
+        except Refusal as refusal:
+            await channel.send_message({"refusal": refusal.code, "message": str(refusal)})
+            # Closing on an upload that is still coming would reset the connection and lose the refusal.
+            while await reader.read(CHUNK_BYTES):
+                pass
+    except (OSError, asyncio.TimeoutError):
+        pass  # The caller went away, or was never one of ours.
+    finally:
+        channel.close()

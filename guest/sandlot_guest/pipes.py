@@ -1,0 +1,94 @@
+"""The guest's ends of a child's pipes, driven by the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import os
+import struct
+import termios
+
+from sandlot_guest.wire import CHUNK_BYTES
+
+
+class _End:
+    def __init__(self, fd: int) -> None:
+        os.set_blocking(fd, False)
+        self._fd = fd
+        self._loop = asyncio.get_running_loop()
+        self._wake = asyncio.Event()
+
+    @property
+    def closed(self) -> bool:
+        return self._fd < 0
+
+    def close(self) -> None:
+        if not self.closed:
+            self._loop.remove_reader(self._fd)
+            self._loop.remove_writer(self._fd)
+            os.close(self._fd)
+            self._fd = -1
+            self._wake.set()
+
+
+class ReadEnd(_End):
+    async def ready(self) -> None:
+        """Wait until `take` has something to do."""
+        self._wake.clear()
+        self._loop.add_reader(self._fd, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            if not self.closed:
+                self._loop.remove_reader(self._fd)
+
+    def take(self, limit: int = CHUNK_BYTES) -> bytes:
+        """Read without waiting. The pipe closes itself at the end of its input."""
+        if self.closed:
+            return b""
+        try:
+            data = os.read(self._fd, limit)
+        except BlockingIOError:
+            return b""
+        if not data:
+            self.close()
+        return data
+
+    def take_waiting(self) -> list[bytes]:
+        """Read just what is in the pipe now, though something may still be writing to it."""
+        waiting = 0 if self.closed else struct.unpack("i", fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)))[0]
+        chunks = []
+        while waiting > 0 and (chunk := self.take(min(waiting, CHUNK_BYTES))):
+            chunks.append(chunk)
+            waiting -= len(chunk)
+        return chunks
+
+
+class WriteEnd(_End):
+    def __init__(self, fd: int) -> None:
+        super().__init__(fd)
+        self._turn = asyncio.Lock()
+
+    async def write(self, data: bytes, *, close: bool = False) -> bool:
+        """Return whether the reader was still there to take it all."""
+        async with self._turn:
+            rest = memoryview(data)
+            while rest and not self.closed:
+                try:
+                    rest = rest[os.write(self._fd, rest[:CHUNK_BYTES]) :]
+                except BlockingIOError:
+                    await self._writable()
+                except BrokenPipeError:
+                    self.close()
+            if close:
+                self.close()
+            return not rest
+
+    async def _writable(self) -> None:
+        self._wake.clear()
+        self._loop.add_writer(self._fd, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            if not self.closed:
+                self._loop.remove_writer(self._fd)

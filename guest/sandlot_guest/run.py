@@ -1,0 +1,106 @@
+"""One command or piece of Python, from its start to its outcome."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from sandlot_guest import process_tree
+from sandlot_guest.children import Child, Exit
+from sandlot_guest.output import Output
+from sandlot_guest.pipes import ReadEnd
+from sandlot_guest.tasks import spawn
+from sandlot_guest.wire import Channel, Frame, Message
+
+
+class Run:
+    def __init__(self, fingerprint: str | None, output_limit: int, timeout: float = 0) -> None:
+        self.fingerprint = fingerprint
+        self.timeout = timeout
+        self.output = Output(output_limit)
+        self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
+        self.met_process_limit = False
+        self.outcome: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self._child: Child | None = None
+        self._started = time.monotonic()
+
+    @property
+    def tag(self) -> int | None:
+        return self._child.tag if self._child else None
+
+    async def supervise(self, child: Child) -> Exit:
+        """Collect the child's output until it exits. `adopt` comes first."""
+        timer = asyncio.get_running_loop().call_later(self.timeout, self.stop, "timeout")
+        for kind, pipe in child.outputs.items():
+            spawn("output", self._pump(kind, pipe))
+        # A background process may hold the pipes open, so finish on exit, not on EOF.
+        ending = await child.exit
+        timer.cancel()
+        child.close_inputs()
+        for kind, pipe in child.outputs.items():
+            for chunk in pipe.take_waiting():
+                self.output.add(kind, chunk)
+        return ending
+
+    def adopt(self, child: Child) -> None:
+        self._child = child
+
+    def finish(self, ending: Exit | None) -> None:
+        self._child = None
+        self.outcome.set_result(
+            {
+                "cause": self.cause,
+                "exit": ending and ending.code,
+                "cpuSeconds": ending and ending.cpu_seconds,
+                "peakBytes": ending and ending.peak_bytes,
+                "seconds": time.monotonic() - self._started,
+                "metProcessLimit": self.met_process_limit,
+            }
+        )
+
+    def stop(self, cause: str) -> None:
+        if self._child and not self._child.exit.done():
+            self.cause = self.cause or cause
+            process_tree.kill(self._child.tag)
+            self.signal(9)
+
+    def signal(self, number: int) -> None:
+        if self._child and not self._child.exit.done():
+            with suppress(ProcessLookupError):
+                os.killpg(self._child.pid, number)
+
+    async def feed(self, data: bytes, *, close: bool = False) -> bool:
+        return await self._child.stdin.write(data, close=close) if self._child else not data
+
+    def forget_output(self) -> None:
+        truncated = self.output.truncated or self.output.size > 0
+        self.output = Output(0)
+        self.output.truncated = truncated
+
+    async def tell(self, channel: Channel, live: bool) -> None:
+        """Send the output, then the outcome."""
+        output, printed = self.output, [Frame.STDOUT, Frame.STDERR]
+        if live:
+            await output.replay(channel, printed)
+            output.follow(channel)
+        hangup: asyncio.Future[Any] = asyncio.ensure_future(channel.closed_by_peer())
+        try:
+            await asyncio.wait([self.outcome, hangup], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            hangup.cancel()
+            output.unfollow(channel)
+        if self.outcome.done():
+            await output.replay(channel, [Frame.REPORT] if live else [*printed, Frame.REPORT])
+            await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
+
+    async def _pump(self, kind: Frame, pipe: ReadEnd) -> None:
+        # After the run, this goes on reading, so that a background process neither blocks nor gets SIGPIPE.
+        while not pipe.closed:
+            await pipe.ready()
+            data = pipe.take()
+            if not self.outcome.done():
+                self.output.add(kind, data)
+                await self.output.followers_caught_up()

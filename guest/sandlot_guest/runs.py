@@ -1,0 +1,83 @@
+"""The runs that the guest remembers by id, so that a retry reattaches and nothing runs twice."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import errno
+from collections import deque
+
+from sandlot_guest.children import Child, Exit
+from sandlot_guest.launcher import Launcher
+from sandlot_guest.run import Run
+from sandlot_guest.tasks import spawn
+from sandlot_guest.wire import Frame, Message, Refusal
+
+REMEMBERED_RUNS = 10_000
+
+
+class Runs:
+    def __init__(self, launcher: Launcher, output_budget: int) -> None:
+        self.active: set[Run] = set()
+        self.busy = asyncio.Event()
+        self._launcher = launcher
+        self._by_id: dict[str, Run] = {}
+        self._finished: deque[str] = deque()
+        self._with_output: deque[Run] = deque()
+        self._output_room = output_budget
+
+    def get(self, run_id: str) -> Run:
+        if run_id not in self._by_id:
+            raise Refusal("run_not_found", f'This sandbox has no run "{run_id}".')
+        return self._by_id[run_id]
+
+    def start(self, run_id: str, fingerprint: str, request: Message) -> Run:
+        if known := self._by_id.get(run_id):
+            if known.fingerprint not in (None, fingerprint):
+                raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
+            return known
+        run = Run(fingerprint, request["outputLimit"], request["timeout"])
+        try:
+            child = self._launcher.launch(request)
+        except OSError as error:
+            run.output.add(Frame.STDERR, f"{error.filename or 'fork'}: {error.strerror}\n".encode(errors="replace"))
+            self._finish(run_id, run, Exit(127 if error.errno == errno.ENOENT else 126, 0, 0))
+            return run
+        run.adopt(child)
+        self._by_id[run_id] = run
+        self.active.add(run)
+        self.busy.set()
+        spawn("stdin", run.feed(base64.b64decode(request["stdin"]), close=not request["keepStdinOpen"]))
+        spawn("run", self._see_through(run_id, run, child))
+        return run
+
+    def cancel(self, run_id: str) -> None:
+        if run_id in self._by_id:
+            self._by_id[run_id].stop("cancel")
+            return
+        # The cancel overtook its run, which must now never start.
+        run = Run(None, 0)
+        run.cause = "cancel"
+        self._finish(run_id, run, None)
+
+    async def _see_through(self, run_id: str, run: Run, child: Child) -> None:
+        self._finish(run_id, run, await run.supervise(child))
+        self.active.discard(run)
+        if not self.active:
+            self.busy.clear()
+        # Give the reply a head start on the next worker.
+        asyncio.get_running_loop().call_later(0.005, self._launcher.prepare_worker)
+
+    def _finish(self, run_id: str, run: Run, ending: Exit | None) -> None:
+        run.finish(ending)
+        self._by_id[run_id] = run
+        self._finished.append(run_id)
+        if len(self._finished) > REMEMBERED_RUNS:
+            del self._by_id[self._finished.popleft()]
+        if run.output.size:
+            self._with_output.append(run)
+            self._output_room -= run.output.size
+        while len(self._with_output) > 1 and (self._output_room < 0 or len(self._with_output) > REMEMBERED_RUNS):
+            oldest = self._with_output.popleft()
+            self._output_room += oldest.output.size
+            oldest.forget_output()

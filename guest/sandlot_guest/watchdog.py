@@ -1,0 +1,72 @@
+"""Stop code that passes the memory or disk limit before the host has to end the whole sandbox.
+
+This is a courtesy that keeps the sandbox's files and names the cause. The limits that protect others are
+held from outside, a little higher.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+from sandlot_guest import process_tree
+from sandlot_guest.children import Children
+from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.runs import Runs
+
+_FASTEST_GROWTH = 2 * 1024**3  # Bytes a second. The next look comes before code this fast could reach a limit.
+_SHORTEST_PAUSE, _BUSY_PAUSE, _IDLE_PAUSE = 0.01, 0.2, 2.0
+
+
+class Watchdog:
+    def __init__(self, runs: Runs, children: Children, disk: DiskMeter, memory_limit: int) -> None:
+        self._runs = runs
+        self._children = children
+        self._disk = disk
+        self._memory_limit = memory_limit + _memory_used()  # The guest's own memory is not the user's.
+
+    async def watch_memory_and_processes(self) -> None:
+        while True:
+            room = self._memory_limit - _memory_used()
+            if room < 0:
+                await self._kill_largest()
+            if self._runs.active and self._children.at_limit():
+                for run in self._runs.active:
+                    run.met_process_limit = True
+            await self._pause(room)
+
+    async def watch_disk(self) -> None:
+        before = 0
+        while True:
+            used = await self._disk.used()
+            # Only growth counts, so that a later call can delete files.
+            if used > max(self._disk.limit, before):
+                for run in list(self._runs.active):
+                    run.stop("disk")
+            before = used
+            await self._pause(abs(self._disk.limit - used))
+
+    async def _kill_largest(self) -> None:
+        pages: Counter[int] = Counter()
+        for process in process_tree.living():
+            pages[process.tag] += process.resident_pages
+        for tag, _ in pages.most_common(1):
+            for run in self._runs.active:
+                if run.tag == tag:
+                    run.cause = run.cause or "memory"
+            process_tree.kill(tag)
+        await asyncio.sleep(_BUSY_PAUSE)  # The memory comes back only as they exit.
+
+    async def _pause(self, room: int) -> None:
+        if self._runs.active:
+            await asyncio.sleep(min(max(room / _FASTEST_GROWTH, _SHORTEST_PAUSE), _BUSY_PAUSE))
+        else:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._runs.busy.wait(), _IDLE_PAUSE)
+
+
+def _memory_used() -> int:
+    with open("/proc/meminfo", "rb", buffering=0) as file:
+        lines = file.read(8192).splitlines()
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith((b"AnonPages:", b"Shmem:")))

@@ -1,0 +1,118 @@
+"""Frames between a caller and the guest: a kind byte, a four-byte length, then the payload.
+
+A connection carries one operation: the handshake, a request message, and that operation's replies.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import struct
+from collections.abc import AsyncIterator
+from enum import IntEnum
+from typing import Any
+
+PROTOCOL_VERSION = 1
+CHUNK_BYTES = 256 * 1024
+MAX_REPORT_BYTES = 17 * 1024 * 1024
+_HEADER = struct.Struct("!BI")
+# A frame of a run's output starts with its place in the stream, so a caller that reattaches sees nothing twice.
+OFFSET = struct.Struct("!Q")
+
+Message = dict[str, Any]
+
+
+class Frame(IntEnum):
+    MESSAGE = 1
+    DATA = 2  # An empty one ends a body.
+    STDOUT = 3
+    STDERR = 4
+    REPORT = 5  # What a Python worker says about its code, apart from what the code prints.
+
+
+class WireError(ConnectionError):
+    """The other side went away, or broke the format."""
+
+
+class Refusal(Exception):
+    """The guest understood a request and will not do it."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Channel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    def put(self, kind: Frame, payload: bytes) -> None:
+        """Queue a frame without waiting for the other side."""
+        if not self._writer.is_closing():
+            self._writer.write(_HEADER.pack(kind, len(payload)) + payload)
+
+    async def drain(self) -> None:
+        await self._writer.drain()
+
+    async def send(self, kind: Frame, payload: bytes) -> None:
+        self.put(kind, payload)
+        await self.drain()
+
+    async def send_message(self, message: Message) -> None:
+        await self.send(Frame.MESSAGE, json.dumps(message).encode())
+
+    async def send_data(self, data: bytes) -> None:
+        for start in range(0, len(data), CHUNK_BYTES):
+            await self.send(Frame.DATA, data[start : start + CHUNK_BYTES])
+
+    async def receive(self, limit: int = CHUNK_BYTES + OFFSET.size) -> tuple[Frame, bytes]:
+        try:
+            number, length = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
+            if length > limit:
+                raise WireError(f"a frame of {length} bytes is past the limit of {limit}")
+            return Frame(number), await self._reader.readexactly(length)
+        except asyncio.IncompleteReadError:
+            raise WireError("the connection closed") from None
+        except ValueError:
+            raise WireError("a frame is of an unknown kind") from None
+
+    async def receive_message(self, limit: int = CHUNK_BYTES) -> Message:
+        return parse_message(*await self.receive(limit))
+
+    async def receive_body(self) -> AsyncIterator[bytes]:
+        while True:
+            kind, payload = await self.receive()
+            if kind is not Frame.DATA:
+                parse_message(kind, payload)
+                raise WireError("a body was cut short")
+            if not payload:
+                return
+            yield payload
+
+    async def closed_by_peer(self) -> None:
+        """Wait for the other side to hang up, when it has nothing more to send."""
+        try:
+            await self._reader.read(1)
+        except OSError:
+            return
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def abort(self) -> None:
+        self._writer.transport.abort()
+
+
+def parse_message(kind: Frame, payload: bytes) -> Message:
+    """Return a frame's message, or raise the refusal that it carries."""
+    try:
+        message = json.loads(payload) if kind is Frame.MESSAGE else None
+    except (ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict):
+        raise WireError("expected a message")
+    if "refusal" in message:
+        text = str(message.get("message"))[:8192].encode(errors="replace").decode()
+        raise Refusal(str(message["refusal"]), text)
+    return message

@@ -1,0 +1,102 @@
+"""Run one piece of Python as `python` would, and report on it through a pipe apart from what it prints.
+
+The report is two lines of JSON: what happened, then the value of `result`.
+"""
+
+from __future__ import annotations
+
+import json
+import linecache
+import os
+import sys
+import traceback
+import types
+from typing import Any
+
+from sandlot_guest.result_json import NotJSON, dump_result
+
+_MAX_TEXT = 64 * 1024
+
+
+def main() -> None:
+    orders, report = map(int, sys.argv[1:])
+    os.set_inheritable(report, False)
+    with open(orders, "rb") as pipe:
+        order = json.loads(pipe.read() or b"null")
+    if order:
+        raise SystemExit(_obey(order, report))
+
+
+def _obey(order: dict[str, Any], report: int) -> object:
+    """Return what the process is to exit with."""
+    pid = os.getpid()
+    variables = _become_main(order)
+    ending = _execute(order["source"], order["filename"], variables)
+    error = None
+    status: object = 0
+    if isinstance(ending, SystemExit):
+        status = ending.code
+    elif ending:
+        error = _show(ending)
+        status = 130 if isinstance(ending, KeyboardInterrupt) else 1
+    if os.getpid() != pid:  # A forked copy has reached the end too.
+        return status
+    value = b"null"
+    if order["wantResult"] and not error:
+        try:
+            value = dump_result(variables.get("result"))
+        except NotJSON as problem:
+            error, status = {"type": "ResultNotJSON", "message": _text(problem), "traceback": ""}, status or 1
+    try:
+        with open(report, "wb") as pipe:
+            pipe.write(json.dumps({"finished": ending is None, "error": error}).encode() + b"\n" + value + b"\n")
+    except OSError:
+        pass  # The code closed every descriptor. Its exit status still counts.
+    return status
+
+
+def _become_main(order: dict[str, Any]) -> dict[str, Any]:
+    os.chdir(order["cwd"])
+    for name in os.environ.keys() - order["env"].keys():
+        del os.environ[name]
+    os.environ.update(order["env"])
+    sys.path[0] = ""
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    is_file = not order["filename"].startswith("<")
+    if is_file:
+        module.__file__ = order["filename"]
+    sys.argv = [order["filename"] if is_file else "-c", *order["args"]]
+    vars(module).update(order["input"], __builtins__=sys.modules["builtins"])
+    return vars(module)
+
+
+def _execute(source: str, filename: str, variables: dict[str, Any]) -> BaseException | None:
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    linecache.cache[filename] = (len(source), None, [line + "\n" for line in source.split("\n")], filename)
+    try:
+        exec(compile(source, filename, "exec", dont_inherit=True), variables)
+    except BaseException as error:
+        return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+    return None
+
+
+def _show(error: BaseException) -> dict[str, str]:
+    text = _text("".join(traceback.format_exception(error)))
+    try:
+        if sys.excepthook is sys.__excepthook__:
+            sys.stderr.write(text)  # The built-in hook shows source only from files on disk.
+        else:
+            sys.excepthook(type(error), error, error.__traceback__)
+    except Exception:
+        pass  # The code broke its own stderr or hook; the report still has the traceback.
+    return {"type": _text(type(error).__name__), "message": _text(error), "traceback": text}
+
+
+def _text(value: object) -> str:
+    try:
+        text = str(value)
+    except Exception:
+        text = f"<unprintable {type(value).__name__}>"
+    if len(text) > _MAX_TEXT:
+        text = f"{text[: _MAX_TEXT // 2]}\n[...]\n{text[-_MAX_TEXT // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()
