@@ -1,0 +1,215 @@
+"""A sandbox, for async code. `Sandbox` is derived from it."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import builtins
+import codecs
+import os
+import uuid
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from sandlot.call import Call
+from sandlot.connection import Connection, checked, parse
+from sandlot.endpoint import OWNER_HEADER, Endpoint
+from sandlot.errors import SandboxNotFoundError, SandlotError
+from sandlot.files import AsyncFiles
+from sandlot.models.fields import Name
+from sandlot.models.results import Result
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HTTP_TTL_SECONDS, CreateSandbox, SandboxInfo, SandboxList
+from sandlot.models.work import DEFAULT_OUTPUT_BYTES, DEFAULT_TIMEOUT_SECONDS, ExecRequest, PythonRequest
+
+OnText = Callable[[str], object]
+
+
+class AsyncSandbox:
+    """Make one with `create` or `connect`. Leaving a `with` block deletes a sandbox that `create` made."""
+
+    def __init__(self, connection: Connection, info: SandboxInfo, *, owned: bool = False) -> None:
+        self.name = info.name
+        self.info = info
+        self.files = AsyncFiles(connection, info.name)
+        self._connection = connection
+        self._owned = owned
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._owned:
+            await self.delete()
+
+    @classmethod
+    def create(
+        cls,
+        template: str = DEFAULT_TEMPLATE,
+        *,
+        name: str | None = None,
+        env: Mapping[str, str] | None = None,
+        resources: Mapping[str, str | float] | None = None,
+        ttl_seconds: int | None = HTTP_TTL_SECONDS,
+        detach: bool = False,
+        wait: float = 60,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> Creation:
+        """Start a sandbox, waiting up to `wait` seconds for it. Await this, or use it in `async with`.
+
+        With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
+        """
+        spec = {"template": template, "name": name, "env": env, "resources": resources, "ttlSeconds": ttl_seconds}
+        return Creation(cls._create(spec, detach, wait, url, api_key))
+
+    @classmethod
+    async def _create(cls, spec: dict[str, Any], detach: bool, wait: float, url: str | None, key: str | None) -> Self:
+        call_id = uuid.uuid4().hex
+        with checked():
+            request = CreateSandbox.model_validate({**spec, "name": spec["name"] or f"sandbox-{call_id[:12]}"})
+        connection = Connection(Endpoint.find(url, key))
+        headers = {"Idempotency-Key": call_id}
+        if connection.endpoint.socket and not detach:
+            headers[OWNER_HEADER] = str(os.getpid())
+        body = {**request.to_json(), "ttlSeconds": request.ttl_seconds}
+        options = {"json": body, "headers": headers, "params": {"wait": wait}, "timeout": wait + 60}
+        try:
+            reply = await connection.request("POST", "/sandboxes", **options)
+        except asyncio.CancelledError:
+            # A name of the caller's choosing may belong to another sandbox.
+            if not spec["name"]:
+                with suppress(SandlotError, TimeoutError):
+                    await asyncio.wait_for(connection.request_once("DELETE", f"/sandboxes/{request.name}"), 2)
+            raise
+        return cls(connection, parse(SandboxInfo, reply), owned=True)
+
+    @classmethod
+    async def connect(cls, name: str, *, url: str | None = None, api_key: str | None = None) -> Self:
+        """Use a sandbox that exists."""
+        with checked():
+            TypeAdapter(Name).validate_python(name)
+        connection = Connection(Endpoint.find(url, api_key))
+        return cls(connection, parse(SandboxInfo, await connection.request("GET", f"/sandboxes/{name}")))
+
+    @classmethod
+    async def list(cls, *, url: str | None = None, api_key: str | None = None) -> builtins.list[Self]:
+        """Every sandbox that the key can see, by name."""
+        connection = Connection(Endpoint.find(url, api_key))
+        found: builtins.list[Self] = []
+        after: str | None = ""
+        while after is not None:
+            page = parse(SandboxList, await connection.request("GET", "/sandboxes", params={"after": after}))
+            found += [cls(connection, info) for info in page.items]
+            after = page.next
+        return found
+
+    async def refresh(self) -> SandboxInfo:
+        """Read its phase, and the reason for it, into `info` again."""
+        self.info = parse(SandboxInfo, await self._connection.request("GET", f"/sandboxes/{self.name}"))
+        return self.info
+
+    async def delete(self) -> None:
+        """Destroy it and its files. It is no error if it is gone already."""
+        with suppress(SandboxNotFoundError):
+            await self._connection.request("DELETE", f"/sandboxes/{self.name}")
+
+    async def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        stdin: str | bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        max_output_bytes: int = DEFAULT_OUTPUT_BYTES,
+        on_stdout: OnText | None = None,
+        on_stderr: OnText | None = None,
+    ) -> Result:
+        """Run a string in bash, or a list as a program and its arguments. The callbacks get output as it comes."""
+        what = {"shell" if isinstance(command, str) else "command": command}
+        call = self.call(ExecRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
+        return await _result(call, on_stdout, on_stderr)
+
+    async def python(
+        self,
+        code: str,
+        input: Mapping[str, Any] | None = None,
+        *,
+        stdin: str | bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        max_output_bytes: int = DEFAULT_OUTPUT_BYTES,
+        on_stdout: OnText | None = None,
+        on_stderr: OnText | None = None,
+    ) -> Result:
+        """Run Python in a new process. The keys of `input` are its variables, and its `result` comes back."""
+        what = {"python": code, "input": input}
+        call = self.call(PythonRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
+        return await _result(call, on_stdout, on_stderr)
+
+    def call(self, kind: type[ExecRequest | PythonRequest], fields: Mapping[str, Any]) -> Call:
+        """A run with any of the HTTP API's fields, which can be fed and signalled. Its `result` starts it."""
+        with checked():
+            return Call(self._connection, self.name, kind.model_validate({**fields, "encoding": "base64"}))
+
+
+class Creation(Coroutine[Any, Any, AsyncSandbox]):
+    """A coroutine that also works as `async with AsyncSandbox.create() as box`."""
+
+    def __init__(self, creating: Coroutine[Any, Any, AsyncSandbox]) -> None:
+        self._creating = creating
+
+    def __await__(self) -> Generator[Any, None, AsyncSandbox]:
+        return self._creating.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._creating.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._creating.throw(*error)
+
+    def close(self) -> None:
+        self._creating.close()
+
+    async def __aenter__(self) -> AsyncSandbox:
+        self._sandbox = await self._creating
+        return self._sandbox
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._sandbox.delete()
+
+
+def _options(
+    stdin: str | bytes | None, env: Mapping[str, str] | None, cwd: str | None, timeout: float, max_output_bytes: int
+) -> dict[str, Any]:
+    data = stdin and base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
+    return {
+        "stdin": data or None,
+        "env": env,
+        "cwd": cwd,
+        "timeoutSeconds": timeout,
+        "maxOutputBytes": max_output_bytes,
+    }
+
+
+async def _result(call: Call, on_stdout: OnText | None, on_stderr: OnText | None) -> Result:
+    callbacks = {name: callback for name, callback in (("stdout", on_stdout), ("stderr", on_stderr)) if callback}
+    if not callbacks:
+        return await call.result()
+    decoders = {name: codecs.getincrementaldecoder("utf-8")(errors="replace") for name in callbacks}
+
+    def deliver(stream: str, data: bytes) -> None:
+        if stream in callbacks and (text := decoders[stream].decode(data, final=not data)):
+            callbacks[stream](text)
+
+    result = await call.result(deliver)
+    for stream in callbacks:
+        deliver(stream, b"")
+    return result

@@ -1,0 +1,80 @@
+"""Derive the blocking API from the async one.
+
+The work runs on one event loop in a background thread, so it can be called from any thread, and from a
+notebook, whose own loop is already running.
+"""
+
+import asyncio
+import concurrent.futures
+import functools
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CLEAN_UP_SECONDS = 10
+
+
+class _Background:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if not self._loop:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._loop.run_forever, name="sandlot", daemon=True).start()
+            return self._loop
+
+
+_background = _Background()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_background.reset)
+
+
+def wait(work: Awaitable[T]) -> T:
+    """Ctrl-C cancels the work, and gives it time to stop what it started."""
+    loop = _background.loop()
+    if asyncio._get_running_loop() is loop:
+        raise RuntimeError("An output callback cannot make a blocking Sandlot call. Use AsyncSandbox.")
+    settled = threading.Event()
+
+    async def run() -> T:
+        try:
+            return await work
+        finally:
+            settled.set()
+
+    future: concurrent.futures.Future[T] = asyncio.run_coroutine_threadsafe(run(), loop)
+    try:
+        return future.result()
+    finally:
+        if future.cancel():
+            settled.wait(_CLEAN_UP_SECONDS)
+
+
+def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:
+    """The blocking form of an async method, for a class that keeps the async object in `_twin`."""
+
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return wait(method(self._twin, *args, **kwargs))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
+def blocking_factory(factory: Callable[P, Awaitable[Any]], wrap: Callable[[Any], T]) -> Callable[P, T]:
+    """The blocking form of a function that makes async objects."""
+
+    @functools.wraps(factory)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return wrap(wait(factory(*args, **kwargs)))
+
+    return call

@@ -1,0 +1,142 @@
+"""HTTP to a gateway: pooled connections, safe retries, and every failure turned into a SandlotError."""
+
+import asyncio
+import functools
+import json
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from sandlot import errors
+from sandlot.endpoint import Endpoint, start_local_gateway
+from sandlot.home import home
+
+M = TypeVar("M", bound=BaseModel)
+
+RETRY_PAUSES = (0.1, 0.5, 2.0)
+# The gateway sends a blank each second while a run is silent, so a read need not wait for as long as a run may.
+_TIMEOUT = httpx.Timeout(connect=10, read=120, write=120, pool=None)
+# Shorter than the gateway's own keep-alive, so that it never closes a connection just as we reuse it.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
+
+_Pool = dict[Endpoint, httpx.AsyncClient]
+_pools: dict[asyncio.AbstractEventLoop, tuple[_Pool, AsyncGenerator[None, None]]] = {}
+
+
+class Dropped(errors.GatewayError):
+    """The request or its reply was lost on the way, so the same request may be sent again."""
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Bad arguments raise what the gateway would have said about them."""
+    try:
+        yield
+    except ValidationError as error:
+        raise errors.InvalidRequestError(errors.describe_invalid(error.errors())) from None
+
+
+def parse(model: type[M], data: bytes | str) -> M:
+    try:
+        return model.model_validate_json(data)
+    except ValidationError:
+        raise errors.GatewayError(f"This is not a Sandlot gateway's reply: {data[:200]!r}") from None
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+
+    async def request(self, method: str, path: str, **options: Any) -> bytes:
+        """Only for requests that are safe to repeat."""
+        for pause in RETRY_PAUSES:
+            try:
+                return await self.request_once(method, path, **options)
+            except Dropped:
+                await asyncio.sleep(pause)
+        return await self.request_once(method, path, **options)
+
+    async def request_once(self, method: str, path: str, **options: Any) -> bytes:
+        async with self.stream(method, path, **options) as response:
+            return await response.aread()
+
+    @asynccontextmanager
+    async def stream(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+        try:
+            response = await self._send(method, f"/api/v1{path}", options)
+            try:
+                if not response.is_success:
+                    raise _problem(response, await response.aread())
+                yield response
+            finally:
+                await response.aclose()
+        except httpx.InvalidURL as error:
+            raise errors.SetupError(f"{self.endpoint.url} is not a URL: {error}") from None
+        except httpx.HTTPError as error:
+            where = (
+                f"The local gateway (its log is {home()}/gateway.log)" if self.endpoint.socket else self.endpoint.url
+            )
+            raise Dropped(f"{where} did not answer: {str(error) or type(error).__name__}") from error
+
+    async def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
+        client = await _client(self.endpoint)
+        try:
+            request = client.build_request(method, path, **options)
+        except ValueError as error:
+            raise errors.InvalidRequestError(f"The request cannot be encoded: {error}") from None
+        try:
+            return await client.send(request, stream=True)
+        except httpx.ConnectError:
+            if not self.endpoint.socket:
+                raise
+        await asyncio.to_thread(start_local_gateway)
+        return await client.send(request, stream=True)
+
+
+def _problem(response: httpx.Response, body: bytes) -> errors.SandlotError:
+    try:
+        problem = json.loads(body)
+        return errors.from_code(problem["code"], problem["detail"], response.status_code)
+    except (ValueError, KeyError, TypeError):
+        kind = Dropped if response.status_code in (502, 503, 504) else errors.GatewayError
+        return kind(f"HTTP {response.status_code} from {response.url}: {body[:200].decode(errors='replace')}")
+
+
+async def _client(endpoint: Endpoint) -> httpx.AsyncClient:
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        closer = _close_with_loop(loop)
+        _pools[loop] = {}, closer
+        await anext(closer)
+    pool, _ = _pools[loop]
+    if endpoint not in pool:
+        verify = _tls() if endpoint.url.startswith("https:") else False
+        local = httpx.AsyncHTTPTransport(uds=endpoint.socket, verify=False, limits=_LIMITS) if endpoint.socket else None
+        pool[endpoint] = httpx.AsyncClient(
+            base_url=endpoint.url,
+            headers={"Authorization": f"Bearer {endpoint.api_key}"},
+            timeout=_TIMEOUT,
+            limits=_LIMITS,
+            verify=verify,
+            transport=local,
+        )
+    return pool[endpoint]
+
+
+async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
+    """`asyncio.run` finishes async generators before it closes its loop, and offers no other such hook."""
+    try:
+        yield
+    finally:
+        pool, _ = _pools.pop(loop)
+        for client in pool.values():
+            await client.aclose()
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -1,0 +1,41 @@
+"""Which gateway to talk to: the one that is named, or else this user's own, started on demand."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+from sandlot.errors import AuthenticationError, SetupError
+from sandlot.home import home, local_key, socket_path
+
+LOCAL_SOCKET = "gateway.sock"
+OWNER_HEADER = "Sandlot-Owner-Pid"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    api_key: str = field(repr=False)
+    socket: str | None = None
+
+    @classmethod
+    def find(cls, url: str | None = None, api_key: str | None = None) -> "Endpoint":
+        url = (url or os.environ.get("SANDLOT_URL", "")).strip()
+        if not url:
+            return cls("http://localhost", local_key(), socket_path(home(), LOCAL_SOCKET))
+        if not url.startswith(("http://", "https://")):
+            raise SetupError(f"The gateway's URL must start with http:// or https://, and it is {url!r}.")
+        api_key = (api_key or os.environ.get("SANDLOT_API_KEY", "")).strip()
+        if not (api_key and api_key.isascii() and api_key.isprintable()):
+            raise AuthenticationError(f"{url} needs an API key. Set SANDLOT_API_KEY, or pass api_key.")
+        return cls(url.rstrip("/"), api_key)
+
+
+def start_local_gateway() -> None:
+    """Return once the socket takes connections. A first set-up reports its progress on stderr."""
+    if sys.platform != "linux":
+        raise SetupError("Local sandboxes need Linux. Set SANDLOT_URL and SANDLOT_API_KEY to use a gateway.")
+    command = [sys.executable, "-P", "-m", "sandlot_cli.user_gateway"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        raise SetupError(done.stdout.strip() or f"The local gateway did not start (exit status {done.returncode}).")

@@ -1,0 +1,158 @@
+"""Everything that Sandlot raises. Code that fails inside a sandbox is a Result, not an exception.
+
+SandlotError
+├── InvalidRequestError         also a ValueError
+│   └── TooLargeError
+├── AuthenticationError
+├── NotFoundError
+│   └── SandboxNotFoundError
+├── ConflictError
+├── SandboxUnavailableError
+│   ├── SandboxStartError
+│   │   └── CapacityError
+│   └── SandboxGoneError
+├── FileError                   also an OSError
+│   ├── FileMissingError        also a FileNotFoundError
+│   ├── FilePermissionError     also a PermissionError
+│   ├── FileKindError
+│   └── DiskFullError
+├── GatewayError
+└── SetupError
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+
+class SandlotError(Exception):
+    """`code` is the stable name of the problem, and `status` its HTTP status."""
+
+    code = "error"
+    status = 500
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+
+
+class InvalidRequestError(SandlotError, ValueError):
+    """A field is unknown, of the wrong type, or out of range."""
+
+    code, status = "invalid_request", 422
+
+
+class TooLargeError(InvalidRequestError):
+    """The request is past a size limit."""
+
+    code, status = "too_large", 413
+
+
+class AuthenticationError(SandlotError):
+    """The API key is missing, wrong or revoked."""
+
+    code, status = "unauthorized", 401
+
+
+class NotFoundError(SandlotError):
+    """There is no such Execution, run or route."""
+
+    code, status = "not_found", 404
+
+
+class SandboxNotFoundError(NotFoundError):
+    """The sandbox never existed, was deleted, or expired."""
+
+    code = "sandbox_not_found"
+
+
+class ConflictError(SandlotError):
+    """The name is taken, or an Idempotency-Key came with a different request."""
+
+    code, status = "conflict", 409
+
+
+class SandboxUnavailableError(SandlotError):
+    """The sandbox exists but does not answer."""
+
+    code, status = "sandbox_unavailable", 503
+
+
+class SandboxStartError(SandboxUnavailableError):
+    """The sandbox cannot start: no such template or image, no gVisor, or limits above the template's."""
+
+    code, status = "sandbox_cannot_start", 422
+
+
+class CapacityError(SandboxStartError):
+    """The quota or the cluster stayed full for as long as the caller would wait."""
+
+    code, status = "no_capacity", 429
+
+
+class SandboxGoneError(SandboxUnavailableError):
+    """The sandbox has died. The message says why."""
+
+    code, status = "sandbox_gone", 410
+
+
+class FileError(SandlotError, OSError):
+    """A file operation failed. The message names the path."""
+
+    code = "file_error"
+
+
+class FileMissingError(FileError, FileNotFoundError):
+    code, status = "file_not_found", 404
+
+
+class FilePermissionError(FileError, PermissionError):
+    code, status = "file_not_permitted", 403
+
+
+class FileKindError(FileError):
+    """It is a folder where a file was needed, or the like."""
+
+    code, status = "wrong_file_kind", 409
+
+
+class DiskFullError(FileError):
+    code, status = "disk_full", 507
+
+
+class GatewayError(SandlotError):
+    """The gateway, or the cluster behind it, cannot be reached or has failed."""
+
+    code, status = "unavailable", 503
+
+
+class SetupError(SandlotError):
+    """Sandboxes cannot run on this machine, or a setting is wrong. The message says what to do."""
+
+    code = "setup_failed"
+
+
+_BY_STATUS = (InvalidRequestError, TooLargeError, AuthenticationError, NotFoundError, ConflictError)
+
+
+def _family(parent: type[SandlotError]) -> Iterator[type[SandlotError]]:
+    for child in parent.__subclasses__():
+        if child.__module__ == __name__:
+            yield child
+            yield from _family(child)
+
+
+def from_code(code: str, message: str, status: int) -> SandlotError:
+    """The exception for a problem. A code with no class of its own gets the class of its status."""
+    candidates = [kind for kind in _family(SandlotError) if kind.code == code]
+    candidates += [kind for kind in _BY_STATUS if kind.status == status]
+    return (candidates[0] if candidates else GatewayError)(message, code=code)
+
+
+def describe_invalid(problems: Iterable[Mapping[str, Any]]) -> str:
+    """pydantic's findings as one line that names each field."""
+    parts = []
+    for problem in list(problems)[:10]:
+        field = ".".join(str(step)[:64] for step in problem["loc"][:8])
+        text = "unknown field" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        parts.append(f"{field}: {text}" if field else text)
+    return "; ".join(parts).encode(errors="replace").decode()

@@ -1,0 +1,107 @@
+"""The base classes and checked field types that every model shares."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictFloat
+from pydantic.alias_generators import to_camel
+
+NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+QUANTITY_PATTERN = r"^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
+MAX_NAME_LENGTH = 63
+MAX_TIMEOUT_SECONDS = 86_400
+_UNITS: dict[str | None, Decimal] = {
+    None: Decimal(1),
+    "m": Decimal("0.001"),
+    **{unit: Decimal(1000**power) for power, unit in enumerate("kMGT", 1)},
+    **{f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGT", 1)},
+}
+
+
+class Model(BaseModel):
+    """camelCase in JSON and YAML, snake_case in Python. Fields from a newer release are passed over."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that have a value, as they are written in a resource or a request."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Request(Model):
+    """What a user writes. An unknown field is refused by name."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def amount(quantity: str) -> Decimal:
+    """The number of cores or bytes in a Kubernetes quantity such as `500m` or `1Gi`."""
+    if not (match := re.fullmatch(QUANTITY_PATTERN, quantity)):
+        raise ValueError(f"{quantity[:40]!r} is not a quantity; write one such as 500m, 2, 512Mi or 1Gi")
+    return Decimal(match[1]) * _UNITS[match[3]]
+
+
+def _at_least(floor: str) -> AfterValidator:
+    def check(quantity: str) -> str:
+        if amount(quantity) < amount(floor):
+            raise ValueError(f"{quantity} is less than the smallest allowed, {floor}")
+        return quantity
+
+    return AfterValidator(check)
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _check_name(name: str) -> str:
+    if len(name) > MAX_NAME_LENGTH or not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError("a name is 1 to 63 lowercase letters, digits and hyphens, with no hyphen first or last")
+    return name
+
+
+def _check_no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _check_env(env: dict[str, str]) -> dict[str, str]:
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name:
+            raise ValueError(f"{name[:40]!r} cannot be the name of an environment variable")
+        if "\0" in value or len(name.encode()) + len(value.encode()) > 128_000:
+            raise ValueError(f"the value of {name[:40]} must be under 128 kB and hold no NUL character")
+    return env
+
+
+def _check_variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for name in variables:
+        if not name.isidentifier():
+            raise ValueError(f"the key {name[:40]!r} cannot be the name of a Python variable")
+    return variables
+
+
+_Quantity = Annotated[
+    str,
+    BeforeValidator(_number_as_text),
+    Field(json_schema_extra={"format": "quantity", "pattern": QUANTITY_PATTERN, "maxLength": 32}),
+]
+Cores = Annotated[_Quantity, _at_least("10m")]
+Memory = Annotated[_Quantity, _at_least("16Mi")]
+Disk = Annotated[_Quantity, _at_least("1Mi")]
+Name = Annotated[
+    str, AfterValidator(_check_name), Field(json_schema_extra={"pattern": NAME_PATTERN, "maxLength": MAX_NAME_LENGTH})
+]
+Argument = Annotated[str, AfterValidator(_check_no_nul)]
+Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_check_no_nul)]
+Env = Annotated[dict[str, str], Field(max_length=256), AfterValidator(_check_env)]
+Variables = Annotated[dict[str, JsonValue], AfterValidator(_check_variables)]
+Timeout = Annotated[StrictFloat, Field(gt=0, le=MAX_TIMEOUT_SECONDS)]

@@ -1,0 +1,171 @@
+"""Sandboxes and their templates, as resources and over HTTP."""
+
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from sandlot.models.fields import Cores, Disk, Env, Memory, Model, Name, Request
+
+DEFAULT_TEMPLATE = "python"
+HTTP_TTL_SECONDS = 3600
+
+Processes = Annotated[StrictInt, Field(ge=8, le=32_768)]
+Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400)]
+
+
+class Condition(Model):
+    """One fact about a resource, with its reason."""
+
+    type: str
+    """What the fact is about."""
+    status: str
+    """True or False."""
+    reason: str
+    """Why, as one word for programs."""
+    message: str = ""
+    """Why, for people."""
+    last_transition_time: str | None = None
+    """When the status last changed."""
+    observed_generation: int | None = None
+    """The generation of the spec that this is about."""
+
+
+class Status(Model):
+    conditions: list[Condition] = Field(default_factory=list)
+    """Why it is as it is."""
+
+    @property
+    def reason(self) -> str:
+        return self.conditions[0].reason if self.conditions else "New"
+
+    @property
+    def message(self) -> str:
+        return self.conditions[0].message if self.conditions else "the operator has not seen it yet."
+
+
+class Resources(Request):
+    """Limits for one sandbox. Each is the template's unless it is given."""
+
+    cpu: Cores | None = None
+    """Cores, such as 500m or 2."""
+    memory: Memory | None = None
+    """Memory for the user's code, such as 512Mi."""
+    disk: Disk | None = None
+    """Space in /workspace and /tmp together, such as 1Gi."""
+    processes: Processes | None = None
+    """Processes and threads at one time."""
+
+
+class Limits(Request):
+    """The default and the greatest limits of a template's sandboxes."""
+
+    cpu: Cores = "1"
+    """Cores, such as 500m or 2."""
+    memory: Memory = "512Mi"
+    """Memory for the user's code, such as 512Mi."""
+    disk: Disk = "1Gi"
+    """Space in /workspace and /tmp together, such as 1Gi."""
+    processes: Processes = 256
+    """Processes and threads at one time."""
+
+
+class Reservation(Request):
+    """What the scheduler sets aside for each sandbox."""
+
+    cpu: Cores = "50m"
+    """Cores."""
+    memory: Memory = "128Mi"
+    """Memory."""
+
+
+class TemplateSpec(Request):
+    """An image, and the most that a sandbox made from it may ask for."""
+
+    image: Annotated[str, Field(min_length=1, max_length=512, pattern=r"^\S+$")]
+    """An image with python3, bash, and the guest in /opt/sandlot."""
+    resources: Limits = Field(default_factory=Limits)
+    """The default and the greatest limits."""
+    requests: Reservation = Field(default_factory=Reservation)
+    """What the scheduler sets aside for each sandbox."""
+    warm: Annotated[StrictInt, Field(ge=0, le=10_000)] = 0
+    """How many started pods to keep ready for new sandboxes."""
+
+
+class TemplateStatus(Status):
+    """The state of the template's pool."""
+
+    ready: int = 0
+    """Warm pods that can be claimed now."""
+
+
+class SandboxSpec(Request):
+    """An isolated place to run code. Every field is optional."""
+
+    template: Name = DEFAULT_TEMPLATE
+    """The SandboxTemplate, in the same namespace."""
+    env: Env | None = None
+    """Environment variables for everything that runs in it. They are not secret."""
+    resources: Resources | None = None
+    """Limits, at most the template's. Other limits than the template's mean a cold start."""
+    ttl_seconds: Lifetime | None = None
+    """Delete it this long after its creation."""
+
+
+class PodReference(Model):
+    """Where the sandbox runs."""
+
+    name: str
+    """The pod's name."""
+    uid: str
+    """The pod's UID."""
+    address: str
+    """Where its guest listens."""
+
+
+class SandboxStatus(Status):
+    """What the operator has seen of the sandbox."""
+
+    phase: str = "Pending"
+    """Pending, Running or Failed. A Failed sandbox never runs again."""
+    isolation: str | None = None
+    """What stands between the code and the host: gvisor."""
+    pod: PodReference | None = None
+    """Where it runs."""
+    resources: dict[str, str] | None = None
+    """The limits that it was given."""
+    unenforced_limits: list[str] | None = None
+    """Limits that nothing outside the sandbox holds, because the local fleet runs without root."""
+    warm_start: bool | None = None
+    """Whether its pod came from the template's pool."""
+
+
+class CreateSandbox(SandboxSpec):
+    """A Sandbox's spec, and its name."""
+
+    name: Name | None = None
+    """The default is a random one."""
+    ttl_seconds: Lifetime | None = HTTP_TTL_SECONDS
+    """Delete it this long after its creation. With null, it stays until it is deleted."""
+
+
+class SandboxInfo(Model):
+    """A sandbox, as the gateway shows it."""
+
+    name: str
+    phase: str
+    reason: str = ""
+    message: str = ""
+    template: str = DEFAULT_TEMPLATE
+    isolation: str | None = None
+    resources: dict[str, str] = Field(default_factory=dict)
+    unenforced_limits: list[str] = Field(default_factory=list)
+    warm_start: bool | None = None
+    created_at: str = ""
+    ttl_seconds: int | None = None
+    urls: dict[str, str] = Field(default_factory=dict)
+
+
+class SandboxList(Model):
+    items: list[SandboxInfo]
+    next: str | None = None
+    """Pass this as `after` for the next page."""

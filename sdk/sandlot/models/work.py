@@ -1,0 +1,108 @@
+"""What to run: the bodies of the exec, python and run routes, and the core of an Execution."""
+
+import base64
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt, model_validator
+
+from sandlot.models.fields import Argument, Env, Name, Path, Request, Timeout, Variables
+from sandlot.models.sandboxes import Resources
+
+DEFAULT_TIMEOUT_SECONDS = 60.0
+DEFAULT_OUTPUT_BYTES = 10 * 1024 * 1024
+MAX_OUTPUT_BYTES = 32 * 1024 * 1024
+
+Encoding = Literal["utf-8", "base64"]
+
+
+class ProcessOptions(Request):
+    stdin: str | None = None
+    """Given on standard input, which then closes."""
+    env: Env | None = None
+    """Environment variables, on top of the sandbox's."""
+    cwd: Path | None = None
+    """The folder to start in. The default is the home folder, /workspace."""
+    timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+    """When to end it and every process that it started."""
+    encoding: Encoding = "utf-8"
+    """With base64, stdin, stdout and stderr are exact bytes."""
+
+    def stdin_bytes(self) -> bytes:
+        text = self.stdin or ""
+        try:
+            return (
+                base64.b64decode("".join(text.split()), validate=True) if self.encoding == "base64" else text.encode()
+            )
+        except ValueError:
+            raise ValueError(f"stdin is not valid {self.encoding}") from None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.stdin_bytes()
+        offered = [name for name in ("python", "shell", "command") if name in type(self).model_fields]
+        if sum(getattr(self, name) is not None for name in offered) != 1:
+            raise ValueError(f"give exactly one of {', '.join(offered)}")
+        if getattr(self, "python", None) is None:
+            for name in ("input", "filename", "args"):
+                if getattr(self, name, None) is not None:
+                    raise ValueError(f"{name} is only for python")
+        return self
+
+
+class CommandFields(ProcessOptions):
+    shell: Argument | None = None
+    """A script for bash."""
+    command: Annotated[list[Argument], Field(min_length=1, max_length=4096)] | None = None
+    """A program and its arguments, with no shell."""
+
+
+class PythonFields(ProcessOptions):
+    python: str | None = None
+    """Python source. Its `result` variable comes back as JSON."""
+    input: Variables | None = None
+    """Values that the Python code sees as global variables."""
+
+
+class CallOptions(ProcessOptions):
+    max_output_bytes: Annotated[StrictInt, Field(ge=0, le=MAX_OUTPUT_BYTES)] = DEFAULT_OUTPUT_BYTES
+    """How much of each stream the Result keeps."""
+    keep_stdin_open: StrictBool = False
+    """Leave standard input open, for the run's stdin route."""
+
+
+class ScriptOptions(PythonFields):
+    filename: Path | None = None
+    """The code's `__file__`, and its name in tracebacks."""
+    args: list[Argument] | None = None
+    """The rest of `sys.argv`."""
+    want_result: StrictBool = True
+    """With false, `result` is an ordinary variable that need not be JSON."""
+
+
+class ExecRequest(CallOptions, CommandFields):
+    """A command to run: `shell` or `command`."""
+
+
+class PythonRequest(CallOptions, ScriptOptions):
+    """Python to run in a new process."""
+
+    python: str
+    """Python source. Its `result` variable comes back as JSON."""
+
+
+class Work(CallOptions, ScriptOptions, CommandFields):
+    """Anything that a guest can run."""
+
+    @classmethod
+    def of(cls, request: ProcessOptions) -> "Work":
+        """The same work, from a request that was checked already."""
+        return cls.model_construct(**{name: value for name, value in request if name in cls.model_fields})
+
+
+class RunRequest(Work):
+    """A command or Python, to run in a fresh sandbox that is destroyed afterwards."""
+
+    template: Name | None = None
+    """The sandbox's template. The default is `python`."""
+    resources: Resources | None = None
+    """The sandbox's limits, at most the template's."""
