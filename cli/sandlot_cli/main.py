@@ -1,0 +1,50 @@
+"""The `sandlot` command. A subcommand's module is imported only when it is used, so that the rest start fast."""
+
+import importlib
+from typing import Any
+
+import click
+
+import sandlot
+
+COMMANDS = {
+    "run": ("sandlot_cli.run", "Run Python in a fresh sandbox."),
+    "doctor": ("sandlot_cli.doctor", "Try which isolation and limits really hold."),
+    "serve": ("sandlot_cli.serve", "Serve the HTTP API, with sandboxes on this machine."),
+    "keys": ("sandlot_cli.keys", "Manage a cluster's API keys."),
+    "gateway": ("sandlot_cli.gateway", "Run the gateway, in a cluster."),
+    "operator": ("sandlot_cli.operator", "Run the operator, in a cluster."),
+}
+# As with `env` and `docker run`, this tells Sandlot's own failure from the code's.
+RUN_FAILED = 125
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(COMMANDS[cmd_name][0]).command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except sandlot.SandlotError as error:
+            click.echo(f"sandlot: {error}", err=True)
+            ctx.exit(RUN_FAILED if ctx.invoked_subcommand == "run" else 1)
+
+
+@click.group("sandlot", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(sandlot.__version__, prog_name="sandlot", message="%(prog)s %(version)s")
+def main() -> None:
+    """Run untrusted code in gVisor sandboxes.
+
+    With SANDLOT_URL and SANDLOT_API_KEY set, sandboxes come from that gateway. Otherwise they run on this machine.
+    """

@@ -1,0 +1,1 @@
+pytest_plugins = ["support.cluster", "support.home", "support.gateway"]
