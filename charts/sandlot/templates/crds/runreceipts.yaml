@@ -1,0 +1,50 @@
+# Made from the models by scripts/crds. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runreceipts.sandlot.dev
+  labels:
+    app.kubernetes.io/name: sandlot
+spec:
+  group: sandlot.dev
+  scope: Namespaced
+  names:
+    kind: RunReceipt
+    listKind: RunReceiptList
+    plural: runreceipts
+    singular: runreceipt
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Sandbox
+      type: string
+      jsonPath: .spec.sandbox
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: 'The gateway''s record of a run that had an Idempotency-Key. It is internal: do not write one.'
+        type: object
+        properties:
+          spec:
+            description: 'The gateway''s record of a run that had an Idempotency-Key. It is internal: do not write
+              one.'
+            type: object
+            required:
+            - fingerprint
+            - sandbox
+            properties:
+              fingerprint:
+                description: A hash of the request, to tell a retry from another use of the key.
+                type: string
+              sandbox:
+                description: The Sandbox that the run was given.
+                type: string
+              result:
+                description: The stored answer, once the run has ended.
+                type: string
+        required:
+        - spec

@@ -1,0 +1,157 @@
+# Made from the models by scripts/crds. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxtemplates.sandlot.dev
+  labels:
+    app.kubernetes.io/name: sandlot
+spec:
+  group: sandlot.dev
+  scope: Namespaced
+  names:
+    kind: SandboxTemplate
+    listKind: SandboxTemplateList
+    plural: sandboxtemplates
+    singular: sandboxtemplate
+    categories:
+    - sandlot
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Warm
+      type: integer
+      jsonPath: .spec.warm
+    - name: Ready
+      type: integer
+      jsonPath: .status.ready
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Image
+      type: string
+      jsonPath: .spec.image
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: An image, and the most that a sandbox made from it may ask for.
+        type: object
+        properties:
+          spec:
+            description: An image, and the most that a sandbox made from it may ask for.
+            type: object
+            required:
+            - image
+            properties:
+              image:
+                description: An image with python3, bash, and the guest in /opt/sandlot.
+                type: string
+                pattern: ^\S+$
+                minLength: 1
+                maxLength: 512
+              resources:
+                description: The default and the greatest limits.
+                type: object
+                properties:
+                  cpu:
+                    description: Cores, such as 500m or 2.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    default: '1'
+                  memory:
+                    description: Memory for the user's code, such as 512Mi.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    default: 512Mi
+                  disk:
+                    description: Space in /workspace and /tmp together, such as 1Gi.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    default: 1Gi
+                  processes:
+                    description: Processes and threads at one time.
+                    type: integer
+                    minimum: 8
+                    maximum: 32768
+                    default: 256
+              requests:
+                description: What the scheduler sets aside for each sandbox.
+                type: object
+                properties:
+                  cpu:
+                    description: Cores.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    default: 50m
+                  memory:
+                    description: Memory.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    default: 128Mi
+              warm:
+                description: How many started pods to keep ready for new sandboxes.
+                type: integer
+                minimum: 0
+                maximum: 10000
+                default: 0
+          status:
+            description: The state of the template's pool.
+            type: object
+            properties:
+              conditions:
+                description: Why it is as it is.
+                type: array
+                items:
+                  description: One fact about a resource, with its reason.
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  properties:
+                    type:
+                      description: What the fact is about.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+              ready:
+                description: Warm pods that can be claimed now.
+                type: integer
+        required:
+        - spec
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+          message: metadata.name is 1 to 63 lowercase letters, digits and hyphens
+    subresources:
+      status: {}

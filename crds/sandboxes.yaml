@@ -1,0 +1,176 @@
+# Made from the models by scripts/crds. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxes.sandlot.dev
+  labels:
+    app.kubernetes.io/name: sandlot
+spec:
+  group: sandlot.dev
+  scope: Namespaced
+  names:
+    kind: Sandbox
+    listKind: SandboxList
+    plural: sandboxes
+    singular: sandbox
+    categories:
+    - sandlot
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Template
+      type: string
+      jsonPath: .spec.template
+    - name: Pod
+      type: string
+      jsonPath: .status.pod.name
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: An isolated place to run code. Every field is optional.
+        type: object
+        properties:
+          spec:
+            description: An isolated place to run code. Every field is optional.
+            type: object
+            properties:
+              template:
+                description: The SandboxTemplate, in the same namespace.
+                type: string
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                maxLength: 63
+                default: python
+              env:
+                description: Environment variables for everything that runs in it. They are not secret.
+                type: object
+                maxProperties: 256
+                additionalProperties:
+                  type: string
+              resources:
+                description: Limits, at most the template's. Other limits than the template's mean a cold start.
+                type: object
+                properties:
+                  cpu:
+                    description: Cores, such as 500m or 2.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                  memory:
+                    description: Memory for the user's code, such as 512Mi.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                  disk:
+                    description: Space in /workspace and /tmp together, such as 1Gi.
+                    pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                  processes:
+                    description: Processes and threads at one time.
+                    type: integer
+                    minimum: 8
+                    maximum: 32768
+              ttlSeconds:
+                description: Delete it this long after its creation.
+                type: integer
+                minimum: 1
+                maximum: 315360000
+            default: {}
+            x-kubernetes-validations:
+            - rule: 'has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template)'
+              message: template cannot change; make a new Sandbox
+            - rule: 'has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)'
+              message: resources cannot change; make a new Sandbox
+          status:
+            description: What the operator has seen of the sandbox.
+            type: object
+            properties:
+              conditions:
+                description: Why it is as it is.
+                type: array
+                items:
+                  description: One fact about a resource, with its reason.
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  properties:
+                    type:
+                      description: What the fact is about.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+              phase:
+                description: Pending, Running or Failed. A Failed sandbox never runs again.
+                type: string
+              isolation:
+                description: 'What stands between the code and the host: gvisor.'
+                type: string
+              pod:
+                description: Where it runs.
+                type: object
+                required:
+                - name
+                - uid
+                - address
+                properties:
+                  name:
+                    description: The pod's name.
+                    type: string
+                  uid:
+                    description: The pod's UID.
+                    type: string
+                  address:
+                    description: Where its guest listens.
+                    type: string
+              resources:
+                description: The limits that it was given.
+                type: object
+                additionalProperties:
+                  type: string
+              unenforcedLimits:
+                description: Limits that nothing outside the sandbox holds, because the local fleet runs without
+                  root.
+                type: array
+                items:
+                  type: string
+              warmStart:
+                description: Whether its pod came from the template's pool.
+                type: boolean
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+          message: metadata.name is 1 to 63 lowercase letters, digits and hyphens
+    subresources:
+      status: {}
