@@ -1,0 +1,95 @@
+"""The folder that describes one sandbox to runsc: an OCI bundle, and the places that its mounts come from."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+USER_ID = 1000
+GUEST_FOLDER = "/opt/sandlot/sandlot_guest"
+_SOCKET_FOLDER = "/run/sandlot"
+GUEST_SOCKET = f"{_SOCKET_FOLDER}/guest"
+_WRITABLE = ("workspace", "tmp")
+MOUNT_POINTS = ("/proc", "/sys", "/dev", GUEST_FOLDER, _SOCKET_FOLDER, *(f"/{name}" for name in _WRITABLE))
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_OPEN_FILES = 65_536
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+
+    @property
+    def state(self) -> Path:
+        return self.folder / "state"
+
+    @property
+    def pid_file(self) -> Path:
+        return self.folder / "pid"
+
+    @property
+    def socket(self) -> Path:
+        """Where GUEST_SOCKET appears on the host."""
+        return self.folder / "socket" / Path(GUEST_SOCKET).name
+
+    def write(self, runtime: Path, guest: Path, command: Sequence[str], env: Mapping[str, str], disk: int) -> None:
+        """`disk` is the size of each writable folder."""
+        self.folder.mkdir(mode=0o700, parents=True)
+        for name in (*_WRITABLE, self.socket.parent.name):
+            (self.folder / name).mkdir(mode=0o700)
+        config = {
+            "ociVersion": "1.0.2",
+            "hostname": "sandbox",
+            "root": {"path": str(runtime), "readonly": True},
+            "process": _process(command, env),
+            "mounts": self._mounts(guest, disk),
+            "annotations": self._disk_annotations(disk),
+            "linux": {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]},
+        }
+        (self.folder / "config.json").write_text(json.dumps(config))
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _mounts(self, guest: Path, disk: int) -> list[dict[str, Any]]:
+        return [
+            _mount("/proc", "proc", "proc"),
+            _mount("/dev/shm", "tmpfs", "shm", "nosuid", "nodev", "mode=1777", "size=64m"),
+            _mount(GUEST_FOLDER, "bind", guest, "bind", "ro"),
+            _mount(_SOCKET_FOLDER, "bind", self.socket.parent, "bind", "rw"),
+            *(_mount(f"/{name}", "bind", self.folder / name, "bind", *_disk_options(disk)) for name in _WRITABLE),
+        ]
+
+    def _disk_annotations(self, disk: int) -> dict[str, str]:
+        """These turn a bind mount into a tmpfs that is kept in one file on disk, so files take no memory."""
+        common = {"type": "tmpfs", "share": "container", "options": ",".join(_disk_options(disk))}
+        return {
+            f"dev.gvisor.spec.mount.{name}.{field}": value
+            for name in _WRITABLE
+            for field, value in {"source": str(self.folder / name), **common}.items()
+        }
+
+
+def _process(command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
+    # Rootless, only user 0 can bind a socket on the host. The guest does that, then becomes USER_ID for good.
+    capabilities = ["CAP_SETUID", "CAP_SETGID"]
+    return {
+        "args": list(command),
+        "env": [f"{name}={value}" for name, value in {"PATH": _PATH, **env}.items()],
+        "cwd": "/workspace",
+        "user": {"uid": 0, "gid": 0, "umask": 0o022},
+        "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
+        "noNewPrivileges": True,
+        "rlimits": [{"type": "RLIMIT_NOFILE", "soft": _OPEN_FILES, "hard": _OPEN_FILES}],
+    }
+
+
+def _mount(destination: str, kind: str, source: str | Path, *options: str) -> dict[str, Any]:
+    return {"destination": destination, "type": kind, "source": str(source), "options": list(options)}
+
+
+def _disk_options(size: int) -> list[str]:
+    return ["rw", f"size={size}", "mode=1777"]

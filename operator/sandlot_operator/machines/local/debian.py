@@ -1,0 +1,100 @@
+"""Download and unpack Debian packages without root, and without touching the machine's own apt state."""
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandlot.errors import SetupError
+
+_PROGRAMS = ("apt-get", "dpkg-deb", "tar")
+# The machine's hooks act on its own caches and services.
+_HOOKS = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke", "APT::Update::Post-Invoke-Success")
+
+
+def has_apt() -> bool:
+    return all(map(shutil.which, _PROGRAMS))
+
+
+def run_step(argv: Sequence[str | Path], *, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
+    """Run one step of a set-up and return what it prints. What it makes is readable by a sandbox's user."""
+    try:
+        done = subprocess.run(
+            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", umask=0o022
+        )
+    except OSError as error:
+        raise SetupError(f"Cannot run {argv[0]}: {error.strerror}.") from None
+    if done.returncode:
+        raise SetupError(f"{Path(argv[0]).name} failed: {(done.stderr or done.stdout).strip()[-1000:]}")
+    return done.stdout
+
+
+def unpack(package: Path, root: Path) -> None:
+    # `dpkg-deb -x` would replace the links /bin and /lib with folders.
+    archive = package.with_suffix(".tar")
+    run_step(["/bin/sh", "-c", 'dpkg-deb --fsys-tarfile "$1" >"$2"', "sh", package, archive])
+    run_step(["tar", "-xf", archive, "--keep-directory-symlink", "--no-same-owner", "--no-same-permissions"], cwd=root)
+    archive.unlink()
+
+
+class Apt:
+    """An apt that has nothing installed, with its state in `folder`. By default it uses the machine's sources."""
+
+    def __init__(self, folder: Path, source: str | None = None) -> None:
+        self._folder = folder
+        self._archives = folder / "cache/archives"
+        for needed in (folder / "lists/partial", self._archives / "partial"):
+            needed.mkdir(parents=True)
+        (folder / "status").touch()
+        (folder / "config").write_text("".join(f"#clear {hook};\n" for hook in _HOOKS))
+        settings: dict[str, object] = {
+            "Dir::State::lists": folder / "lists",
+            "Dir::State::status": folder / "status",
+            "Dir::State::extended_states": folder / "extended_states",
+            "Dir::Cache": folder / "cache",
+            "APT::Sandbox::User": "root",
+            "Debug::NoLocking": 1,
+            "Acquire::Languages": "none",
+            "Acquire::Retries": 2,
+        }
+        if source:
+            (folder / "sources.list").write_text(source + "\n")
+            settings |= {"Dir::Etc::sourcelist": folder / "sources.list", "Dir::Etc::sourceparts": "-"}
+        self._options = ["-c", str(folder / "config"), *(f"-o{name}={value}" for name, value in settings.items())]
+        self._updated = False
+        self._update_failure = ""
+
+    def download_with_dependencies(self, packages: Sequence[str]) -> list[Path]:
+        self._get("install", "-qq", "--download-only", "--no-install-recommends", *packages)
+        return sorted(self._archives.glob("*.deb"))
+
+    def download(self, package: str) -> Path:
+        self._get("download", "-qq", package)
+        return next(self._folder.glob(f"{package}_*.deb"))
+
+    def backports(self) -> "Apt":
+        """The backports of this machine's Debian release, from the mirror that it uses."""
+        codename = platform.freedesktop_os_release().get("VERSION_CODENAME")
+        mirrors = self._get("indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
+        if not (codename and mirrors):
+            raise SetupError(f"apt reaches no Debian mirror. {self._update_failure}".strip())
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        return Apt(self._folder / "backports", f"deb [signed-by={keyring}] {mirrors[0]} {codename}-backports main")
+
+    def _get(self, *arguments: str) -> str:
+        if not self._updated:
+            self._updated = True
+            try:
+                self._run("update", "-qq", "--error-on=any")
+            except SetupError as error:
+                # An unrelated source that is out of reach fails the update, though the packages may still come.
+                self._update_failure = str(error)
+        try:
+            return self._run(*arguments)
+        except SetupError as error:
+            raise SetupError(f"{error}\n{self._update_failure}".strip()) from None
+
+    def _run(self, *arguments: str) -> str:
+        return run_step(["apt-get", *self._options, *arguments], cwd=self._folder, env={**os.environ, "LC_ALL": "C"})

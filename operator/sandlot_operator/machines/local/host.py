@@ -1,0 +1,45 @@
+"""What this machine needs before it can start sandboxes, set up at first use."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandlot.errors import SetupError
+from sandlot.home import home
+from sandlot_operator.machines.local.cgroups import LIMITS, Cgroups, find_parents
+from sandlot_operator.machines.local.runsc import Runsc, find_runsc
+from sandlot_operator.machines.local.runtime import Runtime, prepare_guest
+
+
+@dataclass(frozen=True)
+class Host:
+    runsc: Runsc
+    runtime: Path
+    guest: Path
+    cgroups: Cgroups  # The parents of the sandboxes' own.
+
+    @property
+    def unenforced_limits(self) -> list[str]:
+        return [limit for limit in LIMITS if limit not in self.cgroups.folders]
+
+    def describe(self) -> list[str]:
+        return [
+            f"runsc: {self.runsc.path}, version {self.runsc.version}",
+            f"platform: {self.runsc.platform}, {'without' if os.geteuid() else 'as'} root",
+            f"runtime: {self.runtime}",
+        ]
+
+
+def prepare_host() -> Host:
+    """Blocks while it downloads and builds what is missing, and says so on stderr."""
+    if (isolation := os.environ.get("SANDLOT_ISOLATION") or "gvisor") != "gvisor":
+        raise SetupError(f"SANDLOT_ISOLATION={isolation} is not supported. Unset it, or set it to gvisor.")
+    if sys.platform != "linux":
+        raise SetupError("gVisor runs only on Linux. Set SANDLOT_URL to a gateway on another machine.")
+    try:
+        runtime = Runtime.python().prepare()
+        guest = prepare_guest(runtime)
+        return Host(find_runsc(runtime, guest), runtime, guest, find_parents())
+    except OSError as error:
+        raise SetupError(f"Cannot set up {home()}: {error}. Set SANDLOT_HOME to a folder of yours with room.") from None

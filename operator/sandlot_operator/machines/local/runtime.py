@@ -1,0 +1,142 @@
+"""The read-only folders that sandboxes see: a root made of Debian packages, and a copy of the guest."""
+
+import hashlib
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import sandlot_guest
+from sandlot.errors import SetupError
+from sandlot.home import home, locked
+from sandlot_operator.machines.local import debian
+from sandlot_operator.machines.local.bundle import GUEST_FOLDER, MOUNT_POINTS, USER_ID
+
+# Raise this when the same packages would now give a different root.
+_FORMAT = 1
+_GUEST_SOURCE = Path(sandlot_guest.__file__).parent
+_FILES = {
+    "etc/passwd": "root:x:0:0:root:/root:/bin/bash\n"
+    f"sandbox:x:{USER_ID}:{USER_ID}::/workspace:/bin/bash\n"
+    "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
+    "etc/group": f"root:x:0:\nsandbox:x:{USER_ID}:\nnogroup:x:65534:\n",
+    "etc/hostname": "sandbox\n",
+    "etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n",
+    "etc/resolv.conf": "",
+}
+# The packages' install scripts would make these, but running them takes root.
+_LINKS = {
+    "usr/bin/awk": "mawk",
+    "usr/bin/python": "python3",
+    "usr/bin/which": "which.debianutils",
+    "etc/localtime": "../usr/share/zoneinfo/Etc/UTC",
+    "etc/mtab": "../proc/mounts",
+    "etc/profile": "../usr/share/base-files/profile",
+}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    packages: tuple[str, ...]
+
+    @classmethod
+    def python(cls) -> Self:
+        lines = (_GUEST_SOURCE / "runtime/debian-packages.txt").read_text().splitlines()
+        return cls("python", tuple(word for line in lines for word in line.partition("#")[0].split()))
+
+    def prepare(self) -> Path:
+        """The root, built at first use."""
+        return _built_once(home() / "runtimes" / f"{self.name}-{_digest(_FORMAT, self.packages)}", self._build)
+
+    def _build(self, root: Path, scratch: Path) -> None:
+        if not debian.has_apt():
+            raise SetupError(
+                f"The {self.name} runtime is built with apt-get, dpkg-deb and tar, and they are not all on PATH. "
+                "Use Debian or Ubuntu, or set SANDLOT_URL to a gateway on another machine."
+            )
+        print(f"sandlot: building the {self.name} runtime in {home()} (first use only)", file=sys.stderr)
+        try:
+            packages = debian.Apt(scratch).download_with_dependencies(self.packages)
+        except SetupError as error:
+            raise SetupError(
+                f"Cannot download the {self.name} runtime's packages. Check that `apt-get update` works here.\n{error}"
+            ) from None
+        for name in ("bin", "sbin", "lib", "lib64"):
+            _make_folder(root, f"usr/{name}")
+            (root / name).symlink_to(f"usr/{name}")
+        for package in packages:
+            debian.unpack(package, root)
+        _configure(root)
+        for library in root.glob("usr/lib/python3.*"):
+            _compile(root, library, f"/{library.relative_to(root)}")
+
+
+def prepare_guest(runtime: Path) -> Path:
+    """A copy of the guest, since the installed one may be unreadable to a sandbox's user or change under it."""
+    sources = {path.name: path.read_bytes() for path in sorted(_GUEST_SOURCE.glob("*.py"))}
+
+    def build(folder: Path, _scratch: Path) -> None:
+        for name, content in sources.items():
+            _write(folder / name, content)
+        _compile(runtime, folder, GUEST_FOLDER)
+
+    return _built_once(home() / "guests" / _digest(runtime.name, sources), build)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _built_once(final: Path, build: Callable[[Path, Path], None]) -> Path:
+    """Build beside `final` and rename, so that an interrupted build is never taken for a whole one."""
+    if final.exists():
+        return final
+    with locked(final.parent.name):
+        if not final.exists():
+            work = final.with_name("partial")
+            shutil.rmtree(work, ignore_errors=True)
+            try:
+                _make_folder(work, "result")
+                build(work / "result", work / "scratch")
+                (work / "result").rename(final)
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+    return final
+
+
+def _configure(root: Path) -> None:
+    for folder in (*MOUNT_POINTS, "/etc/ssl/certs"):
+        _make_folder(root, folder.lstrip("/"))
+    for name, text in _FILES.items():
+        _write(root / name, text.encode())
+    for name, target in _LINKS.items():
+        if not (root / name).is_symlink() and not (root / name).exists():
+            (root / name).symlink_to(target)
+    authorities = sorted(root.glob("usr/share/ca-certificates/mozilla/*.crt"))
+    _write(root / "etc/ssl/certs/ca-certificates.crt", b"\n".join(path.read_bytes() for path in authorities))
+
+
+def _make_folder(base: Path, name: str) -> None:
+    for part in Path(name).parts:
+        base /= part
+        base.mkdir(parents=True, exist_ok=True)
+        base.chmod(0o755)
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.unlink(missing_ok=True)  # An absolute link in the root would lead to the host's own file.
+    path.write_bytes(content)
+    path.chmod(0o644)
+
+
+def _compile(root: Path, folder: Path, seen_as: str) -> None:
+    """Imports take twice as long in gVisor without .pyc files, and a sandbox cannot write any."""
+    # The root's own loader runs its Python where it lies, since chroot takes root.
+    loader = next(root.glob("usr/lib/*-linux-*/ld-linux*.so.*"))
+    python = [loader, "--library-path", "$ORIGIN/../lib/" + loader.parent.name, root / "usr/bin/python3", "-S", "-B"]
+    options = ["-q", "--invalidation-mode=unchecked-hash", "-x", "sitecustomize", "-d", seen_as]
+    debian.run_step([*python, "-m", "compileall", *options, folder], cwd=root, env={"PYTHONHOME": "usr"})
