@@ -11,6 +11,7 @@ import json
 import os
 import signal
 import socket
+from contextlib import suppress
 from functools import partial
 
 from sandlot_guest import files
@@ -27,6 +28,7 @@ from sandlot_guest.wire import CHUNK_BYTES, Channel, Message, Refusal
 _MAX_REQUEST_BYTES = 128 * 1024 * 1024
 _GREETING_SECONDS = 60
 _BACKLOG = 512
+_PR_SET_NAME = 15
 
 
 def main() -> None:
@@ -40,7 +42,16 @@ def main() -> None:
         del os.environ[name]
     os.environ.update(HOME=files.HOME, USER="sandbox")
     os.environ.setdefault("LANG", "C.UTF-8")
+    _rename_process()
     asyncio.run(_serve(listener, settings))
+
+
+def _rename_process() -> None:
+    """gVisor does not shield process 1 from signals, so under Python's name `pkill python` would end the sandbox."""
+    with suppress(ImportError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_NAME, b"sandlot-guest")
 
 
 def _listen(address: str | int) -> socket.socket:
@@ -58,8 +69,8 @@ def _listen(address: str | int) -> socket.socket:
 async def _serve(listener: socket.socket, settings: Message) -> None:
     children = Children(settings["processes"])
     launcher = Launcher(children)
-    runs = Runs(launcher, output_budget=min(settings["memory"] // 16, 32 * 1024 * 1024))
     disk = DiskMeter([files.HOME, "/tmp"], settings["disk"])
+    runs = Runs(launcher, children, disk, output_budget=min(settings["memory"] // 16, 32 * 1024 * 1024))
     watchdog = Watchdog(runs, children, disk, settings["memory"])
     spawn("memory watchdog", watchdog.watch_memory_and_processes())
     spawn("disk watchdog", watchdog.watch_disk())

@@ -15,6 +15,7 @@ from contextlib import suppress
 class DiskMeter:
     def __init__(self, folders: Sequence[str], limit: int) -> None:
         self.limit = limit
+        self.overflows = 0  # Times that it was found to have grown past the limit.
         self._folders = folders
         self._free = self._read_free()
         self._at_most = 0
@@ -23,6 +24,7 @@ class DiskMeter:
     async def used(self) -> int:
         """An upper bound, which is exact when it is above the limit."""
         async with self._turn:
+            held = self._at_most
             before, self._free = self._free, self._read_free()
             self._at_most += sum(max(0, old - new) for old, new in zip(before, self._free, strict=True))
             if self._at_most > self.limit and before != self._free:
@@ -30,6 +32,8 @@ class DiskMeter:
                     self._at_most = await asyncio.to_thread(self._walk)
                 except RuntimeError:  # No thread is to be had at the process limit.
                     self._at_most = self._walk()
+            # Only growth counts, so that a later call can delete files.
+            self.overflows += self._at_most > max(self.limit, held)
             return self._at_most
 
     def _read_free(self) -> list[int]:

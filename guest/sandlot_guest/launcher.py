@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 
 from sandlot_guest import files
 from sandlot_guest.children import Child, Children
@@ -36,7 +37,8 @@ class Launcher:
             self._spare.discard()
             self._spare = None
         if not self._spare and not self._children.at_limit():
-            self._spare, self._spare_env = self._start_worker(self._env), self._env
+            with suppress(OSError):  # The next Python run starts its own, and reports what is wrong.
+                self._spare, self._spare_env = self._start_worker(self._env), self._env
 
     def launch(self, request: Message) -> Child:
         """Raises a `Refusal` for a bad folder, and `OSError` when the program cannot be started."""
@@ -52,7 +54,7 @@ class Launcher:
         try:
             return self._children.start(["/bin/bash", "-c", script], env, cwd)
         except OSError as error:
-            if error.errno != errno.E2BIG:
+            if error.errno not in (errno.E2BIG, errno.ENAMETOOLONG):  # gVisor gives the second.
                 raise
         # The script is too long for one argument, so it goes down a pipe. The pipes' numbers are $1 and $2.
         reader = 'eval "set --; $(cat <&"$1")"'

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 _tags = itertools.count(1 << 40)
 _MAX_SWEEPS = 50
+_CROWD = 32
 
 
 class Process(NamedTuple):
@@ -64,12 +65,25 @@ def members(tag: int) -> set[int]:
 def kill(tag: int) -> None:
     # Stopping them all first keeps a fork bomb from refilling the places that the killed ones free.
     stopped: set[int] = set()
-    for _ in range(_MAX_SWEEPS):
-        if not (fresh := members(tag) - stopped):
-            break
-        _signal(fresh, signal.SIGSTOP)
-        stopped |= fresh
-    _signal(stopped, signal.SIGKILL)
+    with crowd_stopped():
+        for _ in range(_MAX_SWEEPS):
+            if not (fresh := members(tag) - stopped):
+                break
+            _signal(fresh, signal.SIGSTOP)
+            stopped |= fresh
+        _signal(stopped, signal.SIGKILL)
+
+
+@contextmanager
+def crowd_stopped() -> Iterator[None]:
+    """Many busy processes leave the guest too little CPU to read /proc in time, so pause them all meanwhile."""
+    # Only for a sandbox's process 1 does "every process" mean just the sandbox's.
+    everyone = {-1} if os.getpid() == 1 and len(pids()) > _CROWD else set()
+    _signal(everyone, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal(everyone, signal.SIGCONT)
 
 
 def _signal(targets: set[int], number: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import signal
 import time
 from contextlib import suppress
 from typing import Any
@@ -23,6 +24,7 @@ class Run:
         self.output = Output(output_limit)
         self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
         self.met_process_limit = False
+        self.earlier_overflows = 0  # Of the disk, before it began.
         self.outcome: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self._child: Child | None = None
         self._started = time.monotonic()
@@ -54,7 +56,7 @@ class Run:
             {
                 "cause": self.cause,
                 "exit": ending and ending.code,
-                "cpuSeconds": ending and ending.cpu_seconds,
+                "cpuSeconds": ending and round(ending.cpu_seconds, 6),
                 "peakBytes": ending and ending.peak_bytes,
                 "seconds": time.monotonic() - self._started,
                 "metProcessLimit": self.met_process_limit,
@@ -65,7 +67,7 @@ class Run:
         if self._child and not self._child.exit.done():
             self.cause = self.cause or cause
             process_tree.kill(self._child.tag)
-            self.signal(9)
+            self.signal(signal.SIGKILL)
 
     def signal(self, number: int) -> None:
         if self._child and not self._child.exit.done():

@@ -6,8 +6,10 @@ import asyncio
 import base64
 import errno
 from collections import deque
+from contextlib import suppress
 
-from sandlot_guest.children import Child, Exit
+from sandlot_guest.children import Child, Children, Exit
+from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.run import Run
 from sandlot_guest.tasks import spawn
@@ -17,10 +19,12 @@ REMEMBERED_RUNS = 10_000
 
 
 class Runs:
-    def __init__(self, launcher: Launcher, output_budget: int) -> None:
+    def __init__(self, launcher: Launcher, children: Children, disk: DiskMeter, output_budget: int) -> None:
         self.active: set[Run] = set()
         self.busy = asyncio.Event()
         self._launcher = launcher
+        self._children = children
+        self._disk = disk
         self._by_id: dict[str, Run] = {}
         self._finished: deque[str] = deque()
         self._with_output: deque[Run] = deque()
@@ -44,6 +48,7 @@ class Runs:
             self._finish(run_id, run, Exit(127 if error.errno == errno.ENOENT else 126, 0, 0))
             return run
         run.adopt(child)
+        run.earlier_overflows = self._disk.overflows
         self._by_id[run_id] = run
         self.active.add(run)
         self.busy.set()
@@ -61,12 +66,23 @@ class Runs:
         self._finish(run_id, run, None)
 
     async def _see_through(self, run_id: str, run: Run, child: Child) -> None:
-        self._finish(run_id, run, await run.supervise(child))
+        ending = await run.supervise(child)
+        await self._note_limits(run, ending)
+        self._finish(run_id, run, ending)
         self.active.discard(run)
         if not self.active:
             self.busy.clear()
         # Give the reply a head start on the next worker.
         asyncio.get_running_loop().call_later(0.005, self._launcher.prepare_worker)
+
+    async def _note_limits(self, run: Run, ending: Exit) -> None:
+        """A run can meet a limit and end between two of the watchdog's looks."""
+        if ending.code and self._children.at_limit():
+            run.met_process_limit = True
+        with suppress(OSError):
+            await self._disk.used()
+        if self._disk.overflows > run.earlier_overflows:
+            run.cause = run.cause or "disk"
 
     def _finish(self, run_id: str, run: Run, ending: Exit | None) -> None:
         run.finish(ending)

@@ -17,6 +17,8 @@ from sandlot_guest.runs import Runs
 
 _FASTEST_GROWTH = 2 * 1024**3  # Bytes a second. The next look comes before code this fast could reach a limit.
 _SHORTEST_PAUSE, _BUSY_PAUSE, _IDLE_PAUSE = 0.01, 0.2, 2.0
+# What gVisor's kernel spends on a process. The host counts it, but /proc/meminfo does not.
+_BYTES_PER_PROCESS = 1024 * 1024
 
 
 class Watchdog:
@@ -30,24 +32,23 @@ class Watchdog:
         while True:
             room = self._memory_limit - _memory_used()
             if room < 0:
-                await self._kill_largest()
+                with process_tree.crowd_stopped():
+                    self._kill_largest()
+                await asyncio.sleep(_BUSY_PAUSE)  # The memory comes back only as they exit.
             if self._runs.active and self._children.at_limit():
                 for run in self._runs.active:
                     run.met_process_limit = True
             await self._pause(room)
 
     async def watch_disk(self) -> None:
-        before = 0
         while True:
             used = await self._disk.used()
-            # Only growth counts, so that a later call can delete files.
-            if used > max(self._disk.limit, before):
-                for run in list(self._runs.active):
+            for run in self._runs.active:
+                if self._disk.overflows > run.earlier_overflows:
                     run.stop("disk")
-            before = used
             await self._pause(abs(self._disk.limit - used))
 
-    async def _kill_largest(self) -> None:
+    def _kill_largest(self) -> None:
         pages: Counter[int] = Counter()
         for process in process_tree.living():
             pages[process.tag] += process.resident_pages
@@ -56,7 +57,6 @@ class Watchdog:
                 if run.tag == tag:
                     run.cause = run.cause or "memory"
             process_tree.kill(tag)
-        await asyncio.sleep(_BUSY_PAUSE)  # The memory comes back only as they exit.
 
     async def _pause(self, room: int) -> None:
         if self._runs.active:
@@ -69,4 +69,5 @@ class Watchdog:
 def _memory_used() -> int:
     with open("/proc/meminfo", "rb", buffering=0) as file:
         lines = file.read(8192).splitlines()
-    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith((b"AnonPages:", b"Shmem:")))
+    kilobytes = sum(int(line.split()[1]) for line in lines if line.startswith((b"AnonPages:", b"Shmem:")))
+    return 1024 * kilobytes + _BYTES_PER_PROCESS * len(process_tree.pids())

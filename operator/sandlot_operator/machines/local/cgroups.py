@@ -57,13 +57,13 @@ class Cgroups:
 
 def find_parents() -> Cgroups:
     """Where this process can make cgroups, as near to its own as may be, so that its own limits still hold."""
-    own = {}
+    own: dict[str, str] = {}
     with suppress(FileNotFoundError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             own |= dict.fromkeys(controllers.split(","), path.lstrip("/"))
     if _is_v2(_MOUNT):
-        return _find_v2(_MOUNT / own.get("", ""))
+        return parents_in_v2(_MOUNT / own.get("", ""))
     found = {}
     for limit in LIMITS:
         if limit in own:
@@ -75,11 +75,11 @@ def find_parents() -> Cgroups:
     return Cgroups(found)
 
 
-def _find_v2(own: Path) -> Cgroups:
+def parents_in_v2(own: Path) -> Cgroups:
     """A cgroup that has processes cannot give controllers to children, so look upward for one that does."""
     best: dict[str, Path] = {}
     for folder in (own, *own.parents):
-        if folder.is_relative_to(_MOUNT) and os.access(folder / "cgroup.procs", os.W_OK):
+        if os.access(folder / "cgroup.procs", os.W_OK):
             offered = (folder / "cgroup.subtree_control").read_text().split()
             if len(found := {limit: folder for limit in LIMITS if limit in offered}) > len(best):
                 best = found

@@ -18,7 +18,7 @@ from sandlot.models.sandboxes import Limits
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, GUEST_SOCKET, USER_ID, Bundle
 from sandlot_operator.machines.local.cgroups import Cgroups
 from sandlot_operator.machines.local.host import Host
-from sandlot_operator.machines.local.runsc import new_container_id
+from sandlot_operator.machines.local.runsc import end_leftovers, new_container_id
 from sandlot_operator.machines.sizing import MEMORY_OVERHEAD_BYTES
 
 # A start shares the sandbox's CPU limit, which may be a hundredth of a core.
@@ -54,8 +54,9 @@ class _Traces:
         """The gateway that sweeps may run in another cgroup than this one."""
         (self.bundle.folder / "cgroups").write_text(json.dumps(self.cgroups.folders, default=str))
 
-    def remove(self) -> None:
-        self.host.runsc.delete(self.bundle, self.container)
+    def remove(self, *, runsc_tidied_up: bool = False) -> None:
+        if not runsc_tidied_up:
+            end_leftovers(self.bundle)
         with suppress(FileNotFoundError, ValueError):
             recorded = json.loads((self.bundle.folder / "cgroups").read_text())
             Cgroups({limit: Path(folder) for limit, folder in recorded.items()}).remove()
@@ -175,7 +176,8 @@ class SandboxProcess:
                     os.killpg(self._runsc.get_pid(), signal.SIGKILL)
                 await _within(_STOP_SECONDS, self._console.exited)
             self._runsc.close()
-        await asyncio.to_thread(self._traces.remove)
+        tidied_up = self._traces.bundle.pid_file.exists() and not any(self._traces.bundle.state.glob("*.state"))
+        await asyncio.to_thread(self._traces.remove, runsc_tidied_up=tidied_up)
 
     async def _kill_kernel(self) -> None:
         """runsc then reaps its helpers and exits. Killing runsc would leave them to an init that may never reap."""

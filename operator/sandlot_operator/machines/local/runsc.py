@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -58,17 +59,23 @@ class Runsc:
         run = ["run", f"--bundle={bundle.folder}", f"--pid-file={bundle.pid_file}", container]
         return [*tether, *map(str, cgroup_entrances), "--", *self._command(bundle), *run]
 
-    def delete(self, bundle: Bundle, container: str) -> None:
-        """Clean up after a runsc that was killed. With a long bundle path, its control socket lies elsewhere."""
-        if any(bundle.state.glob("*.state")):
-            with suppress(OSError, subprocess.TimeoutExpired):
-                command = [*self._command(bundle), "delete", "--force", container]
-                subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TRIAL_SECONDS)
-
     def _command(self, bundle: Bundle) -> list[str]:
         isolation = ["--network=none", "--host-uds=create", "--overlay2=none", f"--platform={self.platform}"]
         rootless = ["--rootless"] if os.geteuid() else []
         return [str(self.path), f"--root={bundle.state}", "--ignore-cgroups", *isolation, *rootless]
+
+
+def end_leftovers(bundle: Bundle) -> None:
+    """Clean up after a runsc that was killed. `runsc delete` would signal recorded pids that others may have by now."""
+    mark = b"\0--root=" + bytes(bundle.state) + b"\0"
+    for command in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if mark in command.read_bytes():
+                os.kill(int(command.parent.name), signal.SIGKILL)
+    # With a long bundle path, the control socket lies in a folder of the system's.
+    for state in bundle.state.glob("*.state"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            Path(json.loads(state.read_text())["sandbox"]["controlSocketPath"]).unlink()
 
 
 def find_runsc(runtime: Path, guest: Path) -> Runsc:
@@ -156,17 +163,17 @@ class _Trials:
         raise failures[0]
 
     def _try(self, runsc: Runsc) -> None:
-        bundle, container = Bundle(home() / "trials/bundle"), new_container_id()
+        bundle = Bundle(home() / "trials/bundle")
         bundle.remove()
         try:
             bundle.write(self._runtime, self._guest, ["python3", "-I", "-S", "-c", _TRIAL], {}, _TRIAL_DISK)
-            printed = _output(runsc.run_command(bundle, container))
+            printed = _output(runsc.run_command(bundle, new_container_id()))
             if not bundle.socket.is_socket():
                 raise SetupError("a socket made in its sandbox did not appear on the host.")
             if "No space left" not in printed:
                 raise SetupError("it is too old to limit a sandbox's disk.")
         finally:
-            runsc.delete(bundle, container)
+            end_leftovers(bundle)
             bundle.remove()
 
 

@@ -137,6 +137,6 @@ def _compile(root: Path, folder: Path, seen_as: str) -> None:
     """Imports take twice as long in gVisor without .pyc files, and a sandbox cannot write any."""
     # The root's own loader runs its Python where it lies, since chroot takes root.
     loader = next(root.glob("usr/lib/*-linux-*/ld-linux*.so.*"))
-    python = [loader, "--library-path", "$ORIGIN/../lib/" + loader.parent.name, root / "usr/bin/python3", "-S", "-B"]
+    python = [str(loader), "--library-path", str(loader.parent.relative_to(root)), "usr/bin/python3", "-S", "-B"]
     options = ["-q", "--invalidation-mode=unchecked-hash", "-x", "sitecustomize", "-d", seen_as]
     debian.run_step([*python, "-m", "compileall", *options, folder], cwd=root, env={"PYTHONHOME": "usr"})
