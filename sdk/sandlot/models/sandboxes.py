@@ -8,6 +8,8 @@ from sandlot.models.fields import Cores, Disk, Env, Memory, Model, Name, Request
 
 DEFAULT_TEMPLATE = "python"
 HTTP_TTL_SECONDS = 3600
+# A Pending sandbox with one of these reasons will not start until somebody changes the cluster.
+HOPELESS_REASONS = frozenset({"TemplateNotFound", "RuntimeClassMissing", "ImageUnavailable", "PodRefused"})
 
 Processes = Annotated[StrictInt, Field(ge=8, le=32_768)]
 Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400)]

@@ -1,0 +1,96 @@
+"""The way to a running sandbox's guest, and what to say when it is cut."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from sandlot import errors
+from sandlot.models.sandboxes import SandboxStatus
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import SANDBOX, Key, Object, name_of, namespace_of, phase_of, uid_of
+from sandlot_core.store.cache import Cache
+from sandlot_guest.client import Guest
+from sandlot_guest.wire import Message, Refusal
+
+# A dying sandbox drops its connections a moment before the operator has written down why.
+_VERDICT_SECONDS = 10
+# A guest may be hostile, so it gets to choose only among these.
+_REFUSALS = {
+    "file_not_found": 404,
+    "file_not_permitted": 403,
+    "wrong_file_kind": 409,
+    "disk_full": 507,
+    "invalid_request": 422,
+    "unsupported": 422,
+    "run_not_found": 404,
+    "idempotency_conflict": 409,
+    "stdin_closed": 409,
+}
+
+
+class Gone(errors.SandboxGoneError):
+    def __init__(self, name: str, reason: str, why: str) -> None:
+        super().__init__(f'Sandbox "{name}" is gone: {why}')
+        self.reason = reason
+
+
+def status_of(sandbox: Object) -> SandboxStatus:
+    return SandboxStatus.model_validate(sandbox.get("status") or {})
+
+
+@dataclass(frozen=True)
+class Link:
+    cache: Cache
+    key: Key
+    uid: str
+    guest: Guest
+    limits: dict[str, str]
+
+    @classmethod
+    def to(cls, sandbox: Object, cache: Cache, ring: KeyRing) -> "Link":
+        status = status_of(sandbox)
+        if status.phase != "Running" or not status.pod:
+            raise Gone(name_of(sandbox), status.reason, status.message)
+        guest = Guest(status.pod.address, ring.guest_key(namespace_of(sandbox), status.pod.name))
+        return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, status.resources or {})
+
+    async def ask(self, request: Message) -> Message:
+        async with self.guard():
+            return await self.guest.ask(request)
+
+    @asynccontextmanager
+    async def guard(self) -> AsyncIterator[None]:
+        """Cut the block short if the sandbox ends, and turn the guest's failures into SandlotErrors."""
+        try:
+            async with asyncio.timeout(None) as cut:
+
+                def check() -> None:
+                    if self._gone() and not cut.expired():
+                        cut.reschedule(0)
+
+                with self.cache.watching(self.key, check):
+                    check()
+                    yield
+        except Refusal as refusal:
+            code = refusal.code if refusal.code in _REFUSALS else "invalid_request"
+            raise errors.from_code(code, str(refusal), _REFUSALS[code]) from None
+        except errors.SandlotError:
+            raise
+        except OSError as error:
+            raise await self._explain(error) from None
+
+    def _gone(self) -> Gone | None:
+        sandbox = self.cache.get(self.key)
+        if not sandbox or uid_of(sandbox) != self.uid:
+            return Gone(self.key.name, "Deleted", "it was deleted, or it expired.")
+        if phase_of(sandbox) != "Running":
+            status = status_of(sandbox)
+            return Gone(self.key.name, status.reason, status.message)
+        return None
+
+    async def _explain(self, error: OSError) -> errors.SandlotError:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.cache.wait_for(self.key, lambda _: bool(self._gone())), _VERDICT_SECONDS)
+        why = str(error) or "it is silent"
+        return self._gone() or errors.SandboxUnavailableError(f'Sandbox "{self.key.name}" does not answer: {why}.')

@@ -1,0 +1,98 @@
+"""Resources as plain dicts: their kinds, their labels, and the metadata that everything reads."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+Object = dict[str, Any]
+
+API_VERSION = "sandlot.dev/v1alpha1"
+TEMPLATE_LABEL = "sandlot.dev/template"
+SANDBOX_LABEL = "sandlot.dev/sandbox"
+EXECUTION_LABEL = "sandlot.dev/execution"
+EXPIRES_LABEL = "sandlot.dev/expires"
+OWNER_PID_ANNOTATION = "sandlot.dev/owner-pid"
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str
+    plural: str
+    api_version: str = API_VERSION
+    cached: bool = True
+
+    def new(self, namespace: str, name: str, metadata: Object | None = None, **parts: Any) -> Object:
+        metadata = {"namespace": namespace, "name": name, **(metadata or {})}
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **parts}
+
+    def key(self, resource: Object) -> "Key":
+        return Key(self, resource["metadata"]["namespace"], resource["metadata"]["name"])
+
+    def as_owner(self, resource: Object) -> list[Object]:
+        owner = {"apiVersion": self.api_version, "kind": self.name, "name": name_of(resource), "uid": uid_of(resource)}
+        return [{**owner, "controller": True}]
+
+
+class Key(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}/{self.name}"
+
+
+TEMPLATE = Kind("SandboxTemplate", "sandboxtemplates")
+SANDBOX = Kind("Sandbox", "sandboxes")
+EXECUTION = Kind("Execution", "executions")
+RECEIPT = Kind("RunReceipt", "runreceipts", cached=False)
+SECRET = Kind("Secret", "secrets", "v1", cached=False)
+EVENT = Kind("Event", "events", "v1", cached=False)
+
+
+def name_of(resource: Object) -> str:
+    return str(resource["metadata"]["name"])
+
+
+def namespace_of(resource: Object) -> str:
+    return str(resource["metadata"]["namespace"])
+
+
+def uid_of(resource: Object) -> str:
+    return str(resource["metadata"]["uid"])
+
+
+def version_of(resource: Object) -> int:
+    return int(resource["metadata"]["resourceVersion"])
+
+
+def labels_of(resource: Object) -> dict[str, str]:
+    return resource["metadata"].get("labels") or {}
+
+
+def annotations_of(resource: Object) -> dict[str, str]:
+    return resource["metadata"].get("annotations") or {}
+
+
+def owner_of(resource: Object) -> str | None:
+    return next((owner["uid"] for owner in resource["metadata"].get("ownerReferences") or ()), None)
+
+
+def phase_of(resource: Object) -> str:
+    return str((resource.get("status") or {}).get("phase", "Pending"))
+
+
+def created_at(resource: Object) -> float:
+    """The timestamp is in whole seconds, so this is the latest moment at which it can have been made."""
+    return datetime.fromisoformat(resource["metadata"]["creationTimestamp"]).timestamp() + 1
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def digest(value: object) -> str:
+    """A hash of some JSON that is short enough for a label."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:40]

@@ -1,0 +1,104 @@
+"""Turn what a guest says about a run into a Result that names the cause. All of it may be false or malformed."""
+
+import signal
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic_core
+from pydantic import ConfigDict, ValidationError
+
+from sandlot.errors import SandlotError
+from sandlot.models.fields import Model
+from sandlot.models.results import Result, RunError, Usage
+from sandlot_core.link import Gone
+from sandlot_guest.wire import Message, WireError
+
+_TIMEOUT_EXIT = 124
+
+
+class _Outcome(Model):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    cause: str | None
+    exit: int | None
+    seconds: float
+    truncated: bool
+    cpu_seconds: float | None = None
+    peak_bytes: int | None = None
+    met_process_limit: bool = False
+
+
+class _Report(Model):
+    finished: bool = False
+    error: RunError | None = None
+
+
+def ended(run_id: str, message: Message, report: bytes | None, timeout: float, limits: Mapping[str, str]) -> Result:
+    """`report` is None for a command."""
+    try:
+        outcome = _Outcome.model_validate(message)
+    except ValidationError:
+        raise WireError("its account of the run is malformed") from None
+    told, value = _read_report(report or b"")
+    code = outcome.exit if outcome.exit is None or abs(outcome.exit) < 256 else 255
+    status, error = _stopped(outcome.cause, code, timeout, limits) or ("error" if code or told.error else "ok", None)
+    error = error or told.error
+    if outcome.met_process_limit and status != "ok":
+        note = f"The sandbox reached its process limit of {limits.get('processes')}."
+        error = error or RunError(type="ProcessLimit")
+        error = error.model_copy(update={"message": f"{error.message} {note}".strip()})
+    return Result(
+        id=run_id,
+        status=status,
+        exit_code=_TIMEOUT_EXIT if status == "timeout" else 128 - code if code and code < 0 else code,
+        truncated=outcome.truncated,
+        result=value,
+        error=error,
+        duration_seconds=round(outcome.seconds, 6),
+        resources=Usage(cpu_seconds=outcome.cpu_seconds, peak_memory_bytes=outcome.peak_bytes),
+        finished=status in ("ok", "error") and not outcome.cause and (report is None or told.finished),
+    )
+
+
+def lost(run_id: str, cause: SandlotError, seconds: float = 0) -> Result:
+    out_of_memory = isinstance(cause, Gone) and cause.reason == "OutOfMemory"
+    return Result(
+        id=run_id,
+        status="out_of_memory" if out_of_memory else "lost",
+        exit_code=128 + signal.SIGKILL if out_of_memory else None,
+        error=RunError(type="OutOfMemory" if out_of_memory else "SandboxLost", message=str(cause)),
+        duration_seconds=round(seconds, 6),
+    )
+
+
+def cancelled(run_id: str) -> Result:
+    return Result(id=run_id, status="cancelled", error=RunError(type="Cancelled", message="It was cancelled."))
+
+
+def _stopped(
+    cause: str | None, code: int | None, timeout: float, limits: Mapping[str, str]
+) -> tuple[str, RunError] | None:
+    match cause:
+        case "timeout":
+            return "timeout", RunError(type="Timeout", message=f"It ran past its timeout of {timeout:g} s.")
+        case "cancel":
+            return "cancelled", RunError(type="Cancelled", message="It was cancelled.")
+        case "memory":
+            message = f"It used more than the sandbox's memory limit of {limits.get('memory')}."
+            return "out_of_memory", RunError(type="OutOfMemory", message=message)
+        case "disk":
+            message = f"The sandbox's files passed its disk limit of {limits.get('disk')}."
+            return "error", RunError(type="DiskFull", message=message)
+    if code is not None and code < 0:
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        return "killed", RunError(type="Killed", message=f"It was ended by {name}.")
+    return None
+
+
+def _read_report(report: bytes) -> tuple[_Report, Any]:
+    """A report that is missing or cut short means that the code did not finish."""
+    head, _, value = report.partition(b"\n")
+    try:
+        return _Report.model_validate_json(head), pydantic_core.from_json(value, allow_inf_nan=False)
+    except ValueError:
+        return _Report(), None

@@ -1,0 +1,119 @@
+"""Start a run in a guest, or attach to it, and see it through to a Result."""
+
+import asyncio
+import base64
+import time
+from collections.abc import Awaitable, Callable
+
+from sandlot.errors import SandlotError
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.results import Result
+from sandlot.models.work import MAX_OUTPUT_BYTES, Work
+from sandlot_core import outcomes
+from sandlot_core.link import Link
+from sandlot_core.objects import digest
+from sandlot_guest.wire import MAX_REPORT_BYTES, OFFSET, Channel, Frame, Message, WireError, parse_message
+
+# How long a guest may stay out of reach, and how late after the run's timeout its answer may come.
+_REATTACH_SECONDS = 10
+_LATE_SECONDS = 30
+_STREAMS = {Frame.STDOUT: "stdout", Frame.STDERR: "stderr"}
+
+OnOutput = Callable[[str, int, bytes], Awaitable[None]]
+"""Takes the stream's name, the data's place in it, and the data. An empty call says that the run has started."""
+
+
+def start_message(work: Work) -> Message:
+    message: Message = {
+        "timeout": work.timeout_seconds,
+        "outputLimit": work.max_output_bytes,
+        "stdin": base64.b64encode(work.stdin_bytes()).decode(),
+        "keepStdinOpen": work.keep_stdin_open,
+        "env": work.env or {},
+        "cwd": work.cwd,
+    }
+    if work.python is None:
+        return message | ({"command": work.command} if work.command else {"shell": work.shell})
+    return message | {
+        "python": {
+            "source": work.python,
+            "filename": work.filename or "<sandbox>",
+            "args": work.args or [],
+            "input": work.input or {},
+            "wantResult": work.want_result,
+        }
+    }
+
+
+class RemoteRun:
+    """The guest remembers the id, so sending the same run again only attaches to it."""
+
+    def __init__(self, link: Link, run_id: str, work: Work | None = None) -> None:
+        self.id = run_id
+        self.started = asyncio.Event()
+        self._link = link
+        self._request: Message = {"op": "run", "id": run_id}
+        if work:
+            start = start_message(work)
+            self._request |= {"start": start, "fingerprint": digest(start)}
+        limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
+        self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
+        self._kept = {kind: bytearray() for kind in self._limits}
+        self._told = dict.fromkeys(_STREAMS, 0)
+        self._timeout = work.timeout_seconds if work else MAX_TIMEOUT_SECONDS
+        self._is_python = bool(work and work.python is not None)
+
+    async def result(self, on_output: OnOutput | None = None) -> Result:
+        """This raises only while it is not known to have started. After that, trouble makes it `lost`."""
+        began = time.monotonic()
+        try:
+            async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
+                outcome = await self._attach_patiently(on_output)
+                report = bytes(self._kept[Frame.REPORT]) if self._is_python else None
+                result = outcomes.ended(self.id, outcome, report, self._timeout, self._link.limits)
+        except SandlotError as error:
+            if not self.started.is_set():
+                raise
+            result = outcomes.lost(self.id, error, time.monotonic() - began)
+        return result.with_output(bytes(self._kept[Frame.STDOUT]), bytes(self._kept[Frame.STDERR]))
+
+    async def _attach_patiently(self, on_output: OnOutput | None) -> Message:
+        give_up: float | None = None
+        while True:
+            attempted = time.monotonic()
+            try:
+                return await self._attach(on_output)
+            except OSError:
+                now = time.monotonic()
+                if give_up is None or now - attempted > _REATTACH_SECONDS:
+                    give_up = now + _REATTACH_SECONDS
+                if now > give_up:
+                    raise
+            await asyncio.sleep(0.2)
+
+    async def _attach(self, on_output: OnOutput | None) -> Message:
+        async with self._link.guest.operation({**self._request, "live": bool(on_output)}) as (channel, facts):
+            if not self._request.pop("start", None) and not self.started.is_set():
+                self._is_python = facts.get("python") is True
+                if isinstance(timeout := facts.get("timeout"), float | int):
+                    self._timeout = timeout
+            self.started.set()
+            if on_output:
+                await on_output("stdout", 0, b"")
+            return await self._collect(channel, on_output)
+
+    async def _collect(self, channel: Channel, on_output: OnOutput | None) -> Message:
+        while True:
+            kind, payload = await channel.receive()
+            if kind not in self._kept:
+                return parse_message(kind, payload)
+            if len(payload) < OFFSET.size:
+                raise WireError("a frame of output has no offset")
+            (offset,), data = OFFSET.unpack_from(payload), payload[OFFSET.size :]
+            kept = self._kept[kind]
+            if offset <= len(kept):
+                kept += data[len(kept) - offset : self._limits[kind] - offset]
+            if on_output and kind in _STREAMS and offset + len(data) > self._told[kind]:
+                start = max(offset, self._told[kind])
+                self._told[kind] = offset + len(data)
+                await on_output(_STREAMS[kind], start, data[start - offset :])

@@ -1,0 +1,1 @@
+"""Where resources are kept: the API server, or SQLite."""

@@ -1,0 +1,234 @@
+"""The cluster's Store: the API server, with the `kubernetes` client's credentials and transport.
+
+It skips the client's typed API classes, which turn every reply into objects that we would turn back into dicts.
+"""
+
+import asyncio
+import itertools
+import json
+import logging
+import os
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import urlencode
+
+import aiohttp
+from kubernetes.aio import config as credentials
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+from sandlot.errors import SandlotError, SetupError
+from sandlot_core.objects import EVENT, EXPIRES_LABEL, Key, Kind, Object, name_of, namespace_of, timestamp, uid_of
+from sandlot_core.store.base import Conflict, Missing, Rejected, Store, Unavailable
+from sandlot_guest.tasks import spawn
+
+# The server ends each watch after this long. One that is still open a little later has stalled, and is replaced.
+WATCH_SECONDS = 30
+STALL_SECONDS = 5
+_REQUEST_SECONDS = 20
+_PAGE = 500
+_log = logging.getLogger(__name__)
+
+
+class KubernetesStore(Store):
+    def __init__(self, configuration: Configuration) -> None:
+        super().__init__()
+        self.configuration = configuration
+        configuration.connection_pool_maxsize = 0  # Watches hold connections, so writes take turns by themselves.
+        self._turns = asyncio.Semaphore(64)
+        self._client = RESTClientObject(configuration)
+
+    @classmethod
+    async def connect(cls) -> "KubernetesStore":
+        """With the pod's service account, or else the user's kubeconfig."""
+        configuration = Configuration()
+        try:
+            if "KUBERNETES_SERVICE_HOST" in os.environ:
+                credentials.load_incluster_config(configuration)
+            else:
+                await credentials.load_kube_config(client_configuration=configuration)
+        except (credentials.ConfigException, OSError) as error:
+            raise SetupError(f"There are no credentials for a cluster: {error}") from None
+        return cls(configuration)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def authorization(self) -> str | None:
+        """The header's value. A service account's token is read again as it rotates."""
+        value: str | None = await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
+        return value
+
+    async def fetch(self, key: Key) -> Object | None:
+        known = self.cache.get(key)
+        try:
+            return self._seen(key.kind, await self._call("GET", _path(*key)))
+        except Missing:
+            if known:
+                self.cache.forget(key.kind, known)
+            return None
+
+    async def create(self, kind: Kind, resource: Object) -> Object:
+        return self._seen(kind, await self._call("POST", _path(kind, namespace_of(resource)), resource))
+
+    async def update(self, kind: Kind, resource: Object) -> Object:
+        return await self._change(kind, resource, "PUT", resource)
+
+    async def update_status(self, kind: Kind, resource: Object, status: Object) -> Object:
+        return await self._change(kind, resource, "PUT", {**resource, "status": status}, "/status")
+
+    async def patch(self, kind: Kind, resource: Object, patch: Object, *, unchanged: bool = False) -> Object:
+        metadata = {**patch.get("metadata", {}), **_preconditions(resource, unchanged)}
+        return await self._change(kind, resource, "PATCH", {**patch, "metadata": metadata})
+
+    async def delete(self, kind: Kind, resource: Object, *, unchanged: bool = False) -> None:
+        options = {"preconditions": _preconditions(resource, unchanged), "propagationPolicy": "Background"}
+        try:
+            await self._change(kind, resource, "DELETE", options)
+        except Missing:
+            pass
+        except Conflict:
+            if unchanged:
+                raise
+        self.cache.forget(kind, resource)
+
+    async def delete_expired(self, kind: Kind, namespace: str, now: float) -> None:
+        query = urlencode({"labelSelector": f"{EXPIRES_LABEL}<{int(now)}"})
+        await self._call("DELETE", f"{_path(kind, namespace)}?{query}")
+
+    def record_event(self, kind: Kind, resource: Object, reason: str, message: str, *, warning: bool) -> None:
+        _, namespace, name = kind.key(resource)
+        subject = {"apiVersion": kind.api_version, "kind": kind.name, "namespace": namespace, "name": name}
+        event = EVENT.new(
+            namespace,
+            f"{name}.{uuid.uuid4().hex[:16]}",
+            involvedObject={**subject, "uid": uid_of(resource)},
+            reason=reason,
+            message=message[:1024],
+            type="Warning" if warning else "Normal",
+            source={"component": "sandlot"},
+            firstTimestamp=timestamp(),
+            lastTimestamp=timestamp(),
+            count=1,
+        )
+        spawn("event", self._post(event))
+
+    async def relist(self, kind: Kind, namespace: str) -> str:
+        """Bring the cache up to date, and return the version from which a watch can go on."""
+        items: list[Object] = []
+        query = {"limit": str(_PAGE)}
+        while True:
+            page = await self._call("GET", f"{_path(kind, namespace)}?{urlencode(query)}")
+            items += [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in page["items"]]
+            if not (more := page["metadata"].get("continue")):
+                break
+            query["continue"] = more
+        version: str = page["metadata"]["resourceVersion"]
+        self.cache.relist(kind, namespace, items, int(version))
+        return version
+
+    @asynccontextmanager
+    async def following(self, kinds: Iterable[Kind], namespaces: Iterable[str]) -> AsyncIterator[Callable[[], bool]]:
+        """Keep the cache up to date, and close the Store afterwards. Gives a test of whether the cache is whole."""
+        listed = {pair: asyncio.Event() for pair in itertools.product(kinds, namespaces)}
+        tasks = [spawn(f"watch {pair[0].plural}", self._follow(*pair, event)) for pair, event in listed.items()]
+        try:
+            yield lambda: all(event.is_set() for event in listed.values())
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self.close()
+
+    async def _follow(self, kind: Kind, namespace: str, listed: asyncio.Event) -> None:
+        while True:
+            try:
+                version = await self.relist(kind, namespace)
+                listed.set()
+                while True:
+                    version = await self._watch(kind, namespace, version)
+            except SandlotError as error:
+                _log.warning("Cannot watch %s in %s: %s", kind.plural, namespace, error)
+                await asyncio.sleep(1)
+
+    async def _watch(self, kind: Kind, namespace: str, version: str) -> str:
+        query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": WATCH_SECONDS, "allowWatchBookmarks": 1}
+        path = f"{_path(kind, namespace)}?{urlencode(query)}"
+        async with self._request("GET", path, None, WATCH_SECONDS + STALL_SECONDS) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                resource = event["object"]
+                if event["type"] == "ERROR":
+                    raise Unavailable(resource.get("message", "the watch failed"))
+                version = resource["metadata"]["resourceVersion"]
+                if event["type"] == "DELETED":
+                    self.cache.forget(kind, resource)
+                elif event["type"] != "BOOKMARK":
+                    self.cache.observe(kind, resource)
+        return version
+
+    async def _post(self, event: Object) -> None:
+        try:
+            await self.create(EVENT, event)
+        except SandlotError as error:
+            _log.info("Cannot record an Event for %s: %s", name_of(event), error)
+
+    def _seen(self, kind: Kind, resource: Object) -> Object:
+        self.cache.observe(kind, resource)
+        return resource
+
+    async def _change(self, kind: Kind, resource: Object, method: str, body: Object, part: str = "") -> Object:
+        try:
+            reply = await self._call(method, _path(*kind.key(resource)) + part, body)
+        except Missing:
+            self.cache.forget(kind, resource)
+            raise
+        except Conflict:
+            # The caller will try again from the cache, and should not have to wait for the watch.
+            with suppress(SandlotError):
+                await self.fetch(kind.key(resource))
+            raise
+        return reply if method == "DELETE" else self._seen(kind, reply)
+
+    async def _call(self, method: str, path: str, body: Object | None = None) -> Object:
+        async with self._turns, self._request(method, path, body, _REQUEST_SECONDS) as response:
+            reply: Object = json.loads(await response.read())
+            return reply
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: str, body: Object | None, seconds: float
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        if authorization := await self.authorization():
+            headers["Authorization"] = authorization
+        url, timeout = self.configuration.host + path, aiohttp.ClientTimeout(total=seconds, sock_connect=5)
+        try:
+            reply = await self._client.request(method, url, headers, body, _request_timeout=timeout)
+            async with reply.response as response:
+                if response.status >= 400:
+                    raise _refusal(response.status, await response.read())
+                yield response
+        except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
+            raise Unavailable(f"The cluster's API server does not answer: {error or type(error).__name__}") from None
+
+
+def _path(kind: Kind, namespace: str, name: str = "") -> str:
+    root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+    return f"{root}/namespaces/{namespace}/{kind.plural}/{name}".rstrip("/")
+
+
+def _preconditions(resource: Object, unchanged: bool) -> dict[str, Any]:
+    return {name: resource["metadata"][name] for name in ("uid", "resourceVersion")[: 1 + unchanged]}
+
+
+def _refusal(status: int, body: bytes) -> SandlotError:
+    try:
+        message = str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError):
+        # Only a Status says that an object is missing. A server that is starting says 404 of whole kinds.
+        return Unavailable(f"The cluster's API server answered {status}.")
+    kinds = {404: Missing, 409: Conflict, 400: Rejected, 403: Rejected, 413: Rejected, 422: Rejected}
+    return kinds.get(status, Unavailable)(message)
