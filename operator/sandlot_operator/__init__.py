@@ -1,0 +1,1 @@
+"""Reconcilers: they make sandboxes, pools and runs match their resources."""

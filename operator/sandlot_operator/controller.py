@@ -1,0 +1,55 @@
+"""Join the reconcilers to the cache: which change wakes which of them."""
+
+from sandlot_core.config import Config
+from sandlot_core.objects import EXECUTION, SANDBOX, SANDBOX_LABEL, TEMPLATE, Key, Kind, Object, labels_of, namespace_of
+from sandlot_core.store.base import Store
+from sandlot_operator.executions import Executions
+from sandlot_operator.machines.base import POOL_LABEL, Machines
+from sandlot_operator.pools import Pools
+from sandlot_operator.sandboxes import Sandboxes
+from sandlot_operator.tenants import TENANT, Tenants
+from sandlot_operator.work_queue import Reconcile, WorkQueue
+
+
+class Controller:
+    def __init__(self, store: Store, machines: Machines, config: Config) -> None:
+        self._store = store
+        self._machines = machines
+        self._config = config
+        self._queue = WorkQueue(lambda key: self._reconcilers[key.kind](key))
+        self._executions = Executions(store, machines.ring, self._queue.add)
+        pools = Pools(store, machines)
+        self._reconcilers: dict[Kind, Reconcile] = {
+            TENANT: Tenants(store, machines, config).reconcile,
+            TEMPLATE: pools.reconcile,
+            SANDBOX: Sandboxes(store, machines, pools).reconcile,
+            EXECUTION: self._executions.reconcile,
+        }
+
+    async def start(self) -> None:
+        """The cache must be whole by now."""
+        self._store.cache.listen(self._changed)
+        for namespace in self._config.namespaces:
+            self._queue.add(Key(TENANT, namespace, namespace))
+            for kind in (TEMPLATE, SANDBOX, EXECUTION, self._machines.kind):
+                for resource in self._store.cache.all(kind, namespace):
+                    self._changed(kind, None, resource)
+        self._queue.start()
+
+    async def stop(self) -> None:
+        await self._queue.stop()
+        self._executions.detach()
+
+    def _changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        for resource in filter(None, (old, new)):
+            namespace = namespace_of(resource)
+            if kind is self._machines.kind:
+                for label, owner in ((SANDBOX_LABEL, SANDBOX), (POOL_LABEL, TEMPLATE)):
+                    if name := labels_of(resource).get(label):
+                        self._queue.add(Key(owner, namespace, name))
+            elif kind in self._reconcilers:
+                self._queue.add(kind.key(resource))
+            if kind is SANDBOX:
+                self._executions.sandbox_changed(kind.key(resource))
+            elif kind not in (EXECUTION, self._machines.kind):
+                self._queue.add(Key(TENANT, namespace, namespace))

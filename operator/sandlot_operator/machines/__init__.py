@@ -1,0 +1,1 @@
+"""Start and stop sandboxes: as pods, or with runsc on this machine."""

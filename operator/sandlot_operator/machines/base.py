@@ -1,0 +1,164 @@
+"""The seam between the reconcilers and whatever runs sandboxes.
+
+Each machine is a record in the Store. A warm one belongs to its template; claiming it hands it to a Sandbox,
+under an optimistic lock, and it never goes back.
+"""
+
+import secrets
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sandlot.models.sandboxes import Limits, TemplateSpec
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import (
+    SANDBOX,
+    SANDBOX_LABEL,
+    TEMPLATE,
+    TEMPLATE_LABEL,
+    Key,
+    Kind,
+    Object,
+    annotations_of,
+    digest,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from sandlot_core.store.base import Conflict, Missing, Store
+from sandlot_operator.statuses import Obstacle
+
+POOL_LABEL = "sandlot.dev/pool"
+_SHAPE_ANNOTATION = "sandlot.dev/shape"
+_WARM_ANNOTATION = "sandlot.dev/warm-start"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that is fixed when a machine starts."""
+
+    template: str
+    spec: TemplateSpec
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class Machine:
+    record: Object
+    address: str | None = None
+    obstacle: Obstacle | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.record)
+
+    @property
+    def uid(self) -> str:
+        return uid_of(self.record)
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.obstacle and self.obstacle.final)
+
+    @property
+    def was_warm(self) -> bool:
+        return _WARM_ANNOTATION in annotations_of(self.record)
+
+
+class Machines(ABC):
+    kind: Kind
+    unenforced_limits: list[str] | None = None
+
+    def __init__(self, store: Store, ring: KeyRing) -> None:
+        self.store = store
+        self.ring = ring
+        self._claiming: set[str] = set()
+
+    @abstractmethod
+    async def prepare(self, namespace: str) -> None:
+        """Put in place whatever must be there before a namespace's first machine."""
+
+    @abstractmethod
+    def read(self, record: Object) -> Machine: ...
+
+    @abstractmethod
+    def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
+        """The `spec` of a new machine's record."""
+
+    async def _create(self, record: Object) -> Object:
+        """Raises an `Obstacle` if the machine is refused."""
+        return await self.store.create(self.kind, record)
+
+    def of_sandbox(self, key: Key) -> list[Machine]:
+        return self._labelled(key.namespace, SANDBOX_LABEL, key.name)
+
+    def pool(self, namespace: str, template: str) -> list[Machine]:
+        """A template's unclaimed machines, the readiest first."""
+        machines = self._labelled(namespace, POOL_LABEL, template)
+        return sorted(machines, key=lambda machine: (not machine.address, bool(machine.obstacle)))
+
+    def fits(self, machine: Machine, shape: Shape) -> bool:
+        return annotations_of(machine.record).get(_SHAPE_ANNOTATION) == self._fingerprint(shape)
+
+    async def start_warm(self, template: Object, shape: Shape) -> Machine:
+        name = f"{shape.template[:50].rstrip('-')}-{secrets.token_hex(6)}"
+        labels = {POOL_LABEL: shape.template}
+        return await self._start(namespace_of(template), name, shape, labels, TEMPLATE.as_owner(template))
+
+    async def acquire(self, sandbox: Object, shape: Shape) -> Machine:
+        """A warm machine if one fits, or else a new one."""
+        namespace = namespace_of(sandbox)
+        while machine := self._claimable(namespace, shape):
+            with suppress(Conflict, Missing):
+                return await self._claim(machine, sandbox)
+        # The name is fixed, so that trying again after a lost reply cannot make a second one.
+        name = f"{name_of(sandbox)[:50].rstrip('-')}-{digest([uid_of(sandbox), self._fingerprint(shape)])[:12]}"
+        return await self._start(namespace, name, shape, {SANDBOX_LABEL: name_of(sandbox)}, SANDBOX.as_owner(sandbox))
+
+    async def stop(self, machine: Machine) -> None:
+        """A warm machine that has been claimed since it was read is left alone, with a `Conflict`."""
+        await self.store.delete(self.kind, machine.record, unchanged=POOL_LABEL in labels_of(machine.record))
+
+    def _labelled(self, namespace: str, label: str, value: str) -> list[Machine]:
+        records = self.store.cache.labelled(self.kind, namespace, label, value)
+        return [self.read(record) for record in sorted(records, key=_age)]
+
+    def _fingerprint(self, shape: Shape) -> str:
+        return digest(self._describe("", "", shape))[:16]
+
+    def _claimable(self, namespace: str, shape: Shape) -> Machine | None:
+        wanted = self._fingerprint(shape)
+        for machine in self.pool(namespace, shape.template):
+            fits = annotations_of(machine.record).get(_SHAPE_ANNOTATION) == wanted
+            if fits and not machine.ended and machine.uid not in self._claiming:
+                return machine
+        return None
+
+    async def _claim(self, machine: Machine, sandbox: Object) -> Machine:
+        metadata = {
+            "labels": {POOL_LABEL: None, SANDBOX_LABEL: name_of(sandbox)},
+            "annotations": {_WARM_ANNOTATION: "true"},
+            "ownerReferences": SANDBOX.as_owner(sandbox),
+        }
+        self._claiming.add(machine.uid)
+        try:
+            return self.read(await self.store.patch(self.kind, machine.record, {"metadata": metadata}, unchanged=True))
+        finally:
+            self._claiming.discard(machine.uid)
+
+    async def _start(
+        self, namespace: str, name: str, shape: Shape, labels: dict[str, str], owners: list[Object]
+    ) -> Machine:
+        await self.prepare(namespace)
+        metadata = {
+            "labels": {TEMPLATE_LABEL: shape.template, **labels},
+            "annotations": {_SHAPE_ANNOTATION: self._fingerprint(shape)},
+            "ownerReferences": owners,
+        }
+        spec = self._describe(namespace, name, shape)
+        return self.read(await self._create(self.kind.new(namespace, name, metadata, spec=spec)))
+
+
+def _age(record: Object) -> tuple[str, str]:
+    return record["metadata"]["creationTimestamp"], name_of(record)

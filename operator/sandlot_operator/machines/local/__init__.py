@@ -1,0 +1,1 @@
+"""The local fleet: sandboxes that runsc runs on this machine."""

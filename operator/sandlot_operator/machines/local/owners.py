@@ -1,0 +1,45 @@
+"""Delete a local sandbox when the process that made it ends."""
+
+import asyncio
+import os
+
+from sandlot_core.objects import OWNER_PID_ANNOTATION, SANDBOX, Kind, Object, annotations_of, uid_of
+from sandlot_core.store.base import Store
+from sandlot_guest.tasks import spawn
+
+
+class Owners:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._watched: dict[str, int] = {}
+
+    async def start(self, namespace: str) -> None:
+        # Their machines ended with the last gateway, and their owners' ids may have been reused since.
+        for sandbox in self._store.cache.all(SANDBOX, namespace):
+            if OWNER_PID_ANNOTATION in annotations_of(sandbox):
+                await self._store.delete(SANDBOX, sandbox)
+        self._store.cache.listen(self._changed)
+
+    def _changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is not SANDBOX:
+            return
+        if old and not new:
+            self._forget(old)
+        elif new and not old and (pid := annotations_of(new).get(OWNER_PID_ANNOTATION)):
+            try:
+                handle = self._watched[uid_of(new)] = os.pidfd_open(int(pid))
+            except ProcessLookupError:
+                self._orphaned(new)
+            except OSError:
+                return  # Before Linux 5.3 it is left to its ttlSeconds.
+            else:
+                asyncio.get_running_loop().add_reader(handle, self._orphaned, new)
+
+    def _orphaned(self, sandbox: Object) -> None:
+        self._forget(sandbox)
+        spawn("delete an orphan", self._store.delete(SANDBOX, sandbox))
+
+    def _forget(self, sandbox: Object) -> None:
+        if (handle := self._watched.pop(uid_of(sandbox), None)) is not None:
+            asyncio.get_running_loop().remove_reader(handle)
+            os.close(handle)

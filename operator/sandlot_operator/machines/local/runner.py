@@ -1,0 +1,75 @@
+"""Run a sandbox's process for as long as its Machine record exists, as a kubelet does for a pod."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from sandlot.errors import SetupError
+from sandlot.models.sandboxes import Limits
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import Key, Kind, Object, uid_of
+from sandlot_core.store.base import Store
+from sandlot_guest.tasks import spawn
+from sandlot_operator.machines.local.fleet import MACHINE
+from sandlot_operator.machines.local.host import Host
+from sandlot_operator.machines.local.process import SandboxProcess, sweep
+
+_LEFT_OVER = {"reason": "Exited", "message": "the local gateway stopped, and its sandboxes with it."}
+
+
+class Runner:
+    def __init__(self, store: Store, ring: KeyRing, host: Host, folder: Path) -> None:
+        self._store = store
+        self._ring = ring
+        self._host = host
+        self._folder = folder
+        self._running: dict[str, asyncio.Task[None]] = {}
+        # Starting is all CPU, so more at once would only make each of them late.
+        self._starting = asyncio.Semaphore(max(2, len(os.sched_getaffinity(0))))
+
+    async def start(self, namespace: str) -> None:
+        await asyncio.to_thread(sweep, self._host, self._folder)
+        for record in self._store.cache.all(MACHINE, namespace):
+            if record["metadata"]["ownerReferences"][0]["kind"] == "Sandbox":
+                await self._report(MACHINE.key(record), _LEFT_OVER)
+            else:
+                await self._store.delete(MACHINE, record)
+        self._store.cache.listen(self._changed)
+
+    async def stop(self) -> None:
+        tasks = list(self._running.values())
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is not MACHINE:
+            return
+        if new and not old:
+            uid = uid_of(new)
+            self._running[uid] = spawn(f"run {MACHINE.key(new)}", self._run(new))
+            self._running[uid].add_done_callback(lambda _: self._running.pop(uid))
+        elif old and not new and (task := self._running.get(uid_of(old))):
+            task.cancel()
+
+    async def _run(self, record: Object) -> None:
+        key = MACHINE.key(record)
+        limits = Limits.model_validate(record["spec"]["limits"])
+        guest_key = self._ring.guest_key(key.namespace, key.name)
+        try:
+            async with self._starting:
+                process = await SandboxProcess.start(self._host, self._folder, key.name, guest_key, limits)
+        except (SetupError, OSError) as error:
+            await self._report(key, {"reason": "Exited", "message": f"it did not start: {error}"})
+            return
+        try:
+            await self._report(key, {"address": process.address})
+            reason, message = await process.wait()
+            await self._report(key, {"reason": reason, "message": message})
+        finally:
+            await asyncio.shield(spawn(f"stop {key}", process.stop()))
+
+    async def _report(self, key: Key, status: Object) -> None:
+        if record := self._store.cache.get(key):
+            await self._store.update_status(MACHINE, record, status)

@@ -1,0 +1,131 @@
+"""Give each Sandbox exactly one machine, once, and say how it is."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from sandlot.models.sandboxes import PodReference, SandboxSpec, SandboxStatus
+from sandlot_core.link import status_of
+from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Object, created_at, name_of, namespace_of, owner_of, uid_of
+from sandlot_core.store.base import Store
+from sandlot_guest.client import Guest
+from sandlot_guest.wire import Refusal
+from sandlot_operator.machines.base import Machine, Machines, Shape
+from sandlot_operator.pools import Pools
+from sandlot_operator.shapes import shape_of, spec_of
+from sandlot_operator.statuses import Obstacle, condition, report
+
+_RETRY_SECONDS = 2.0
+_CONFIGURE_SECONDS = 15
+
+
+class _NotListening(Obstacle):
+    """Nothing tells us when a guest begins to listen, so this is tried again soon."""
+
+
+class Sandboxes:
+    def __init__(self, store: Store, machines: Machines, pools: Pools) -> None:
+        self._store = store
+        self._machines = machines
+        self._pools = pools
+
+    async def reconcile(self, key: Key) -> float | None:
+        sandbox = self._store.cache.get(key)
+        life_left = _life_left(sandbox, time.time()) if sandbox else None
+        if sandbox and life_left is not None and life_left <= 0:
+            await self._store.delete(SANDBOX, sandbox, unchanged=True)
+            self._store.record_event(SANDBOX, sandbox, "Expired", "its ttlSeconds have passed.", warning=False)
+            sandbox = None
+        machine = await self._keep_one(key, sandbox)
+        if not sandbox or status_of(sandbox).phase == "Failed":
+            self._pools.note_shortage(key, False)
+            return life_left if sandbox else None
+        retry = await self._advance(sandbox, machine)
+        return min((delay for delay in (retry, life_left) if delay is not None), default=None)
+
+    async def _keep_one(self, key: Key, sandbox: Object | None) -> Machine | None:
+        """Stop all but the sandbox's one machine. A claim whose reply was lost can leave a second."""
+        machines = self._machines.of_sandbox(key)
+        keep = None
+        if sandbox and (status := status_of(sandbox)).phase != "Failed":
+            own = [machine for machine in machines if owner_of(machine.record) == uid_of(sandbox)]
+            keep = next((machine for machine in own if not status.pod or machine.uid == status.pod.uid), None)
+        for machine in machines:
+            if machine is not keep:
+                await self._machines.stop(machine)
+        return keep
+
+    async def _advance(self, sandbox: Object, machine: Machine | None) -> float | None:
+        status, retry = status_of(sandbox), None
+        try:
+            spec = spec_of(sandbox, SandboxSpec)
+            if status.pod:
+                await self._keep_running(sandbox, spec, status, machine)
+            else:
+                status = await self._start(sandbox, spec, machine)
+            status.conditions = condition(sandbox, "Ready", True, "Running", "it can take calls.")
+        except Obstacle as obstacle:
+            if status.pod and (not obstacle.final or obstacle.reason == "InvalidSpec"):
+                # A change that cannot be applied does not cost a running sandbox its files.
+                status.conditions = condition(sandbox, "Ready", True, "ChangeNotApplied", obstacle.message)
+            else:
+                status.phase = "Failed" if obstacle.final else "Pending"
+                status.conditions = condition(sandbox, "Ready", False, obstacle.reason, obstacle.message)
+            if not obstacle.final:
+                young = isinstance(obstacle, _NotListening) and time.time() < created_at(sandbox) + 120
+                retry = 0.03 if young else _RETRY_SECONDS
+        self._pools.note_shortage(SANDBOX.key(sandbox), status.reason in ("QuotaExceeded", "NoRoom"))
+        await report(self._store, SANDBOX, sandbox, status)
+        return retry
+
+    async def _keep_running(
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine | None
+    ) -> None:
+        if not machine:
+            raise Obstacle("PodDeleted", "its pod was deleted.", final=True)
+        if machine.ended and machine.obstacle:
+            raise machine.obstacle
+        if status.reason != "Running" or status.conditions[0].observed_generation != sandbox["metadata"]["generation"]:
+            await self._configure(sandbox, spec, machine)
+
+    async def _start(self, sandbox: Object, spec: SandboxSpec, machine: Machine | None) -> SandboxStatus:
+        shape = await self._shape(namespace_of(sandbox), spec)
+        # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
+        if machine and (not self._machines.fits(machine, shape) or (machine.ended and machine.was_warm)):
+            await self._machines.stop(machine)
+            machine = None
+        machine = machine or await self._machines.acquire(sandbox, shape)
+        if not machine.address:
+            raise machine.obstacle or Obstacle("Starting", "its pod is starting.")
+        await self._configure(sandbox, spec, machine)
+        return SandboxStatus(
+            phase="Running",
+            isolation="gvisor",
+            pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address),
+            resources={name: str(value) for name, value in shape.limits},
+            unenforced_limits=self._machines.unenforced_limits,
+            warm_start=machine.was_warm,
+        )
+
+    async def _shape(self, namespace: str, spec: SandboxSpec) -> Shape:
+        if template := await self._store.find(Key(TEMPLATE, namespace, spec.template)):
+            return shape_of(template, spec.resources)
+        names = ", ".join(sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))) or "none"
+        raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}". The templates are: {names}.')
+
+    async def _configure(self, sandbox: Object, spec: SandboxSpec, machine: Machine) -> None:
+        guest = Guest(machine.address or "", self._machines.ring.guest_key(namespace_of(sandbox), machine.name))
+        reply = None
+        with suppress(OSError, Refusal):
+            async with asyncio.timeout(_CONFIGURE_SECONDS):
+                reply = await guest.ask({"op": "configure", "env": spec.env or {}})
+        if reply is None:
+            raise _NotListening("Starting", "its guest does not answer yet.")
+        if reply.get("gvisor") is not True:
+            message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
+            raise Obstacle("NotIsolated", message, final=True)
+
+
+def _life_left(sandbox: Object, now: float) -> float | None:
+    ttl = (sandbox.get("spec") or {}).get("ttlSeconds")
+    return None if ttl is None else created_at(sandbox) + int(ttl) - now

@@ -1,0 +1,36 @@
+"""Work out what a sandbox gets, within its template's ceiling."""
+
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from sandlot.errors import describe_invalid
+from sandlot.models.fields import Model, amount
+from sandlot.models.sandboxes import Resources, TemplateSpec
+from sandlot_core.objects import Object, name_of
+from sandlot_operator.machines.base import Shape
+from sandlot_operator.statuses import Obstacle
+
+M = TypeVar("M", bound=Model)
+
+
+def spec_of(resource: Object, model: type[M]) -> M:
+    """The API server checks most of a spec, but not all that the models do."""
+    try:
+        return model.model_validate(resource.get("spec") or {})
+    except ValidationError as error:
+        what = f'the spec of {resource["kind"]} "{name_of(resource)}"'
+        raise Obstacle("InvalidSpec", f"{what} is wrong: {describe_invalid(error.errors())}", final=True) from None
+
+
+def shape_of(template: Object, wanted: Resources | None = None) -> Shape:
+    spec = spec_of(template, TemplateSpec)
+    lower = {}
+    for name, asked in (wanted or Resources()).model_dump(exclude_none=True).items():
+        ceiling = getattr(spec.resources, name)
+        if amount(str(asked)) > amount(str(ceiling)):
+            message = f'resources.{name} is {asked}, and template "{name_of(template)}" allows {ceiling}.'
+            raise Obstacle("ExceedsTemplate", message, final=True)
+        if amount(str(asked)) < amount(str(ceiling)):
+            lower[name] = asked
+    return Shape(name_of(template), spec, spec.resources.model_copy(update=lower))

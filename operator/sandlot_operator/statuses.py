@@ -1,0 +1,43 @@
+"""Write a status only when it has changed, with an Event for each new reason."""
+
+from sandlot.models.sandboxes import Condition, Status
+from sandlot_core.objects import Kind, Object, timestamp
+from sandlot_core.store.base import Store
+
+_QUIET = {"Starting", "Filling", "PoolFull", "WaitingForSandbox"}
+_NORMAL = {"Running", "Succeeded", "Cancelled"}
+_MAX_MESSAGE = 1024
+
+
+class Obstacle(Exception):
+    """Why something is not running. Unless it is `final`, it may pass."""
+
+    def __init__(self, reason: str, message: str, *, final: bool = False) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.final = final
+
+
+def condition(resource: Object, kind: str, holds: bool, reason: str, message: str) -> list[Condition]:
+    """A resource's conditions: it has just the one."""
+    before: Object = next(iter((resource.get("status") or {}).get("conditions") or ()), {})
+    return [
+        Condition(
+            type=kind,
+            status=str(holds),
+            reason=reason,
+            message="".join(letter if letter.isprintable() else " " for letter in message[:_MAX_MESSAGE]),
+            last_transition_time=before["lastTransitionTime"] if before.get("status") == str(holds) else timestamp(),
+            observed_generation=resource["metadata"]["generation"],
+        )
+    ]
+
+
+async def report(store: Store, kind: Kind, resource: Object, status: Status) -> None:
+    before = resource.get("status") or {}
+    if (after := status.to_json()) == before:
+        return
+    await store.update_status(kind, resource, after)
+    if status.reason not in _QUIET and status.reason != Status.model_validate(before).reason:
+        store.record_event(kind, resource, status.reason, status.message, warning=status.reason not in _NORMAL)

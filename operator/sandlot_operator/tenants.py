@@ -1,0 +1,34 @@
+"""Give each tenant's namespace its guards and the fleet's templates."""
+
+from sandlot_core.config import Config
+from sandlot_core.objects import TEMPLATE, Key, Kind, annotations_of, digest, name_of
+from sandlot_core.store.base import Store
+from sandlot_operator.machines.base import Machines
+
+TENANT = Kind("Tenant", "tenants")
+"""Only a key for the work queue: a tenant is a namespace in the configuration."""
+_APPLIED = "sandlot.dev/applied-config"
+
+
+class Tenants:
+    def __init__(self, store: Store, machines: Machines, config: Config) -> None:
+        self._store = store
+        self._machines = machines
+        self._config = config
+
+    async def reconcile(self, key: Key) -> None:
+        await self._machines.prepare(key.namespace)
+        for name, spec in self._config.templates.items():
+            await self._apply(Key(TEMPLATE, key.namespace, name), spec.to_json())
+        for template in self._store.cache.all(TEMPLATE, key.namespace):
+            if _APPLIED in annotations_of(template) and name_of(template) not in self._config.templates:
+                await self._store.delete(TEMPLATE, template)
+
+    async def _apply(self, key: Key, spec: dict[str, object]) -> None:
+        """An admin's edit stands until the configuration of that template changes."""
+        mark = {_APPLIED: digest(spec)}
+        if not (current := await self._store.find(key)):
+            await self._store.create(TEMPLATE, TEMPLATE.new(key.namespace, key.name, {"annotations": mark}, spec=spec))
+        elif annotations_of(current).get(_APPLIED) != mark[_APPLIED]:
+            metadata = {**current["metadata"], "annotations": annotations_of(current) | mark}
+            await self._store.update(TEMPLATE, {**current, "metadata": metadata, "spec": spec})
