@@ -1,0 +1,1 @@
+"""The HTTP API: it writes resources, and talks to guests."""

@@ -1,0 +1,21 @@
+"""Parameters that several routes take."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Query
+
+from sandlot_core.link import Link
+from sandlot_gateway.context import Caller
+
+PAGE = 500
+After = Annotated[str, Query(description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+BYTES: dict[str, Any] = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+async def _link(name: str, caller: Caller) -> Link:
+    return await caller.sandboxes.link(name)
+
+
+Linked = Annotated[Link, Depends(_link)]

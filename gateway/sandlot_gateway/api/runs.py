@@ -1,0 +1,113 @@
+"""Run commands and Python, and attach to, feed, signal or cancel a run."""
+
+import signal
+import uuid
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Path, Query, Request, Response
+from pydantic import field_validator
+
+from sandlot.models import fields
+from sandlot.models.results import Result
+from sandlot.models.work import Encoding, ExecRequest, PythonRequest, RunRequest, Work
+from sandlot_core.link import Link
+from sandlot_core.remote_run import RemoteRun
+from sandlot_gateway import routing
+from sandlot_gateway.api.parameters import BYTES, Linked
+from sandlot_gateway.context import Caller
+from sandlot_gateway.fresh_runs import FreshRun
+from sandlot_gateway.run_replies import NDJSON, PatientReply, StreamedReply, dump
+
+router = routing.router("/api/v1", "Runs")
+RunId = Annotated[
+    str, Path(max_length=255, description="The Result's id, which is the Idempotency-Key if one was given.")
+]
+_STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {NDJSON: {}}}}
+
+
+class SignalRequest(fields.Request):
+    signal: str
+    """Its name, such as SIGINT."""
+
+    @field_validator("signal")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in signal.Signals.__members__:
+            raise ValueError("give a signal's name, such as SIGINT")
+        return name
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    offsets: dict[str, int] | None
+
+    def reply(self, run: RemoteRun, encoding: Encoding) -> Response:
+        async def whole() -> bytes:
+            return dump(await run.result(), encoding)
+
+        return StreamedReply(run, encoding, self.offsets) if self.offsets else PatientReply(whole, run.started)
+
+    def start(self, link: Link, request: ExecRequest | PythonRequest, key: str | None) -> Response:
+        return self.reply(RemoteRun(link, key or uuid.uuid4().hex, Work.of(request)), request.encoding)
+
+
+async def _delivery(
+    accept: Annotated[str, Header(include_in_schema=False)] = "",
+    stdout: Annotated[int, Query(alias="stdoutOffset", ge=0, description="In a stream, bytes to skip.")] = 0,
+    stderr: Annotated[int, Query(alias="stderrOffset", ge=0, description="In a stream, bytes to skip.")] = 0,
+) -> _Delivery:
+    return _Delivery({"stdout": stdout, "stderr": stderr} if NDJSON in accept else None)
+
+
+Delivery = Annotated[_Delivery, Depends(_delivery)]
+
+
+@router.post("/sandboxes/{name}/exec", response_model=Result, responses=_STREAMS)
+async def run_command(
+    body: ExecRequest, link: Linked, delivery: Delivery, key: routing.IdempotencyKey = None
+) -> Response:
+    """With `Accept: application/x-ndjson`, output comes as it is written."""
+    return delivery.start(link, body, key)
+
+
+@router.post("/sandboxes/{name}/python", response_model=Result, responses=_STREAMS)
+async def run_python(
+    body: PythonRequest, link: Linked, delivery: Delivery, key: routing.IdempotencyKey = None
+) -> Response:
+    """With `Accept: application/x-ndjson`, output comes as it is written."""
+    return delivery.start(link, body, key)
+
+
+@router.post("/run", response_model=Result)
+async def run_in_fresh_sandbox(body: RunRequest, caller: Caller, key: routing.IdempotencyKey = None) -> Response:
+    run = FreshRun(caller.sandboxes, body)
+
+    async def whole() -> bytes:
+        return dump(await run.result(key))
+
+    return PatientReply(whole, run.started)
+
+
+@router.get("/sandboxes/{name}/runs/{run_id}", response_model=Result, responses=_STREAMS)
+async def attach_to_run(run_id: RunId, link: Linked, delivery: Delivery, encoding: Encoding = "utf-8") -> Response:
+    """Waits for it to end."""
+    return delivery.reply(RemoteRun(link, run_id), encoding)
+
+
+@router.post("/sandboxes/{name}/runs/{run_id}/cancel", status_code=204)
+async def cancel_run(run_id: RunId, link: Linked) -> None:
+    """Ends it and every process that it started. A run that has not arrived yet will never start."""
+    await link.ask({"op": "cancel", "id": run_id})
+
+
+@router.post("/sandboxes/{name}/runs/{run_id}/signal", status_code=204)
+async def signal_run(run_id: RunId, body: SignalRequest, link: Linked) -> None:
+    await link.ask({"op": "signal", "id": run_id, "signal": body.signal})
+
+
+@router.post("/sandboxes/{name}/runs/{run_id}/stdin", status_code=204, openapi_extra={"requestBody": BYTES})
+async def feed_run(run_id: RunId, request: Request, link: Linked, close: bool = False) -> None:
+    """For a run that was started with `keepStdinOpen`."""
+    async with link.guard():
+        await link.guest.upload({"op": "stdin", "id": run_id, "close": close}, request.stream())

@@ -1,0 +1,97 @@
+"""API keys. Each opens one namespace, and only its hash is stored."""
+
+import asyncio
+import hashlib
+import logging
+import re
+import secrets
+import time
+
+from sandlot.errors import ConflictError, InvalidRequestError, NotFoundError, SandlotError
+from sandlot.models.fields import Model
+from sandlot_core.documents import Document
+from sandlot_core.objects import Object, timestamp
+from sandlot_core.store.base import Store
+
+FORMAT_VERSION = 1
+_REFRESH_SECONDS = 2.0
+# A key that is not known may be newer than our copy. Strangers can cause no more reads than this allows.
+_MISS_SECONDS = 0.2
+_log = logging.getLogger(__name__)
+
+
+class ApiKey(Model):
+    name: str
+    namespace: str
+    created_at: str = ""
+
+
+def _hash(key: str) -> str:
+    # Keys are long and random, so a slow hash would add nothing.
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+class ApiKeys:
+    def __init__(self, store: Store, namespace: str) -> None:
+        self._document = Document(store, namespace, "sandlot-api-keys", "keys.json", FORMAT_VERSION)
+        self._given: dict[str, ApiKey] = {}
+        self._stored: dict[str, ApiKey] = {}
+        self._read_at = 0.0
+        self._reading = asyncio.Lock()
+
+    def accept(self, key: str, namespace: str) -> None:
+        """Take a key that is not stored, for as long as this process lives."""
+        self._given[_hash(key)] = ApiKey(name="local", namespace=namespace)
+
+    async def check(self, key: str) -> ApiKey | None:
+        hashed, asked_at = _hash(key), time.monotonic()
+        if found := self._given.get(hashed) or self._stored.get(hashed):
+            return found
+        async with self._reading:
+            if self._read_at < asked_at:
+                await asyncio.sleep(self._read_at + _MISS_SECONDS - time.monotonic())
+                await self._refresh()
+        return self._stored.get(hashed)
+
+    async def follow(self) -> None:
+        """Notice revoked keys. While the Store is away, the last known keys stand."""
+        while True:
+            async with self._reading:
+                await self._refresh()
+            await asyncio.sleep(_REFRESH_SECONDS)
+
+    async def list(self) -> list[ApiKey]:
+        return sorted(_parse(await self._document.read()).values(), key=lambda key: key.name)
+
+    async def create(self, namespace: str, name: str | None = None) -> str:
+        key = f"sandlot_{secrets.token_hex(24)}"
+        entry = ApiKey(name=name or f"key-{_hash(key)[:8]}", namespace=namespace, created_at=timestamp())
+        if not re.fullmatch(r"[A-Za-z0-9][\w.@-]{0,62}", entry.name, re.ASCII):
+            raise InvalidRequestError("A key's name is 1 to 63 letters, digits and any of . _ @ -")
+
+        def add(content: Object) -> None:
+            if any(other.name == entry.name for other in _parse(content).values()):
+                raise ConflictError(f'There is a key named "{entry.name}" already.')
+            content.setdefault("keys", {})[_hash(key)] = entry.to_json()
+
+        await self._document.change(add)
+        return key
+
+    async def revoke(self, name: str) -> None:
+        def remove(content: Object) -> None:
+            if not (hashed := next((hashed for hashed, key in _parse(content).items() if key.name == name), None)):
+                raise NotFoundError(f'There is no key named "{name}".')
+            del content["keys"][hashed]
+
+        await self._document.change(remove)
+
+    async def _refresh(self) -> None:
+        self._read_at = time.monotonic()
+        try:
+            self._stored = _parse(await self._document.read())
+        except SandlotError as error:
+            _log.warning("Cannot read the API keys: %s", error)
+
+
+def _parse(content: Object) -> dict[str, ApiKey]:
+    return {hashed: ApiKey.model_validate(entry) for hashed, entry in content.get("keys", {}).items()}

@@ -1,0 +1,73 @@
+"""The gateway as an ASGI application."""
+
+import asyncio
+import warnings
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.warnings import UnsupportedFieldAttributeWarning
+
+import sandlot
+from sandlot.errors import GatewayError
+from sandlot_gateway import problems
+from sandlot_gateway.api import executions, files, runs, sandboxes
+from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
+from sandlot_gateway.context import Fleet
+from sandlot_gateway.fresh_runs import sweep_receipts
+from sandlot_guest.tasks import spawn
+
+
+class _Gateway(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        document["components"]["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [] if path in PUBLIC_PATHS else [{"apiKey": []}]
+        return document
+
+
+def create_app(fleet: Fleet) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        tasks = [
+            spawn("API keys", fleet.keys.follow()),
+            spawn("run receipts", sweep_receipts(fleet.store, fleet.config.namespaces)),
+        ]
+        yield
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    # FastAPI silences this while it wraps a body's model, but ours are built later, at first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
+    app = _Gateway(
+        title="Sandlot",
+        summary="Run untrusted code in gVisor sandboxes.",
+        version=sandlot.__version__,
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.fleet = fleet
+    app.add_middleware(Authentication, fleet=fleet)
+    problems.install(app)
+    for module in (sandboxes, runs, files, executions):
+        app.include_router(module.router)
+
+    @app.get("/healthz", tags=["Probes"])
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/readyz", tags=["Probes"])
+    async def readiness() -> dict[str, str]:
+        """It stays ready while the API server is away, since calls to running sandboxes go on."""
+        if not fleet.is_ready():
+            raise GatewayError("The gateway has not read its resources yet.")
+        return {"status": "ok"}
+
+    return app

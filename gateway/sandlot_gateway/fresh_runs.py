@@ -1,0 +1,125 @@
+"""Run something in a sandbox of its own, which is destroyed afterwards.
+
+The guest that remembers the run goes with that sandbox. So for an Idempotency-Key, a RunReceipt keeps first
+the sandbox's name and then the answer, where every replica can find them.
+"""
+
+import asyncio
+import base64
+import logging
+import math
+import time
+import uuid
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sandlot.errors import SandboxGoneError, SandboxNotFoundError, SandlotError
+from sandlot.models.results import Result
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox
+from sandlot.models.work import RunRequest, Work
+from sandlot_core import outcomes
+from sandlot_core.objects import EXPIRES_LABEL, RECEIPT, Key, Object, digest, name_of
+from sandlot_core.receipts import ReceiptSpec
+from sandlot_core.remote_run import RemoteRun
+from sandlot_core.store.base import Conflict, Store
+from sandlot_core.stored_results import encoded, fitted
+from sandlot_gateway.records import key_reused
+from sandlot_gateway.sandboxes import Sandboxes
+
+RECEIPT_SECONDS = 3600
+_MAX_RECEIPT_BYTES = 700 * 1024
+# If the gateway dies, the sandbox outlives its run by this much.
+_SPARE_SECONDS = 300
+_SWEEP_SECONDS = 600
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class FreshRun:
+    sandboxes: Sandboxes
+    request: RunRequest
+    started: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def result(self, idempotency_key: str | None = None) -> Result:
+        """Its streams are in the request's encoding."""
+        if idempotency_key:
+            # If the caller goes away this goes on, so that its retry finds the answer.
+            return await asyncio.shield(self._once(idempotency_key))
+        sandbox = await self._create()
+        try:
+            return encoded(await self._run(name_of(sandbox), uuid.uuid4().hex), self.request.encoding)
+        finally:
+            await asyncio.shield(self.sandboxes.discard(sandbox))
+
+    async def _create(self) -> Object:
+        request = self.request
+        ttl = math.ceil(request.timeout_seconds) + _SPARE_SECONDS
+        spec = CreateSandbox(
+            template=request.template or DEFAULT_TEMPLATE, resources=request.resources, ttl_seconds=ttl
+        )
+        return await self.sandboxes.create(spec)
+
+    async def _run(self, sandbox: str, run_id: str) -> Result:
+        try:
+            run = RemoteRun(await self.sandboxes.link(sandbox), run_id, Work.of(self.request))
+            run.started = self.started
+            return await run.result()
+        except (SandboxNotFoundError, SandboxGoneError) as error:
+            return outcomes.lost(run_id, error)
+
+    async def _once(self, idempotency_key: str) -> Result:
+        store = self.sandboxes.store
+        key = Key(RECEIPT, self.sandboxes.namespace, digest(idempotency_key))
+        fingerprint = digest(self.request.to_json())
+        receipt = await store.fetch(key) or await self._open_receipt(key, fingerprint)
+        spec = ReceiptSpec.model_validate(receipt["spec"])
+        if spec.fingerprint != fingerprint:
+            raise key_reused()
+        if spec.result:
+            return _unpack(spec.result)
+        result = await self._run(spec.sandbox, idempotency_key)
+        try:
+            await store.update(RECEIPT, {**receipt, "spec": {**receipt["spec"], "result": self._pack(result)}})
+        except Conflict:
+            if first := await store.fetch(key):
+                return _unpack(first["spec"]["result"])
+        except SandlotError as error:
+            # The sandbox stays until it expires, so a retry can still get the answer from its guest.
+            _log.warning("Cannot store a run's answer: %s", error)
+            return encoded(result, self.request.encoding)
+        if sandbox := store.cache.get(self.sandboxes.key(spec.sandbox)):
+            await self.sandboxes.discard(sandbox)
+        return encoded(result, self.request.encoding)
+
+    async def _open_receipt(self, key: Key, fingerprint: str) -> Object:
+        store, sandbox = self.sandboxes.store, await self._create()
+        labels = {EXPIRES_LABEL: str(int(time.time() + self.request.timeout_seconds + RECEIPT_SECONDS))}
+        spec = ReceiptSpec(fingerprint=fingerprint, sandbox=name_of(sandbox)).to_json()
+        try:
+            return await store.create(RECEIPT, RECEIPT.new(key.namespace, key.name, {"labels": labels}, spec=spec))
+        except Conflict:
+            await self.sandboxes.discard(sandbox)
+            if not (first := await store.fetch(key)):
+                raise
+            return first
+
+    def _pack(self, result: Result) -> str:
+        packed = zlib.compress(encoded(result, self.request.encoding).model_dump_json().encode(), 1)
+        if len(packed) > _MAX_RECEIPT_BYTES:
+            packed = zlib.compress(fitted(result, self.request.encoding, _MAX_RECEIPT_BYTES).model_dump_json().encode())
+        return base64.b64encode(packed).decode()
+
+
+def _unpack(stored: str) -> Result:
+    return Result.model_validate_json(zlib.decompress(base64.b64decode(stored)))
+
+
+async def sweep_receipts(store: Store, namespaces: Sequence[str]) -> None:
+    while True:
+        for namespace in namespaces:
+            try:
+                await store.delete_expired(RECEIPT, namespace, time.time())
+            except SandlotError as error:
+                _log.warning("Cannot delete old run receipts: %s", error)
+        await asyncio.sleep(_SWEEP_SECONDS)
