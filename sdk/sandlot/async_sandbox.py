@@ -6,6 +6,8 @@ import asyncio
 import base64
 import builtins
 import codecs
+import inspect
+import json
 import os
 import uuid
 from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
@@ -17,7 +19,7 @@ from pydantic import TypeAdapter
 from sandlot.call import Call
 from sandlot.connection import Connection, checked, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
-from sandlot.errors import SandboxNotFoundError, SandlotError
+from sandlot.errors import InvalidRequestError, SandboxNotFoundError, SandlotError
 from sandlot.files import AsyncFiles
 from sandlot.models.fields import Name
 from sandlot.models.results import Result
@@ -83,7 +85,7 @@ class AsyncSandbox:
             reply = await connection.request("POST", "/sandboxes", **options)
         except asyncio.CancelledError:
             # A name of the caller's choosing may belong to another sandbox.
-            if not spec["name"]:
+            if not spec["name"] and connection.endpoint.may_be_up():
                 with suppress(SandlotError, TimeoutError):
                     await asyncio.wait_for(connection.request_once("DELETE", f"/sandboxes/{request.name}"), 2)
             raise
@@ -150,7 +152,7 @@ class AsyncSandbox:
         on_stderr: OnText | None = None,
     ) -> Result:
         """Run Python in a new process. The keys of `input` are its variables, and its `result` comes back."""
-        what = {"python": code, "input": input}
+        what = {"python": code, "input": _as_json(input)}
         call = self.call(PythonRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
         return await _result(call, on_stdout, on_stderr)
 
@@ -186,10 +188,21 @@ class Creation(Coroutine[Any, Any, AsyncSandbox]):
         await self._sandbox.delete()
 
 
+def _as_json(value: object) -> object:
+    """Tuples become lists and number keys text, as in `result`. What JSON cannot hold is left for the model to name."""
+    try:
+        return json.loads(json.dumps(value))
+    except (TypeError, ValueError, RecursionError):
+        return value
+
+
 def _options(
     stdin: str | bytes | None, env: Mapping[str, str] | None, cwd: str | None, timeout: float, max_output_bytes: int
 ) -> dict[str, Any]:
-    data = stdin and base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
+    try:
+        data = stdin and base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
+    except (TypeError, UnicodeError) as error:
+        raise InvalidRequestError(f"stdin: give bytes or valid text: {error}") from None
     return {
         "stdin": data or None,
         "env": env,
@@ -205,11 +218,12 @@ async def _result(call: Call, on_stdout: OnText | None, on_stderr: OnText | None
         return await call.result()
     decoders = {name: codecs.getincrementaldecoder("utf-8")(errors="replace") for name in callbacks}
 
-    def deliver(stream: str, data: bytes) -> None:
-        if stream in callbacks and (text := decoders[stream].decode(data, final=not data)):
-            callbacks[stream](text)
+    async def deliver(stream: str, data: bytes, *, final: bool = False) -> None:
+        text = decoders[stream].decode(data, final) if stream in callbacks else ""
+        if text and inspect.isawaitable(delivery := callbacks[stream](text)):
+            await delivery
 
     result = await call.result(deliver)
     for stream in callbacks:
-        deliver(stream, b"")
+        await deliver(stream, b"", final=True)
     return result

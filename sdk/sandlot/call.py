@@ -2,13 +2,14 @@
 
 import asyncio
 import base64
-import json
+import inspect
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from sandlot.connection import RETRY_PAUSES, Connection, Dropped, parse
 from sandlot.errors import SandlotError
+from sandlot.models.fields import Model
 from sandlot.models.results import Result
 from sandlot.models.work import ExecRequest, PythonRequest
 
@@ -16,6 +17,13 @@ NDJSON = "application/x-ndjson"
 _CANCEL_SECONDS = 5
 
 OnOutput = Callable[[str, bytes], object]
+
+
+class _Event(Model):
+    type: str
+    data: str = ""
+    offset: int = 0
+    result: Result | None = None
 
 
 class Call:
@@ -29,16 +37,17 @@ class Call:
         self._path = f"/sandboxes/{sandbox}/runs/{self.id}"
         self._body = request.model_dump(mode="json", exclude_defaults=True)
         self._offsets = {"stdoutOffset": 0, "stderrOffset": 0}
+        self._lines_heard = 0
 
     async def result(self, on_output: OnOutput | None = None) -> Result:
-        """If this is cancelled, or the callback raises, the remote work stops too."""
+        """The callback may be async. If it raises, or this is cancelled, the remote work stops too."""
         try:
             result = await (self._follow(on_output) if on_output else self._wait())
-        except SandlotError:
-            raise
-        except BaseException:
-            with suppress(SandlotError, TimeoutError):
-                await asyncio.wait_for(self.cancel(), _CANCEL_SECONDS)
+        except BaseException as error:
+            # A refused request must not be cancelled: it has no run.
+            if self.started.is_set() or not isinstance(error, SandlotError):
+                with suppress(SandlotError, TimeoutError):
+                    await asyncio.wait_for(self.cancel(), _CANCEL_SECONDS)
             raise
         return result.with_output(base64.b64decode(result.stdout), base64.b64decode(result.stderr))
 
@@ -57,12 +66,18 @@ class Call:
         return parse(Result, await self._connection.request("POST", self._start_path, json=self._body, headers=headers))
 
     async def _follow(self, on_output: OnOutput) -> Result:
-        for pause in RETRY_PAUSES:
+        pauses = iter(RETRY_PAUSES)
+        while True:
+            heard = self._lines_heard
             try:
                 return await self._follow_once(on_output)
             except Dropped:
-                await asyncio.sleep(pause)
-        return await self._follow_once(on_output)
+                # A long run may be cut off many times, so only failures in a row count.
+                if self._lines_heard > heard:
+                    pauses = iter(RETRY_PAUSES)
+                if (pause := next(pauses, None)) is None:
+                    raise
+            await asyncio.sleep(pause)
 
     async def _follow_once(self, on_output: OnOutput) -> Result:
         options = {
@@ -73,12 +88,14 @@ class Call:
         async with self._connection.stream("POST", self._start_path, **options) as response:
             self.started.set()
             async for line in _lines(response.aiter_bytes()):
-                event = json.loads(line)
-                if event["type"] == "result":
-                    return Result.model_validate(event["result"])
-                if event["type"] in ("stdout", "stderr"):
-                    self._offsets[f"{event['type']}Offset"] = event["offset"]
-                    on_output(event["type"], base64.b64decode(event["data"]))
+                self._lines_heard += 1
+                event = parse(_Event, line)
+                if event.result:
+                    return event.result
+                if event.type in ("stdout", "stderr"):
+                    self._offsets[f"{event.type}Offset"] = event.offset
+                    if inspect.isawaitable(delivery := on_output(event.type, base64.b64decode(event.data))):
+                        await delivery
         raise Dropped("The gateway's reply ended before the result.")
 
 

@@ -12,7 +12,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from sandlot import errors
-from sandlot.endpoint import Endpoint, start_local_gateway
+from sandlot.endpoint import Endpoint
 from sandlot.home import home
 
 M = TypeVar("M", bound=BaseModel)
@@ -93,7 +93,7 @@ class Connection:
         except httpx.ConnectError:
             if not self.endpoint.socket:
                 raise
-        await asyncio.to_thread(start_local_gateway)
+        await asyncio.to_thread(self.endpoint.start)
         return await client.send(request, stream=True)
 
 

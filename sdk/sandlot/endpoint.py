@@ -1,8 +1,10 @@
 """Which gateway to talk to: the one that is named, or else this user's own, started on demand."""
 
 import os
+import socket
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass, field
 
 from sandlot.errors import AuthenticationError, SetupError
@@ -10,6 +12,8 @@ from sandlot.home import home, local_key, socket_path
 
 LOCAL_SOCKET = "gateway.sock"
 OWNER_HEADER = "Sandlot-Owner-Pid"
+
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,21 @@ class Endpoint:
             raise AuthenticationError(f"{url} needs an API key. Set SANDLOT_API_KEY, or pass api_key.")
         return cls(url.rstrip("/"), api_key)
 
+    def may_be_up(self) -> bool:
+        """False only for a local gateway that is not running."""
+        if not self.socket:
+            return True
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(self.socket) == 0
 
-def start_local_gateway() -> None:
-    """Return once the socket takes connections. A first set-up reports its progress on stderr."""
+    def start(self) -> None:
+        """Return once the local socket takes connections. A first set-up reports its progress on stderr."""
+        with _starting:
+            if not self.may_be_up():
+                _start_local_gateway()
+
+
+def _start_local_gateway() -> None:
     if sys.platform != "linux":
         raise SetupError("Local sandboxes need Linux. Set SANDLOT_URL and SANDLOT_API_KEY to use a gateway.")
     command = [sys.executable, "-P", "-m", "sandlot_cli.user_gateway"]

@@ -1,9 +1,11 @@
 """What to run: the bodies of the exec, python and run routes, and the core of an Execution."""
 
 import base64
+import json
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, model_validator
+from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
 from sandlot.models.fields import Argument, Env, Name, Path, Request, Timeout, Variables
 from sandlot.models.sandboxes import Resources
@@ -11,6 +13,8 @@ from sandlot.models.sandboxes import Resources
 DEFAULT_TIMEOUT_SECONDS = 60.0
 DEFAULT_OUTPUT_BYTES = 10 * 1024 * 1024
 MAX_OUTPUT_BYTES = 32 * 1024 * 1024
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 Encoding = Literal["utf-8", "base64"]
 
@@ -35,6 +39,18 @@ class ProcessOptions(Request):
             )
         except ValueError:
             raise ValueError(f"stdin is not valid {self.encoding}") from None
+
+    @field_validator("*")
+    @classmethod
+    def _check_sendable(cls, value: object) -> object:
+        """Python's JSON lets through two things that nothing downstream takes."""
+        try:
+            text = json.dumps(value, ensure_ascii=False, allow_nan=False) if isinstance(value, dict | list) else value
+        except ValueError:
+            raise ValueError("holds NaN, an infinity or an integer too long for JSON") from None
+        if isinstance(text, str) and not text.isascii() and _SURROGATE.search(text):
+            raise ValueError("holds a lone surrogate, which is not valid Unicode")
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
