@@ -20,8 +20,9 @@ SANDLOT = str(Path(sys.executable).with_name("sandlot"))
 
 
 class Gateway:
-    def __init__(self, fleet: str, url: str, api_key: str) -> None:
+    def __init__(self, fleet: str, url: str, api_key: str, pid: int | None = None) -> None:
         self.fleet = fleet
+        self.pid = pid
         self.url = url
         self.api_key = api_key
         # What to pass to the SDK's create, connect and list.
@@ -61,7 +62,8 @@ def serve(folder: Path) -> Iterator[Gateway]:
 
     try:
         # The first start builds the runtime.
-        gateway = Gateway("local", wait_until(address, "sandlot serve to listen", timeout=600)[1], api_key)
+        url = wait_until(address, "sandlot serve to listen", timeout=600)[1]
+        gateway = Gateway("local", url, api_key, server.pid)
         with gateway.http:
             yield gateway
     finally:

@@ -1,0 +1,156 @@
+"""Run Python in a fresh sandbox, tied to this process's standard streams and signals."""
+
+import asyncio
+import concurrent.futures
+import math
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn, TypeVar
+
+from sandlot import AsyncSandbox, GatewayError, Result, SandlotError
+from sandlot.call import Call
+from sandlot.models.work import PythonRequest
+
+T = TypeVar("T")
+
+_STDIN_CHUNK_BYTES = 1024 * 1024
+# The sandbox expires this long after the timeout, in case this process is killed before it can clean up.
+_SPARE_SECONDS = 120
+
+
+def run_attached(request: PythonRequest, *, show_output: bool) -> Result:
+    """If a signal or a closed stdout ends the run, this cleans up and then dies of that signal, as `python` does."""
+    return asyncio.run(_AttachedRun(request, show_output).run())
+
+
+class _AttachedRun:
+    def __init__(self, request: PythonRequest, show_output: bool) -> None:
+        self._request = request
+        self._show_output = show_output
+        self._call: Call | None = None
+        self._interrupt: asyncio.Task[None] | None = None
+        self._ending: signal.Signals | None = None
+        self._work: asyncio.Task[Result]
+
+    async def run(self) -> Result:
+        self._work = asyncio.create_task(self._in_fresh_sandbox())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+        # A background job's read of the terminal then fails, instead of stopping code that may never read.
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+        await asyncio.wait([self._work])
+        if self._ending:
+            _die_of(self._ending)
+        result = self._work.result()
+        # A shell leaves its loop only if the child died of the signal.
+        if self._interrupt and self._show_output and result.exit_code == 128 + signal.SIGINT:
+            _die_of(signal.SIGINT)
+        return result
+
+    async def _in_fresh_sandbox(self) -> Result:
+        async with AsyncSandbox.create(ttl_seconds=math.ceil(self._request.timeout_seconds) + _SPARE_SECONDS) as box:
+            call = self._call = box.call(PythonRequest, dict(self._request))
+            result = asyncio.create_task(call.result(self._on_output))
+            tasks: list[asyncio.Task[Any]] = [result]
+            if self._request.keep_stdin_open:
+                tasks.append(asyncio.create_task(_feed(call)))
+            try:
+                for task in asyncio.as_completed(tasks):
+                    await task
+                    if result.done():
+                        break
+                return result.result()
+            finally:
+                for pending in tasks:
+                    pending.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _on_signal(self, number: signal.Signals) -> None:
+        if self._ending:
+            _die_of(number)
+        elif number == signal.SIGINT and not self._interrupt and self._call and self._call.started.is_set():
+            self._interrupt = asyncio.create_task(self._pass_on_interrupt(self._call))
+        else:
+            self._end(number)
+
+    async def _pass_on_interrupt(self, call: Call) -> None:
+        try:
+            await call.signal("SIGINT")
+        except SandlotError:
+            self._end(signal.SIGINT)
+
+    def _end(self, number: signal.Signals) -> None:
+        if not self._ending:
+            self._ending = number
+            self._work.cancel()
+
+    async def _on_output(self, stream: str, data: bytes) -> None:
+        file = getattr(sys, stream)
+        if not (self._show_output and file):
+            return
+        try:
+            await _in_thread(lambda: _write_all(file.fileno(), data))
+        except BrokenPipeError:
+            self._end(signal.SIGPIPE)
+        except OSError as error:
+            raise SandlotError(f"Cannot write to {stream}: {error.strerror}") from None
+
+
+async def _feed(call: Call) -> None:
+    await call.started.wait()
+    try:
+        while data := await _in_thread(_read_stdin):
+            await call.write_stdin(data)
+        await call.write_stdin(b"", close=True)
+    except GatewayError:
+        raise  # Input may have been lost, so the code's answer cannot be trusted.
+    except SandlotError:
+        return  # The code closed its stdin or has ended, and the Result says how.
+
+
+def _read_stdin() -> bytes:
+    while True:
+        try:
+            return os.read(0, _STDIN_CHUNK_BYTES)
+        except BlockingIOError:
+            select.select([0], [], [])
+        except OSError:
+            return b""
+
+
+def _write_all(fd: int, data: bytes) -> None:
+    left = memoryview(data)
+    while left:
+        try:
+            left = left[os.write(fd, left) :]
+        except BlockingIOError:
+            select.select([], [fd], [])
+
+
+def _in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """Unlike `asyncio.to_thread`, this lets the process exit while a read or a write is still blocked."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except OSError as error:
+                future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def _die_of(number: signal.Signals) -> NoReturn:
+    signal.signal(number, signal.SIG_DFL)
+    with suppress(OSError):
+        signal.raise_signal(number)
+    # A container's first process is not killed by its own signals.
+    os._exit(128 + number)

@@ -1,0 +1,205 @@
+"""`sandlot doctor`: find out which isolation and limits hold, by trying each in a small sandbox."""
+
+import ipaddress
+import os
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
+
+import click
+
+from sandlot import Sandbox, SandlotError
+
+_PROCESSES = 24
+_LIMITS: dict[str, str | float] = {"cpu": "500m", "memory": "64Mi", "disk": "8Mi", "processes": _PROCESSES}
+_RUN_AS_ROOT = "Run the local gateway as root, so that it can use cgroups."
+_REBUILD = "Rebuild the template's image from this release of Sandlot, and check that it runs under gVisor."
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "warn", "FAIL"]
+    seen: str
+    remedy: str = ""
+
+
+def _ask(box: Sandbox, code: str, **variables: Any) -> Any:
+    result = box.python(code, variables)
+    if not (result.ok and result.finished):
+        raise SandlotError(f"its probe failed: {result.error.message if result.error else result.status}")
+    return result.result
+
+
+def kernel(box: Sandbox) -> Finding:
+    code = """
+import ctypes, os
+log = ctypes.create_string_buffer(1 << 16)
+ctypes.CDLL(None).klogctl(3, log, len(log))
+result = b"Starting gVisor" in log.value or "gvisor" in os.uname().release
+"""
+    if _ask(box, code):
+        return Finding("ok", "code runs on gVisor's kernel")
+    return Finding("FAIL", "code does not run on gVisor's kernel", "Set the RuntimeClass's handler to runsc.")
+
+
+def _network(box: Sandbox) -> Finding:
+    code = "result = [line.split(':')[0].strip() for line in open('/proc/net/dev') if ':' in line]"
+    if set(_ask(box, code)) <= {"lo"}:
+        return Finding("ok", "loopback is the only interface")
+    if not (addresses := _gateway_addresses()):
+        seen = "not tried: SANDLOT_URL gives no address at which a sandbox could look for the gateway"
+        return Finding("warn", seen, "Run `helm test`, which tries from inside the cluster.")
+    return reach(box, addresses)
+
+
+def reach(box: Sandbox, addresses: list[list[str | int]]) -> Finding:
+    code = """
+import socket
+result = None
+for host, port in addresses:
+    try:
+        socket.create_connection((host, port), 1.5).close()
+        result = f"{host}:{port}"
+    except OSError:
+        pass
+"""
+    if reached := _ask(box, code, addresses=addresses):
+        remedy = "Use a network plugin that enforces NetworkPolicy, and remove any policy that lets sandboxes out."
+        return Finding("FAIL", f"code connected to the gateway at {reached}", remedy)
+    return Finding("ok", "code cannot connect to the gateway's address")
+
+
+def _gateway_addresses() -> list[list[str | int]]:
+    """The one place that is known to listen, and that is ours to try."""
+    url = urlsplit(os.environ.get("SANDLOT_URL", "").strip())
+    if not url.hostname:
+        return []
+    try:
+        found = socket.getaddrinfo(url.hostname, url.port or url.scheme, type=socket.SOCK_STREAM)
+    except OSError:
+        return []
+    return [[host, int(port)] for *_, (host, port, *_) in found if not ipaddress.ip_address(host).is_loopback][:4]
+
+
+def _files(box: Sandbox) -> Finding:
+    code = """
+import os, tempfile
+def writable(folder):
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+result = {
+    "wrong": [path for path in ("/", "/etc", "/usr", "/var/tmp") if writable(path)],
+    "mounted": not os.statvfs("/").f_flag & os.ST_RDONLY and "ro" not in
+        [line.split()[3].split(",")[0] for line in open("/proc/mounts") if line.split()[1] == "/"],
+    "home": writable("/workspace"),
+}
+"""
+    seen = _ask(box, code)
+    if seen["wrong"] or seen["mounted"]:
+        remedy = "Check that no admission webhook changes the pods' readOnlyRootFilesystem."
+        return Finding("FAIL", f"not read-only: {', '.join(seen['wrong'] or ['/'])}", remedy)
+    if not seen["home"]:
+        return Finding("FAIL", "code cannot write in /workspace", _REBUILD)
+    return Finding("ok", "the root is read-only, and /workspace is writable")
+
+
+def _cpu(box: Sandbox) -> Finding:
+    # gVisor's own CPU clock cannot see the host's throttling, so count the time that a busy loop loses.
+    code = """
+import time
+start = last = time.monotonic()
+running = 0
+while last - start < 1:
+    now = time.monotonic()
+    running += now - last if now - last < 0.005 else 0
+    last = now
+result = running / (last - start)
+"""
+    if "cpu" in box.info.unenforced_limits:
+        return Finding("warn", "nothing limits it", _RUN_AS_ROOT)
+    share = _ask(box, code)
+    seen = f"a busy loop got {share:.2f} cores under a limit of 0.5"
+    if share < 0.8:
+        return Finding("ok", seen)
+    return Finding("FAIL", seen, "Check that the kubelet's cpuCFSQuota is on, and that runsc does not ignore cgroups.")
+
+
+def _processes(box: Sandbox) -> Finding:
+    code = """
+import subprocess
+children = []
+try:
+    while len(children) < 2 * limit:
+        children.append(subprocess.Popen(["sleep", "60"]))
+except BlockingIOError:
+    pass
+for child in children:
+    child.kill()
+    child.wait()
+result = len(children)
+"""
+    started = _ask(box, code, limit=_PROCESSES)
+    seen = f"{started} of {2 * _PROCESSES} started under a limit of {_PROCESSES}"
+    if started <= _PROCESSES:
+        return Finding("ok", seen)
+    return Finding("FAIL", seen, "Upgrade runsc to a release that enforces RLIMIT_NPROC.")
+
+
+def _disk(box: Sandbox) -> Finding:
+    result = box.exec("head -c 32M /dev/zero >filler && sleep 5")
+    box.exec("rm -f filler")
+    if result.error and result.error.type == "DiskFull":
+        return Finding("ok", "writing 32Mi under a limit of 8Mi was stopped")
+    return Finding("FAIL", f"writing 32Mi under a limit of 8Mi ended as {result.status}, not as a full disk", _REBUILD)
+
+
+def _memory(box: Sandbox) -> Finding:
+    result = box.python("import time\nheld = [b'x' * 2**20 for _ in range(256)]\ntime.sleep(5)")
+    if result.status == "out_of_memory":
+        return Finding("ok", "taking 256Mi under a limit of 64Mi was stopped")
+    return Finding("FAIL", f"taking 256Mi under a limit of 64Mi ended as {result.status}", _REBUILD)
+
+
+def _held_from_outside(box: Sandbox) -> Finding:
+    if unenforced := ", ".join(box.info.unenforced_limits):
+        return Finding(
+            "warn", f"nothing outside the sandbox holds {unenforced}, so hostile code can pass", _RUN_AS_ROOT
+        )
+    return Finding("ok", "the fleet reports no limit as unenforced")
+
+
+# Memory is tried last, because passing that limit may end the sandbox.
+_CHECKS: dict[str, Callable[[Sandbox], Finding]] = {
+    "kernel": kernel,
+    "network": _network,
+    "files": _files,
+    "cpu": _cpu,
+    "processes": _processes,
+    "disk": _disk,
+    "memory": _memory,
+    "host": _held_from_outside,
+}
+
+
+@click.command("doctor")
+def command() -> None:
+    """Try which isolation and limits really hold, on this machine or at SANDLOT_URL.
+
+    The exit status is 1 if any check fails. A warning does not change it.
+    """
+    failed = False
+    with Sandbox.create(resources=_LIMITS, ttl_seconds=600, wait=180) as box:
+        for name, check in _CHECKS.items():
+            try:
+                finding = check(box)
+            except SandlotError as error:
+                finding = Finding("FAIL", str(error), _REBUILD)
+            click.echo(f"{finding.verdict:<5} {name:<10} {finding.seen}")
+            if finding.remedy:
+                click.echo(f"{'':<16} {finding.remedy}")
+            failed |= finding.verdict == "FAIL"
+    sys.exit(int(failed))

@@ -1,0 +1,131 @@
+"""`sandlot run`: read the command line and the source as `python` does."""
+
+import importlib.util
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from sandlot.connection import checked
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.results import Result
+from sandlot.models.work import PythonRequest
+from sandlot_cli.attached_run import run_attached
+from sandlot_cli.main import RUN_FAILED
+
+
+class _LikePython(click.Command):
+    """After the code or the file, every argument but Sandlot's three options is the program's."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own: list[str] = []
+        rest: list[str] = []
+        has_source = False
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                rest += words
+            elif word in ("--input", "--timeout") or (word == "-c" and not has_source):
+                if (value := next(words, None)) is None:
+                    ctx.fail(f"{word} needs a value.")
+                own += [word, value]
+                has_source |= word == "-c"
+            elif word == "--json" or word.startswith(("--input=", "--timeout=")):
+                own.append(word)
+            elif word.startswith("-") and word != "-" and not has_source:
+                own.append(word)
+                has_source = word.startswith("-c")
+            else:
+                rest.append(word)
+                has_source = True
+        return super().parse_args(ctx, [*own, "--", *rest] if args else [])
+
+
+def _variables(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        variables = json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}") from None
+    if not isinstance(variables, dict):
+        raise click.BadParameter('it must be a JSON object, such as {"a": 2}')
+    return variables
+
+
+@click.command("run", cls=_LikePython, no_args_is_help=True)
+@click.option("-c", "code", metavar="CODE", help="The program, as a string.")
+@click.option(
+    "--input", "variables", metavar="JSON", callback=_variables, help="An object whose keys become variables."
+)
+@click.option(
+    "--timeout",
+    metavar="S",
+    type=click.FloatRange(0, MAX_TIMEOUT_SECONDS, min_open=True),
+    default=3600,
+    show_default=True,
+    help="Stop it after this many seconds.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the Result, with the `result` variable, not the output.")
+@click.argument("words", nargs=-1, metavar="(-c CODE | FILE | -) [ARGS]...")
+def command(
+    code: str | None, variables: dict[str, Any] | None, timeout: float, as_json: bool, words: Sequence[str]
+) -> None:
+    """Run Python in a fresh sandbox, as `python` would.
+
+    The exit status is the code's own, 124 after a timeout, and 125 if Sandlot could not run it.
+    Arguments after -- always go to the program.
+    """
+    filename = None
+    if code is None:
+        if not words:
+            raise click.UsageError("Give -c CODE, a FILE, or - to read the program from stdin.")
+        path, *words = words
+        code, filename = _read_source(path), "<stdin>" if path == "-" else path
+    fields = {
+        "python": code,
+        "filename": filename,
+        "args": list(words),
+        "input": variables,
+        "timeoutSeconds": timeout,
+        "wantResult": as_json,
+        "keepStdinOpen": filename != "<stdin>" and sys.stdin is not None,
+    }
+    with checked():
+        request = PythonRequest.model_validate(fields)
+    result = run_attached(request, show_output=not as_json)
+    if as_json:
+        click.echo(result.model_dump_json().encode())
+    elif cause := _unsaid_cause(result):
+        click.echo(f"sandlot: {cause}", err=True)
+    sys.exit(RUN_FAILED if result.exit_code is None else result.exit_code or int(not result.ok))
+
+
+def _read_source(path: str) -> str:
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            return importlib.util.decode_source(file.read())
+    except OSError as error:
+        _stop(2, f"can't open file {path!r}: {error.strerror}")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        _stop(1, f"{path}: SyntaxError: line {line} is not {error.encoding}. Save it as UTF-8, or add a coding line.")
+    except (SyntaxError, LookupError) as error:
+        _stop(1, f"{path}: SyntaxError: {error}. Save it as UTF-8, or name its encoding in a coding line.")
+
+
+def _stop(status: int, message: str) -> NoReturn:
+    click.echo(f"sandlot: {message}", err=True)
+    sys.exit(status)
+
+
+def _unsaid_cause(result: Result) -> str | None:
+    """Why it failed, unless the code's own traceback has said it all."""
+    error = result.error
+    if not error:
+        return None
+    if error.traceback and error.type != "DiskFull" and "process limit" not in error.message:
+        return None
+    return f"{error.type}: {error.message}"
