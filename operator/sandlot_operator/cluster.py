@@ -31,8 +31,8 @@ async def operate(config: Config) -> None:
         async with asyncio.TaskGroup() as tasks:
             control = tasks.create_task(_control(store, config), name="controller")
             await kopf.operator(
-                registry=_registry(store),
-                settings=_settings(),
+                registry=registry(store),
+                settings=settings(),
                 namespaces=config.namespaces,
                 standalone=True,
                 liveness_endpoint=_HEALTH,
@@ -66,22 +66,22 @@ async def _resync(store: KubernetesStore, config: Config) -> None:
             await asyncio.sleep(2)
 
 
-def _settings() -> kopf.OperatorSettings:
-    settings = kopf.OperatorSettings()
-    settings.scanning.disabled = True  # It would need cluster-wide rights.
-    settings.posting.enabled = False
-    settings.watching.server_timeout = WATCH_SECONDS
-    settings.watching.client_timeout = WATCH_SECONDS + STALL_SECONDS
-    settings.networking.connect_timeout = 5
-    settings.networking.request_timeout = 30
-    settings.networking.error_backoffs = [1] * 10 + [3] * 200
-    return settings
+def settings() -> kopf.OperatorSettings:
+    chosen = kopf.OperatorSettings()
+    chosen.scanning.disabled = True  # It would need cluster-wide rights.
+    chosen.posting.enabled = False
+    chosen.watching.server_timeout = WATCH_SECONDS
+    chosen.watching.client_timeout = WATCH_SECONDS + STALL_SECONDS
+    chosen.networking.connect_timeout = 5
+    chosen.networking.request_timeout = 30
+    chosen.networking.error_backoffs = [1] * 10 + [3] * 200
+    return chosen
 
 
-def _registry(store: KubernetesStore) -> kopf.OperatorRegistry:
-    registry = kopf.OperatorRegistry()
+def registry(store: KubernetesStore) -> kopf.OperatorRegistry:
+    handlers = kopf.OperatorRegistry()
 
-    @kopf.on.login(registry=registry)
+    @kopf.on.login(registry=handlers)
     async def login(**_: Any) -> kopf.ConnectionInfo:
         given = store.configuration
         scheme, _space, token = (await store.authorization() or "").partition(" ")
@@ -98,8 +98,8 @@ def _registry(store: KubernetesStore) -> kopf.OperatorRegistry:
 
     for kind in _KINDS:
         group, _, version = kind.api_version.rpartition("/")
-        kopf.on.event(group, version, kind.plural, id=kind.plural, registry=registry)(_feeder(store, kind))
-    return registry
+        kopf.on.event(group, version, kind.plural, id=kind.plural, registry=handlers)(_feeder(store, kind))
+    return handlers
 
 
 def _feeder(store: KubernetesStore, kind: Kind) -> Callable[..., Awaitable[None]]:
