@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 from collections.abc import Awaitable, Callable
@@ -40,7 +41,7 @@ class Operations:
             run = self.runs.start(request["id"], request["fingerprint"], request.pop("start"))
         else:
             run = self.runs.get(request["id"])
-        channel.put(Frame.MESSAGE, b'{"timeout": %f}' % run.timeout)
+        channel.put(Frame.MESSAGE, json.dumps({"timeout": run.timeout, "python": run.is_python}).encode())
         await run.tell(channel, request["live"])
 
     async def _cancel(self, channel: Channel, request: Message) -> None:

@@ -21,6 +21,7 @@ class Run:
     def __init__(self, fingerprint: str | None, output_limit: int, timeout: float = 0) -> None:
         self.fingerprint = fingerprint
         self.timeout = timeout
+        self.is_python = False
         self.output = Output(output_limit)
         self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
         self.met_process_limit = False

@@ -41,6 +41,7 @@ class Runs:
                 raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
             return known
         run = Run(fingerprint, request["outputLimit"], request["timeout"])
+        run.is_python = "python" in request
         try:
             child = self._launcher.launch(request)
         except OSError as error:
