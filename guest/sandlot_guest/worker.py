@@ -65,7 +65,8 @@ def _become_main(order: dict[str, Any]) -> dict[str, Any]:
     is_file = not order["filename"].startswith("<")
     if is_file:
         module.__file__ = order["filename"]
-    sys.argv = [order["filename"] if is_file else "-c", *order["args"]]
+    program = order["filename"] if is_file else "-" if order["filename"] == "<stdin>" else "-c"
+    sys.argv = [program, *order["args"]]
     vars(module).update(order["input"], __builtins__=sys.modules["builtins"])
     return vars(module)
 

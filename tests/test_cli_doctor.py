@@ -1,0 +1,43 @@
+import socket
+import subprocess
+
+from sandlot import Result
+from sandlot_cli import doctor
+from support.gateway import SANDLOT
+
+
+class NoSandbox:
+    """Runs the doctor's probes on the host, where nothing is isolated."""
+
+    def python(self, code, variables):
+        exec(code, variables)
+        return Result(id="host", status="ok", finished=True, result=variables["result"])
+
+
+def test_doctor_tries_everything_and_finds_no_fault(gateway):
+    done = subprocess.run([SANDLOT, "doctor"], env=gateway.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    verdicts = {line.split()[1]: line.split()[0] for line in done.stdout.splitlines() if not line.startswith(" ")}
+    assert verdicts.keys() == {"kernel", "network", "files", "cpu", "processes", "disk", "memory", "host"}
+    assert {verdicts[name] for name in ("kernel", "files", "processes", "disk", "memory")} == {"ok"}
+
+
+def test_doctor_fails_with_the_reason_when_there_is_no_gateway(local_gateway):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        env = {**local_gateway.env, "SANDLOT_URL": url}
+        done = subprocess.run([SANDLOT, "doctor"], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert url in done.stderr
+
+
+def test_doctor_notices_the_hosts_own_kernel():
+    assert doctor.kernel(NoSandbox()).verdict == "FAIL"
+
+
+def test_doctor_notices_a_network_that_reaches_the_gateway():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        finding = doctor.reach(NoSandbox(), [list(server.getsockname())])
+    assert finding.verdict == "FAIL"
+    assert "NetworkPolicy" in finding.remedy

@@ -1,0 +1,59 @@
+"""With no SANDLOT_URL, the SDK starts one gateway for the user."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+
+from sandlot import Sandbox
+from support.cluster import ROOT
+from support.home import has_exited, stop_user_gateway, user_gateway_pid
+from support.waiting import wait_until
+
+
+def names():
+    return {box.name for box in Sandbox.list()}
+
+
+def test_it_starts_on_demand_once_on_a_private_socket(sandlot_home):
+    stop_user_gateway(sandlot_home)
+    command = [ROOT / "scripts/sandlot", "run", "-c", "print(6*7)"]
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    racers = [subprocess.Popen(command, **options) for _ in range(3)]
+    # Reaching the end of both pipes also shows that the gateway holds neither.
+    outputs = [racer.communicate() for racer in racers]
+    assert [stdout for stdout, _ in outputs] == [b"42\n"] * 3, outputs
+    pid = user_gateway_pid(sandlot_home)
+    assert pid
+    assert names() == set()
+    assert user_gateway_pid(sandlot_home) == pid
+    for name in ("gateway.sock", "api-key"):
+        assert stat.S_IMODE((sandlot_home / name).stat().st_mode) == 0o600
+
+
+def test_a_sandbox_ends_with_its_process_unless_it_is_detached():
+    code = """
+from sandlot import Sandbox
+Sandbox.create(name="detached", detach=True).files.write("kept", "x")
+Sandbox.create(name="attached")
+print(flush=True)
+input()
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+        assert owner.stdout.readline()
+        assert names() == {"attached", "detached"}
+        owner.kill()
+    wait_until(lambda: names() == {"detached"}, "the attached sandbox to end")
+    box = Sandbox.connect("detached")
+    assert box.files.read("kept") == b"x"
+    box.delete()
+
+
+def test_it_starts_again_after_it_was_killed(sandlot_home):
+    names()
+    pid = user_gateway_pid(sandlot_home)
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: has_exited(pid), "the gateway to die")
+    with Sandbox.create() as box:
+        assert box.exec("echo hi").stdout == "hi\n"
