@@ -60,7 +60,7 @@ class Sandboxes:
         try:
             spec = spec_of(sandbox, SandboxSpec)
             if status.pod:
-                await self._keep_running(sandbox, spec, status, machine)
+                await self._keep_running(sandbox, spec, status, status.pod, machine)
             else:
                 status = await self._start(sandbox, spec, machine)
             status.conditions = condition(sandbox, "Ready", True, "Running", "it can take calls.")
@@ -72,17 +72,16 @@ class Sandboxes:
                 status.phase = "Failed" if obstacle.final else "Pending"
                 status.conditions = condition(sandbox, "Ready", False, obstacle.reason, obstacle.message)
             if not obstacle.final:
-                young = isinstance(obstacle, _NotListening) and time.time() < created_at(sandbox) + 120
-                retry = 0.03 if young else _RETRY_SECONDS
+                retry = _next_knock(sandbox, time.time()) if isinstance(obstacle, _NotListening) else _RETRY_SECONDS
         self._pools.note_shortage(SANDBOX.key(sandbox), status.reason in ("QuotaExceeded", "NoRoom"))
         await report(self._store, SANDBOX, sandbox, status)
         return retry
 
     async def _keep_running(
-        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine | None
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, pod: PodReference, machine: Machine | None
     ) -> None:
         if not machine:
-            raise Obstacle("PodDeleted", "its pod was deleted.", final=True)
+            raise await self._machines.why_gone(namespace_of(sandbox), pod)
         if machine.ended and machine.obstacle:
             raise machine.obstacle
         if status.reason != "Running" or status.conditions[0].observed_generation != sandbox["metadata"]["generation"]:
@@ -124,6 +123,11 @@ class Sandboxes:
         if reply.get("gvisor") is not True:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise Obstacle("NotIsolated", message, final=True)
+
+
+def _next_knock(sandbox: Object, now: float) -> float:
+    """A slow start means a busy node, which knocking on many guests at once would slow further."""
+    return min(max((now - created_at(sandbox)) / 50, 0.03), _RETRY_SECONDS)
 
 
 def _life_left(sandbox: Object, now: float) -> float | None:

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sandlot.models.sandboxes import Limits, TemplateSpec
+from sandlot.models.sandboxes import Limits, PodReference, TemplateSpec
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import (
     SANDBOX,
@@ -89,6 +89,9 @@ class Machines(ABC):
     async def _create(self, record: Object) -> Object:
         """Raises an `Obstacle` if the machine is refused."""
         return await self.store.create(self.kind, record)
+
+    async def why_gone(self, namespace: str, pod: PodReference) -> Obstacle:
+        return Obstacle("PodDeleted", "its pod was deleted.", final=True)
 
     def of_sandbox(self, key: Key) -> list[Machine]:
         return self._labelled(key.namespace, SANDBOX_LABEL, key.name)

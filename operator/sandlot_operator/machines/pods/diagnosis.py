@@ -39,6 +39,14 @@ def of_pod(pod: Object) -> Obstacle | None:
     return None
 
 
+def of_disruption(pod: Object) -> Obstacle | None:
+    """A drain, a preemption or a taint marks a pod before it deletes it."""
+    for condition in (pod.get("status") or {}).get("conditions") or ():
+        if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
+            return Obstacle("Evicted", f"its pod was evicted: {condition.get('message', '')}", final=True)
+    return None
+
+
 def _ending(status: Object, container: Object) -> Obstacle:
     if status.get("reason") == "Evicted":
         return Obstacle("Evicted", f"its pod was evicted: {status.get('message', '')}", final=True)

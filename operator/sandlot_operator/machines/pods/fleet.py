@@ -5,12 +5,14 @@ from collections import defaultdict
 
 from kubernetes.utils import parse_quantity
 
+from sandlot.models.sandboxes import PodReference
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import Key, Kind, Object
 from sandlot_core.store.base import Conflict, Rejected, Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
+from sandlot_operator.statuses import Obstacle
 
 POD = Kind("Pod", "pods", "v1")
 QUOTA = Kind("ResourceQuota", "resourcequotas", "v1")
@@ -37,6 +39,11 @@ class PodMachines(Machines):
         obstacle = diagnosis.of_pod(record)
         up = status.get("phase") == "Running" and status.get("podIP") and not obstacle
         return Machine(record, f"{status['podIP']}:{manifests.GUEST_PORT}" if up else None, obstacle)
+
+    async def why_gone(self, namespace: str, pod: PodReference) -> Obstacle:
+        # The cache drops a pod as its deletion begins, but the API server has it until it has stopped.
+        record = await self.store.fetch(Key(POD, namespace, pod.name))
+        return (record and diagnosis.of_disruption(record)) or await super().why_gone(namespace, pod)
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         return manifests.pod_spec(self._config, shape, name and self.ring.guest_key(namespace, name))
