@@ -7,3 +7,5 @@ gateway:
 tenants:
   - namespace: sandboxes
   - namespace: sandboxes-b
+    # So that a pod can ask for more cores than the node has, and still fit the quota.
+    quota: {limits.cpu: "100000"}

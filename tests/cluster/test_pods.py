@@ -1,0 +1,67 @@
+"""What a Sandbox's pod looks like, and what guards its namespace."""
+
+import json
+
+import pytest
+
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def pod(lasting, shared):
+    (pod,) = lasting.pods("sandbox", shared)
+    return pod
+
+
+def test_pod_belongs_to_its_sandbox_and_runs_once_in_gvisor(lasting, shared, pod):
+    sandbox = lasting.get("sandbox", shared)
+    assert [owner["uid"] for owner in pod["metadata"]["ownerReferences"]] == [sandbox["metadata"]["uid"]]
+    assert (sandbox["status"]["pod"]["uid"], sandbox["status"]["isolation"]) == (pod["metadata"]["uid"], "gvisor")
+    assert (pod["spec"]["runtimeClassName"], pod["spec"]["restartPolicy"]) == ("gvisor", "Never")
+    assert "finalizers" not in sandbox["metadata"]
+
+
+def test_pod_passes_the_restricted_standard(lasting, pod):
+    def admit(spec):
+        copy = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, "spec": spec}
+        return lasting.kubectl("create", "--dry-run=server", "-f", "-", stdin=json.dumps(copy), check=False)
+
+    (container,) = pod["spec"]["containers"]
+    assert admit(pod["spec"]).returncode == 0
+    assert (
+        'PodSecurity "restricted' in admit(pod["spec"] | {"containers": [container | {"securityContext": {}}]}).stderr
+    )
+    assert container["securityContext"]["readOnlyRootFilesystem"] is True
+    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert {"cpu", "memory"} <= set(container["resources"]["limits"])
+
+
+def test_code_gets_no_token_and_no_service_links(tenant, shared, pod):
+    assert (pod["spec"]["automountServiceAccountToken"], pod["spec"]["enableServiceLinks"]) == (False, False)
+    code = "import os; result = [os.getuid(), os.path.exists('/var/run/secrets'), list(os.environ)]"
+    uid, has_token, variables = tenant.run(shared, python=code)["result"]
+    assert uid != 0
+    assert not has_token
+    assert [name for name in variables if name.startswith(("KUBERNETES", "SANDLOT_GUEST"))] == []
+
+
+def test_every_tenant_has_its_quota_and_policy(cluster):
+    for namespace in (cluster.namespace, cluster.other_namespace):
+        done = cluster.kubectl("-n", namespace, "get", "resourcequota/sandlot", "networkpolicy/sandlot", "-o", "json")
+        quota, policy = (item["spec"] for item in json.loads(done.stdout)["items"])
+        assert (quota["hard"]["pods"], quota["hard"]["limits.memory"]) == ("100", "64Gi")
+        assert set(policy["policyTypes"]) == {"Ingress", "Egress"}
+        assert "egress" not in policy
+
+
+@pytest.mark.parametrize(
+    ("kind", "loosened"), [("resourcequota", {"hard": {"pods": "999"}}), ("networkpolicy", {"egress": [{}]})]
+)
+def test_guard_is_put_back_when_it_is_loosened_or_deleted(tenant, kind, loosened):
+    spec = tenant.get(kind, "sandlot")["spec"]
+    tenant.patch(kind, "sandlot", **loosened)
+    wait_until(lambda: tenant.get(kind, "sandlot")["spec"] == spec, "the change to be undone")
+    tenant.delete(kind, "sandlot")
+    wait_until(lambda: tenant.get(kind, "sandlot").get("spec") == spec, "it to be made again")

@@ -1,0 +1,27 @@
+"""helm uninstall. conftest.py runs this after every other test."""
+
+import pytest
+
+from support.tenant import Tenant
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.cluster
+
+
+def test_uninstall_leaves_nothing_and_a_new_install_works(cluster, image, tenant, shared):
+    tenant.create("Sandbox", template="absent")
+    running = tenant.create("Execution", sandbox=shared, shell="sleep 600", timeoutSeconds=600)
+    tenant.reaches("execution", running, "Running")
+    values = cluster.helm("get", "values", "sandlot", "-o", "json").stdout
+
+    try:
+        cluster.helm("uninstall", "sandlot", "--wait", "--timeout=2m")
+        tenant.vanishes("namespaces", cluster.namespace, cluster.other_namespace)
+        assert "sandlot.dev" not in cluster.kubectl("get", "crds", "-o", "name").stdout
+        release = Tenant(cluster, cluster.release_namespace, image)
+        release.vanishes("all,secrets,configmaps,roles,rolebindings", "--selector=app.kubernetes.io/name=sandlot")
+    finally:
+        cluster.helm("upgrade", "--install", "sandlot", "charts/sandlot", "--values=-", "--wait", stdin=values)
+
+    wait_until(lambda: tenant.get("sandboxtemplate", "python"), "the chart's template")
+    assert tenant.run(tenant.sandbox("python"), python="result = 6 * 7")["result"] == 42

@@ -1,0 +1,93 @@
+"""What the API server takes and refuses, with no help from the operator."""
+
+import json
+
+import pytest
+
+from sandlot.models.executions import QUOTE_THE_KEY
+
+pytestmark = pytest.mark.cluster
+
+
+def try_yaml(cluster, kind, spec, name="trial", verb=("create",)):
+    text = f"apiVersion: sandlot.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\n"
+    text += f"spec: {spec}\n" if spec else ""
+    return cluster.kubectl(*verb, "--dry-run=server", "-f", "-", "-o", "json", stdin=text, check=False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "said"),
+    [
+        ("Execution", "", "spec: Required"),
+        ("Execution", "{sandbox: a}", "exactly one of python, shell, command"),
+        ("Execution", "{python: a, shell: b}", "exactly one of python, shell, command"),
+        ("Execution", "{shell: a, input: {a: 1}}", "input is only for python"),
+        ("Execution", "{shell: a, sandbox: a, template: b}", "not both"),
+        ("Execution", "{python: a, input: {x: 2, y: 3}}", QUOTE_THE_KEY),
+        ("Execution", "{python: a, input: {n: {deep: 1}}}", QUOTE_THE_KEY),
+        ("Execution", "{command: []}", "spec.command"),
+        ("Execution", "{shell: a, timeoutSeconds: 0}", "spec.timeoutSeconds"),
+        ("Execution", "{shell: a, sandbox: Not_A_Name}", "spec.sandbox"),
+        ("Sandbox", "{colour: red}", 'unknown field "spec.colour"'),
+        ("Sandbox", "{ttlSeconds: soon}", "spec.ttlSeconds"),
+        ("Sandbox", "{env: {A: 1}}", "spec.env.A"),
+        ("Sandbox", "{resources: {memory: 512MB}}", "spec.resources.memory"),
+        ("SandboxTemplate", "{warm: 1}", "spec.image"),
+        ("SandboxTemplate", "{image: a, warm: -1}", "spec.warm"),
+    ],
+)
+def test_bad_spec_is_refused_by_name(cluster, kind, spec, said):
+    done = try_yaml(cluster, kind, spec)
+    assert done.returncode != 0
+    assert said in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"), [("Sandbox", ""), ("Execution", "{shell: a}"), ("SandboxTemplate", "{image: a}")]
+)
+def test_name_must_fit_in_a_label(cluster, kind, spec):
+    assert try_yaml(cluster, kind, spec, "a" * 63).returncode == 0
+    for name in ("a" * 64, "a.b"):
+        assert "metadata.name is 1 to 63" in try_yaml(cluster, kind, spec, name).stderr
+
+
+def test_sandbox_needs_no_spec(cluster):
+    assert json.loads(try_yaml(cluster, "Sandbox", "").stdout)["spec"] == {"template": "python"}
+
+
+def test_quantity_is_a_whole_number_or_a_string(cluster):
+    assert try_yaml(cluster, "Sandbox", "{resources: {cpu: 1, memory: 0.5Gi}}").returncode == 0
+
+
+@pytest.mark.parametrize("verb", [("create",), ("apply", "--server-side")], ids=" ".join)
+def test_input_keeps_nulls_and_quoted_keys(cluster, verb):
+    done = try_yaml(cluster, "Execution", '{python: a, input: {x: null, "y": [null, {z: null}]}}', verb=verb)
+    assert json.loads(done.stdout)["spec"]["input"] == {"x": None, "y": [None, {"z": None}]}
+
+
+def test_only_cancel_can_change_in_an_execution_and_only_to_true(tenant):
+    name = tenant.create("Execution", sandbox="absent", python="a", input={"a": {"b": 1}})
+    for field, value in [("python", "b"), ("input", {"a": {"b": 2}}), ("input", None), ("stdin", "new")]:
+        assert f"{field} cannot change" in tenant.patch("execution", name, check=False, **{field: value}).stderr
+    tenant.patch("execution", name, cancel=True)
+    for value in (False, None):
+        assert "cannot go back" in tenant.patch("execution", name, check=False, cancel=value).stderr
+
+
+def test_sandbox_keeps_its_template_and_resources(tenant):
+    name = tenant.create("Sandbox", template="absent")
+    for field, value in [("template", "other"), ("template", None), ("resources", {"cpu": 1})]:
+        assert f"{field} cannot change" in tenant.patch("sandbox", name, check=False, **{field: value}).stderr
+    tenant.patch("sandbox", name, env={"A": "1"}, ttlSeconds=600)
+
+
+@pytest.mark.parametrize(
+    ("field", "said"),
+    [
+        ("sandbox.spec.ttlSeconds", "after its creation"),
+        ("sandboxtemplate.spec.resources.memory", "such as 512Mi"),
+        ("execution.status.outcome.finished", "reached its last line"),
+    ],
+)
+def test_kubectl_explains_fields(cluster, field, said):
+    assert said in " ".join(cluster.kubectl("explain", field).stdout.split())
