@@ -109,15 +109,15 @@ result = {
 
 def _cpu(box: Sandbox) -> Finding:
     # gVisor's own CPU clock cannot see the host's throttling, so count the time that a busy loop loses.
+    # The loop computes, because one that only reads the clock may wait on system calls, which no quota counts.
     code = """
 import time
-start = last = time.monotonic()
-running = 0
-while last - start < 1:
-    now = time.monotonic()
-    running += now - last if now - last < 0.005 else 0
-    last = now
-result = running / (last - start)
+times = [time.monotonic()]
+while times[-1] - times[0] < 1:
+    sum(range(50_000))
+    times.append(time.monotonic())
+steps = [after - before for before, after in zip(times, times[1:])]
+result = sum(step for step in steps if step < 0.015) / sum(steps)
 """
     if "cpu" in box.info.unenforced_limits:
         return Finding("warn", "nothing limits it", _RUN_AS_ROOT)
