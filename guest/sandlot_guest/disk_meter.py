@@ -32,8 +32,10 @@ class DiskMeter:
                     self._at_most = await asyncio.to_thread(self._walk)
                 except RuntimeError:  # No thread is to be had at the process limit.
                     self._at_most = self._walk()
+            # A walk misses a write that is under way, and a file with no name. A disk that has just filled shows both.
+            filled = any(old and not new for old, new in zip(before, self._free, strict=True))
             # Only growth counts, so that a later call can delete files.
-            self.overflows += self._at_most > max(self.limit, held)
+            self.overflows += filled or self._at_most > max(self.limit, held)
             return self._at_most
 
     def _read_free(self) -> list[int]:

@@ -110,7 +110,7 @@ def test_the_sdk_names_a_bad_argument(gateway, box):
         box.python("#" * 33 * 2**20)
 
 
-@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xe9"}], ids=str)
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}], ids=["no key", "wrong key"])
 def test_only_the_probes_and_the_docs_work_without_a_key(gateway, box, headers):
     with httpx.Client(base_url=gateway.url, headers=headers, trust_env=False, timeout=60) as stranger:
         for route in ("/healthz", "/readyz", "/docs"):
@@ -123,6 +123,11 @@ def test_only_the_probes_and_the_docs_work_without_a_key(gateway, box, headers):
                 reply = stranger.request(method, re.sub(r"{\w+}", box.name, route), content="{", headers=JSON)
                 problem(reply, 401, "unauthorized")
     assert box.exec("true").ok
+
+
+@pytest.mark.parametrize("header", [b"Bearer \xe9", b"Bearer", b"Basic dXNlcg=="])
+def test_a_malformed_key_is_401(gateway, header):
+    problem(gateway.http.get("/sandboxes", headers={"Authorization": header}), 401, "unauthorized")
 
 
 def test_the_sdk_reports_a_wrong_key(gateway):

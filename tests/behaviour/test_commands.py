@@ -10,6 +10,8 @@ from support.processes import is_running
 from support.replies import success
 from support.waiting import wait_until
 
+# Large writes, because each system call is slow under gVisor.
+WRITE_200_MIB = "dd if=/dev/zero bs=1M count=200 status=none"
 LISTENS = ["bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/8123"]
 
 
@@ -98,7 +100,7 @@ def test_bytes_that_are_not_text_are_kept_exactly(gateway, box):
 
 
 def test_huge_output_is_cut_and_the_exit_code_kept(box):
-    result = box.exec("yes | head -c 200M; exit 3")
+    result = box.exec(f"{WRITE_200_MIB}; exit 3")
     assert (result.exit_code, result.truncated, len(result.stdout)) == (3, True, 10 * 2**20)
 
 
@@ -110,7 +112,7 @@ def test_streamed_output_does_not_grow_the_gateway(local_gateway):
     with local_gateway.create() as box:
         Path(f"/proc/{local_gateway.pid}/clear_refs").write_text("5")  # Forget the peak so far.
         before = peak_bytes()
-        result = box.exec("head -c 200M /dev/zero", max_output_bytes=2**23, on_stdout=lambda t: sizes.append(len(t)))
+        result = box.exec(WRITE_200_MIB, max_output_bytes=2**23, on_stdout=lambda t: sizes.append(len(t)))
     assert (result.ok, result.truncated, sum(sizes)) == (True, True, 200 * 2**20)
     assert peak_bytes() - before < 100 * 2**20
 

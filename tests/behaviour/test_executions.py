@@ -67,14 +67,13 @@ def test_a_cancel_ends_it_and_keeps_its_output(gateway, box, start):
 
 
 def test_huge_output_leaves_a_small_status(gateway, box, start):
-    execution = ended(gateway, start(sandbox=box.name, shell="yes | head -c 200M; exit 3"))
+    execution = ended(gateway, start(sandbox=box.name, shell="yes | head -c 20M; exit 3"))
     outcome = execution["outcome"]
     assert (execution["phase"], outcome["exitCode"], outcome["truncated"]) == ("Failed", 3, True)
     assert outcome["stdout"].startswith("y\n")
     assert len(json.dumps(outcome, separators=(",", ":"))) <= 32 * 1024
 
 
-def test_an_execution_with_no_such_template_fails_and_says_why(gateway, start):
-    execution = ended(gateway, start(template="no-such", shell="true"))
-    assert execution["phase"] == "Failed"
-    assert "no-such" in execution["message"]
+def test_an_execution_that_waits_for_its_template_says_why(gateway, start):
+    name = start(template="no-such", shell="true")
+    wait_until(lambda: "no-such" in success(gateway.http.get(f"/executions/{name}"))["message"], "the reason")

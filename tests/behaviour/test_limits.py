@@ -65,6 +65,12 @@ def test_python_that_fills_tmp_gets_the_same_cause(small):
     small.files.delete("/tmp/filler")
 
 
+def test_a_local_disk_filled_by_a_file_with_no_name_gets_the_same_cause(local_gateway):
+    code = "import os, tempfile, time; f = tempfile.TemporaryFile(); os.write(f.fileno(), bytes(2**25)); time.sleep(30)"
+    with local_gateway.create(resources=LIMITS) as box:
+        assert box.python(code, timeout=10).error.type == "DiskFull"
+
+
 def test_an_upload_past_the_disk_limit_is_refused_and_not_kept(small):
     with pytest.raises(DiskFullError, match="too-big"):
         small.files.write("too-big", bytes(30 * 2**20))

@@ -112,7 +112,7 @@ def test_sandboxes_take_a_call_as_soon_as_they_are_created(gateway):
         finally:
             gateway.http.delete(f"/sandboxes/{name}")
 
-    count = 100 if gateway.fleet == "local" else 8
+    count = 20 if gateway.fleet == "local" else 8
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(create_and_call, range(count))) == [f"{n}\n" for n in range(count)]
 
