@@ -62,6 +62,11 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 4096
+              venv:
+                description: A Python environment in ~/.venvs to activate.
+                type: string
+                pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                maxLength: 64
               timeoutSeconds:
                 description: When to end it and every process that it started.
                 type: number
@@ -106,6 +111,12 @@ spec:
                 - rule: '!has(dyn(self).__true__) && !has(dyn(self).__false__)'
                   message: 'YAML reads a bare y, n, yes, no, on or off as true or false. Quote the key in input,
                     as in "y": 3'
+              session:
+                description: A named interpreter that keeps its state between calls. Without it, the code gets a
+                  new process.
+                type: string
+                pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                maxLength: 64
               sandbox:
                 description: The Sandbox to run in. Without it, a fresh one is made from `template` and destroyed
                   afterwards.
@@ -136,6 +147,8 @@ spec:
               message: env cannot change; make a new Execution
             - rule: 'has(self.cwd) ? has(oldSelf.cwd) && self.cwd == oldSelf.cwd : !has(oldSelf.cwd)'
               message: cwd cannot change; make a new Execution
+            - rule: 'has(self.venv) ? has(oldSelf.venv) && self.venv == oldSelf.venv : !has(oldSelf.venv)'
+              message: venv cannot change; make a new Execution
             - rule: 'has(self.timeoutSeconds) ? has(oldSelf.timeoutSeconds) && self.timeoutSeconds == oldSelf.timeoutSeconds
                 : !has(oldSelf.timeoutSeconds)'
               message: timeoutSeconds cannot change; make a new Execution
@@ -149,6 +162,8 @@ spec:
               message: python cannot change; make a new Execution
             - rule: 'has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)'
               message: input cannot change; make a new Execution
+            - rule: 'has(self.session) ? has(oldSelf.session) && self.session == oldSelf.session : !has(oldSelf.session)'
+              message: session cannot change; make a new Execution
             - rule: 'has(self.sandbox) ? has(oldSelf.sandbox) && self.sandbox == oldSelf.sandbox : !has(oldSelf.sandbox)'
               message: sandbox cannot change; make a new Execution
             - rule: 'has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template)'

@@ -102,7 +102,8 @@ def test_each_write_of_create_and_delete_can_fail_without_a_leak(running, loses_
                 fleet.store.countdown = failing
                 await cycle(Sandboxes(fleet.store, fleet.ring, NAMESPACE))
                 if fleet.store.countdown is not None:
-                    return failing - 1
+                    break
+        return failing - 1
 
     assert asyncio.run(main()) >= 5  # Create, claim, status, refill and delete.
 

@@ -74,6 +74,8 @@ def describe(sandbox: Object, base_url: str) -> SandboxInfo:
         message=status.message,
         template=spec.get("template", DEFAULT_TEMPLATE),
         isolation=status.isolation,
+        env=spec.get("env") or {},
+        network=spec.get("network"),
         resources=status.resources or {},
         unenforced_limits=status.unenforced_limits or [],
         warm_start=status.warm_start,

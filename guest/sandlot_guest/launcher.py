@@ -48,6 +48,8 @@ class Launcher:
             return self._launch_python({**request["python"], "env": env, "cwd": cwd})
         if "shell" in request:
             return self._launch_shell(request["shell"], env, cwd)
+        if not request["command"][0]:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), '""')
         return self._children.start(request["command"], env, cwd)
 
     def _launch_shell(self, script: str, env: Mapping[str, str], cwd: str) -> Child:

@@ -9,6 +9,7 @@ import codecs
 import inspect
 import json
 import os
+import sys
 import uuid
 from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import suppress
@@ -19,8 +20,11 @@ from pydantic import TypeAdapter
 from sandlot.call import Call
 from sandlot.connection import Connection, checked, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
+from sandlot.environments import INSTALL_SECONDS, check_install, install_command
 from sandlot.errors import InvalidRequestError, SandboxNotFoundError, SandlotError
 from sandlot.files import AsyncFiles
+from sandlot.functions.parcel import DEFAULT_VENV, Parcel, collect, echo
+from sandlot.functions.replies import Reply
 from sandlot.models.fields import Name
 from sandlot.models.results import Result
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HTTP_TTL_SECONDS, CreateSandbox, SandboxInfo, SandboxList
@@ -38,6 +42,7 @@ class AsyncSandbox:
         self.files = AsyncFiles(connection, info.name)
         self._connection = connection
         self._owned = owned
+        self._shipped_classes: dict[int, Mapping[int, type]] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -57,6 +62,7 @@ class AsyncSandbox:
         name: str | None = None,
         env: Mapping[str, str] | None = None,
         resources: Mapping[str, str | float] | None = None,
+        network: Mapping[str, Any] | None = None,
         ttl_seconds: int | None = HTTP_TTL_SECONDS,
         detach: bool = False,
         wait: float = 60,
@@ -68,6 +74,7 @@ class AsyncSandbox:
         With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
         """
         spec = {"template": template, "name": name, "env": env, "resources": resources, "ttlSeconds": ttl_seconds}
+        spec["network"] = network
         return Creation(cls._create(spec, detach, wait, url, api_key))
 
     @classmethod
@@ -111,6 +118,19 @@ class AsyncSandbox:
             after = page.next
         return found
 
+    def create_alike(self) -> Creation:
+        """Start a sandbox with this one's template, variables, limits and network, but none of its files."""
+        info, endpoint = self.info, self._connection.endpoint
+        return self.create(
+            info.template,
+            env=info.env,
+            resources={name: int(value) if name == "processes" else value for name, value in info.resources.items()},
+            network=info.network.to_json() if info.network else None,
+            ttl_seconds=info.ttl_seconds or HTTP_TTL_SECONDS,
+            url=None if endpoint.socket else endpoint.url,
+            api_key=endpoint.api_key,
+        )
+
     async def refresh(self) -> SandboxInfo:
         """Read its phase, and the reason for it, into `info` again."""
         self.info = parse(SandboxInfo, await self._connection.request("GET", f"/sandboxes/{self.name}"))
@@ -125,6 +145,7 @@ class AsyncSandbox:
         self,
         command: str | Sequence[str],
         *,
+        venv: str | None = None,
         stdin: str | bytes | None = None,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
@@ -134,7 +155,7 @@ class AsyncSandbox:
         on_stderr: OnText | None = None,
     ) -> Result:
         """Run a string in bash, or a list as a program and its arguments. The callbacks get output as it comes."""
-        what = {"shell" if isinstance(command, str) else "command": command}
+        what = {"shell" if isinstance(command, str) else "command": command, "venv": venv}
         call = self.call(ExecRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
         return await _result(call, on_stdout, on_stderr)
 
@@ -143,6 +164,8 @@ class AsyncSandbox:
         code: str,
         input: Mapping[str, Any] | None = None,
         *,
+        venv: str | None = None,
+        session: str | None = None,
         stdin: str | bytes | None = None,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
@@ -151,10 +174,64 @@ class AsyncSandbox:
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
     ) -> Result:
-        """Run Python in a new process. The keys of `input` are its variables, and its `result` comes back."""
-        what = {"python": code, "input": _as_json(input)}
+        """Run Python in a new process, or in a named `session` that keeps its state.
+
+        The keys of `input` are its variables, and its `result` comes back.
+        """
+        what = {"python": code, "input": _as_json(input), "venv": venv, "session": session}
         call = self.call(PythonRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
         return await _result(call, on_stdout, on_stderr)
+
+    async def venv_install(
+        self,
+        venv: str,
+        requirements: Sequence[str] | str = (),
+        *,
+        timeout: float = INSTALL_SECONDS,
+        quiet: bool = False,
+    ) -> Result:
+        """Make the environment ~/.venvs/NAME unless it exists, and add packages to it. Progress goes to stderr."""
+        with checked():
+            ExecRequest.model_validate({"shell": "", "venv": venv or ""})
+        show = None if quiet else lambda text: echo(sys.stderr, text)
+        return check_install(
+            venv, await self.exec(install_command(venv, requirements), timeout=timeout, on_stderr=show)
+        )
+
+    async def venv_cmd(self, /, venv: str, command: str | Sequence[str], **options: Any) -> Result:
+        """`exec`, with the environment activated."""
+        return await self.exec(command, venv=venv, **options)
+
+    async def venv_exec(self, venv: str | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function in the environment, or with None on the image's Python, as `@sandboxed` does."""
+        return (await Parcel.pack(function, args, kwargs).call(self, venv)).unwrap()
+
+    async def venv_exec_background(
+        self,
+        venv: str | None,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        requirements: Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> int:
+        """Install the requirements, start the call, and return its pid for `background_result`."""
+        return await self._start_background(Parcel.pack(function, args, kwargs), venv, requirements)
+
+    async def _start_background(self, parcel: Parcel, venv: str | None, requirements: Sequence[str] | None) -> int:
+        if venv or requirements:
+            venv = venv or DEFAULT_VENV
+            await self.venv_install(venv, requirements or ())
+        pid = await parcel.start(self, venv)
+        self._shipped_classes[pid] = parcel.classes
+        return pid
+
+    async def background_result(self, pid: int, *, timeout: float | None = None) -> Any:
+        """Wait for a background call, which any process may do; return its value or raise its exception."""
+        return (await self._collect(pid, timeout)).unwrap()
+
+    async def _collect(self, pid: int, timeout: float | None) -> Reply:
+        return await collect(self, pid, timeout, self._shipped_classes.get(pid, {}))
 
     def call(self, kind: type[ExecRequest | PythonRequest], fields: Mapping[str, Any]) -> Call:
         """A run with any of the HTTP API's fields, which can be fed and signalled. Its `result` starts it."""

@@ -57,7 +57,7 @@ class Call:
     async def signal(self, name: str) -> None:
         await self._connection.request_once("POST", f"{self._path}/signal", json={"signal": name})
 
-    async def write_stdin(self, data: bytes, *, close: bool = False) -> None:
+    async def write_stdin(self, data: bytes | AsyncIterator[bytes], *, close: bool = False) -> None:
         path = f"{self._path}/stdin"
         await self._connection.request_once("POST", path, params={"close": close}, content=data, timeout=None)
 

@@ -16,12 +16,20 @@ SandlotError
 │   ├── FilePermissionError     also a PermissionError
 │   ├── FileKindError
 │   └── DiskFullError
+├── InstallError                an environment's packages
+├── ShippingError               a function or an argument cannot be sent; also a TypeError
+├── FunctionError               a sandboxed function did not return or raise
+│   ├── FunctionTimeoutError    also a TimeoutError
+│   └── ResultError             its value cannot come back
 ├── GatewayError
 └── SetupError
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sandlot.models.results import Result
 
 
 class SandlotError(Exception):
@@ -117,6 +125,46 @@ class FileKindError(FileError):
 
 class DiskFullError(FileError):
     code, status = "disk_full", 507
+
+
+class _RunError(SandlotError):
+    """`result` is the Result of the run that failed, if there was one."""
+
+    def __init__(self, message: str, *, code: str | None = None, result: "Result | None" = None) -> None:
+        super().__init__(message, code=code)
+        self.result = result
+
+
+class InstallError(_RunError):
+    """Packages could not be installed. The message has the resolver's reason."""
+
+    code = "install_failed"
+
+
+class ShippingError(SandlotError, TypeError):
+    """A function, or something that it uses or is given, cannot be sent to a sandbox. The message names it."""
+
+    code = "cannot_ship"
+
+
+class FunctionError(_RunError):
+    """A sandboxed function's process exited, was killed or passed a limit."""
+
+    code = "function_failed"
+
+
+class FunctionTimeoutError(FunctionError, TimeoutError):
+    code = "function_timeout"
+
+
+class ResultError(FunctionError):
+    """A sandboxed function returned something that cannot be sent back, or the reply is malformed."""
+
+    code = "bad_result"
+
+
+class RemoteTraceback(Exception):
+    """The `__cause__` of an exception from a sandbox. Its text is the traceback there."""
 
 
 class GatewayError(SandlotError):

@@ -1,5 +1,6 @@
 """A sandbox's files. Relative paths start at its home folder, /workspace."""
 
+import io
 import os
 import uuid
 from collections.abc import AsyncIterator
@@ -8,6 +9,7 @@ from typing import BinaryIO
 
 from sandlot.blocking import blocking
 from sandlot.connection import Connection
+from sandlot.errors import TooLargeError
 from sandlot_guest.wire import CHUNK_BYTES
 
 AnyPath = str | os.PathLike[str]
@@ -18,8 +20,16 @@ class AsyncFiles:
         self._connection = connection
         self._route = f"/sandboxes/{sandbox}/files"
 
-    async def read(self, path: AnyPath) -> bytes:
-        return await self._connection.request("GET", self._route, params=_query(path))
+    async def read(self, path: AnyPath, *, limit: int | None = None) -> bytes:
+        """With a `limit`, a file of more bytes than that raises TooLargeError instead of filling memory."""
+        if limit is None:
+            return await self._connection.request("GET", self._route, params=_query(path))
+        data = io.BytesIO()
+        async with self._connection.stream("GET", self._route, params=_query(path)) as response:
+            async for chunk in response.aiter_bytes():
+                if data.write(chunk) and data.tell() > limit:
+                    raise TooLargeError(f"{os.fspath(path)} is larger than {limit:,} bytes.")
+        return data.getvalue()
 
     async def read_text(self, path: AnyPath, encoding: str = "utf-8") -> str:
         return (await self.read(path)).decode(encoding)

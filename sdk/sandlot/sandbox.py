@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import builtins
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from sandlot.async_sandbox import AsyncSandbox
 from sandlot.blocking import blocking, blocking_factory, wait
 from sandlot.files import Files
+from sandlot.functions.parcel import Parcel
 from sandlot.models.sandboxes import SandboxInfo
 
 
@@ -47,3 +49,27 @@ class Sandbox:
     delete = blocking(AsyncSandbox.delete)
     exec = blocking(AsyncSandbox.exec)
     python = blocking(AsyncSandbox.python)
+    venv_install = blocking(AsyncSandbox.venv_install)
+    venv_cmd = blocking(AsyncSandbox.venv_cmd)
+
+    # A function is packed in the caller's own thread, where the frames that define its local classes can be seen.
+
+    def venv_exec(self, venv: str | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function in the environment, or with None on the image's Python, as `@sandboxed` does."""
+        return wait(Parcel.pack(function, args, kwargs).call(self._twin, venv)).unwrap()
+
+    def venv_exec_background(
+        self,
+        venv: str | None,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        requirements: Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> int:
+        """Install the requirements, start the call, and return its pid for `background_result`."""
+        return wait(self._twin._start_background(Parcel.pack(function, args, kwargs), venv, requirements))
+
+    def background_result(self, pid: int, *, timeout: float | None = None) -> Any:
+        """Wait for a background call, which any process may do; return its value or raise its exception."""
+        return wait(self._twin._collect(pid, timeout)).unwrap()

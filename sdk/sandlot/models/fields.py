@@ -100,6 +100,7 @@ Disk = Annotated[_Quantity, _at_least("1Mi")]
 Name = Annotated[
     str, AfterValidator(_check_name), Field(json_schema_extra={"pattern": NAME_PATTERN, "maxLength": MAX_NAME_LENGTH})
 ]
+Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=64)]
 Argument = Annotated[str, AfterValidator(_check_no_nul)]
 Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_check_no_nul)]
 Env = Annotated[dict[str, str], Field(max_length=256), AfterValidator(_check_env)]

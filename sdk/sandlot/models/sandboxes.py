@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictBool, StrictInt
 
 from sandlot.models.fields import Cores, Disk, Env, Memory, Model, Name, Request
 
@@ -80,6 +80,15 @@ class Reservation(Request):
     """Memory."""
 
 
+class Network(Request):
+    """What a sandbox may reach, through the egress proxy."""
+
+    allow: list[str] = Field(default_factory=list)
+    """Hosts, as host or host:port. The default ports are 80 and 443."""
+    packages: StrictBool = False
+    """Whether it may install from the package indexes that the admin configured."""
+
+
 class TemplateSpec(Request):
     """An image, and the most that a sandbox made from it may ask for."""
 
@@ -109,6 +118,8 @@ class SandboxSpec(Request):
     """Environment variables for everything that runs in it. They are not secret."""
     resources: Resources | None = None
     """Limits, at most the template's. Other limits than the template's mean a cold start."""
+    network: Network | None = None
+    """What it may reach, at most the template's. The default is nothing."""
     ttl_seconds: Lifetime | None = None
     """Delete it this long after its creation."""
 
@@ -159,6 +170,8 @@ class SandboxInfo(Model):
     message: str = ""
     template: str = DEFAULT_TEMPLATE
     isolation: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    network: Network | None = None
     resources: dict[str, str] = Field(default_factory=dict)
     unenforced_limits: list[str] = Field(default_factory=list)
     warm_start: bool | None = None

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
-from sandlot.models.fields import Argument, Env, Name, Path, Request, Timeout, Variables
+from sandlot.models.fields import Argument, Env, Label, Name, Path, Request, Timeout, Variables
 from sandlot.models.sandboxes import Resources
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
@@ -26,6 +26,8 @@ class ProcessOptions(Request):
     """Environment variables, on top of the sandbox's."""
     cwd: Path | None = None
     """The folder to start in. The default is the home folder, /workspace."""
+    venv: Label | None = None
+    """A Python environment in ~/.venvs to activate."""
     timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
     """When to end it and every process that it started."""
     encoding: Encoding = "utf-8"
@@ -59,7 +61,7 @@ class ProcessOptions(Request):
         if sum(getattr(self, name) is not None for name in offered) != 1:
             raise ValueError(f"give exactly one of {', '.join(offered)}")
         if getattr(self, "python", None) is None:
-            for name in ("input", "filename", "args"):
+            for name in ("input", "session", "filename", "args"):
                 if getattr(self, name, None) is not None:
                     raise ValueError(f"{name} is only for python")
         return self
@@ -77,6 +79,8 @@ class PythonFields(ProcessOptions):
     """Python source. Its `result` variable comes back as JSON."""
     input: Variables | None = None
     """Values that the Python code sees as global variables."""
+    session: Label | None = None
+    """A named interpreter that keeps its state between calls. Without it, the code gets a new process."""
 
 
 class CallOptions(ProcessOptions):

@@ -88,6 +88,19 @@ spec:
                     type: integer
                     minimum: 8
                     maximum: 32768
+              network:
+                description: What it may reach, at most the template's. The default is nothing.
+                type: object
+                properties:
+                  allow:
+                    description: Hosts, as host or host:port. The default ports are 80 and 443.
+                    type: array
+                    items:
+                      type: string
+                  packages:
+                    description: Whether it may install from the package indexes that the admin configured.
+                    type: boolean
+                    default: false
               ttlSeconds:
                 description: Delete it this long after its creation.
                 type: integer

@@ -77,10 +77,11 @@ class Runtime:
 
 def prepare_guest(runtime: Path) -> Path:
     """A copy of the guest, since the installed one may be unreadable to a sandbox's user or change under it."""
-    sources = {path.name: path.read_bytes() for path in sorted(_GUEST_SOURCE.glob("*.py"))}
+    sources = {path.relative_to(_GUEST_SOURCE): path.read_bytes() for path in sorted(_GUEST_SOURCE.rglob("*.py"))}
 
     def build(folder: Path, _scratch: Path) -> None:
         for name, content in sources.items():
+            _make_folder(folder, str(name.parent))
             _write(folder / name, content)
         _compile(runtime, folder, GUEST_FOLDER)
 

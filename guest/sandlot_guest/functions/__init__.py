@@ -1,0 +1,1 @@
+"""Call a function that a caller shipped, with all that it needs."""

@@ -1,0 +1,1 @@
+"""Call a function in a sandbox as if it were local."""

@@ -1,0 +1,98 @@
+"""Where a sandboxed function's calls run: in the sandbox that it was given, in copies of that, or in fresh ones."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from sandlot.async_sandbox import AsyncSandbox
+from sandlot.errors import FunctionError
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.results import Result
+from sandlot.models.work import ExecRequest
+from sandlot_guest.wire import CHUNK_BYTES
+
+_COPY = {"timeoutSeconds": 3600, "maxOutputBytes": 4096}
+_MAX_ARCHIVE_BYTES = 16 * 1024**3
+
+
+@dataclass(frozen=True)
+class Placement:
+    given: Callable[[], AsyncSandbox] | None
+    venv: str | None
+    requirements: Sequence[str]
+    options: Mapping[str, Any]
+    _installed: set[tuple[str, str]] = field(default_factory=set)
+
+    @asynccontextmanager
+    async def main(self) -> AsyncIterator[AsyncSandbox]:
+        if self.given:
+            yield await self._equipped(self.given())
+            return
+        network = {"network": {"packages": True}} if self.requirements else {}
+        options: dict[str, Any] = {"ttl_seconds": MAX_TIMEOUT_SECONDS, **network, **self.options}
+        async with AsyncSandbox.create(**options) as box:
+            if self.venv:
+                await box.venv_install(self.venv, self.requirements)
+            yield box
+
+    async def _equipped(self, box: AsyncSandbox) -> AsyncSandbox:
+        identity = box.name, box.info.created_at
+        if self.venv and self.requirements and identity not in self._installed:
+            await box.venv_install(self.venv, self.requirements)
+            self._installed.add(identity)
+        return box
+
+
+class Copies:
+    """More sandboxes like one, with what was in its home folder. The archive is never unpacked on this machine."""
+
+    def __init__(self, original: AsyncSandbox, archive: IO[bytes]) -> None:
+        self._original = original
+        self._archive = archive
+
+    @classmethod
+    @asynccontextmanager
+    async def of(cls, original: AsyncSandbox, *, needed: bool) -> AsyncIterator["Copies"]:
+        with tempfile.TemporaryFile() as archive:
+
+            def keep(stream: str, data: bytes) -> None:
+                if stream == "stdout" and archive.write(data) and archive.tell() > _MAX_ARCHIVE_BYTES:
+                    raise FunctionError(f'The home folder of "{original.name}" is too large to copy.')
+
+            if needed:
+                command = ["tar", "--create", "--exclude=./.cache", "."]
+                # tar's status is 1 if a file changed while it was read.
+                _check(await original.call(ExecRequest, {"command": command, **_COPY}).result(keep), 1)
+            yield cls(original, archive)
+
+    @asynccontextmanager
+    async def another(self) -> AsyncIterator[AsyncSandbox]:
+        async with self._original.create_alike() as box:
+            command = ["tar", "--extract", "--no-overwrite-dir"]
+            call = box.call(ExecRequest, {"command": command, "keepStdinOpen": True, **_COPY})
+            unpacking = asyncio.create_task(call.result(lambda *_: None))
+            started = asyncio.create_task(call.started.wait())
+            try:
+                await asyncio.wait([unpacking, started], return_when=asyncio.FIRST_COMPLETED)
+                if not unpacking.done():
+                    await call.write_stdin(self._chunks(), close=True)
+                _check(await unpacking, 0)
+            finally:
+                started.cancel()
+                unpacking.cancel()
+            yield box
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        offset = 0
+        while self._archive.seek(offset) == offset and (chunk := self._archive.read(CHUNK_BYTES)):
+            offset += len(chunk)
+            yield chunk
+
+
+def _check(result: Result, worst: int) -> None:
+    if not result.finished or (result.exit_code or 0) > worst:
+        why = result.error.message if result.error else result.stderr.strip()
+        raise FunctionError(f"Cannot copy the sandbox's files: {why}", result=result)
