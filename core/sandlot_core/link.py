@@ -24,6 +24,9 @@ _REFUSALS = {
     "invalid_request": 422,
     "unsupported": 422,
     "run_not_found": 404,
+    "venv_not_found": 404,
+    "session_not_found": 404,
+    "too_many_sessions": 409,
     "idempotency_conflict": 409,
     "stdin_closed": 409,
 }

@@ -14,6 +14,7 @@ from sandlot_core.link import Gone
 from sandlot_guest.wire import Message, WireError
 
 _TIMEOUT_EXIT = 124
+_REFUSAL_CHARACTERS = 1000
 
 
 class _Outcome(Model):
@@ -26,6 +27,7 @@ class _Outcome(Model):
     cpu_seconds: float | None = None
     peak_bytes: int | None = None
     met_process_limit: bool = False
+    network_refusal: str | None = None
 
 
 class _Report(Model):
@@ -44,9 +46,9 @@ def ended(run_id: str, message: Message, report: bytes | None, timeout: float, l
     status, error = _stopped(outcome.cause, code, timeout, limits) or ("error" if code or told.error else "ok", None)
     error = error or told.error
     if outcome.met_process_limit and status != "ok":
-        note = f"The sandbox reached its process limit of {limits.get('processes')}."
-        error = error or RunError(type="ProcessLimit")
-        error = error.model_copy(update={"message": f"{error.message} {note}".strip()})
+        error = _noted(error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}.")
+    if outcome.network_refusal and status != "ok":
+        error = _noted(error, "NetworkRefused", _printable(outcome.network_refusal[:_REFUSAL_CHARACTERS]))
     return Result(
         id=run_id,
         status=status,
@@ -73,6 +75,15 @@ def lost(run_id: str, cause: SandlotError, seconds: float = 0) -> Result:
 
 def cancelled(run_id: str) -> Result:
     return Result(id=run_id, status="cancelled", error=RunError(type="Cancelled", message="It was cancelled."))
+
+
+def _noted(error: RunError | None, kind: str, note: str) -> RunError:
+    error = error or RunError(type=kind)
+    return error.model_copy(update={"message": f"{error.message} {note}".strip()})
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _stopped(

@@ -2,11 +2,12 @@
 
 import asyncio
 import base64
+import math
 import time
 from collections.abc import Awaitable, Callable
 
 from sandlot.errors import SandlotError
-from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS, amount
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, Work
 from sandlot_core import outcomes
@@ -31,6 +32,7 @@ def start_message(work: Work) -> Message:
         "keepStdinOpen": work.keep_stdin_open,
         "env": work.env or {},
         "cwd": work.cwd,
+        "venv": work.venv,
     }
     if work.python is None:
         return message | ({"command": work.command} if work.command else {"shell": work.shell})
@@ -56,6 +58,8 @@ class RemoteRun:
         if work:
             start = start_message(work)
             self._request |= {"start": start, "fingerprint": digest(start)}
+            if cpu := link.limits.get("cpu"):
+                start["cpus"] = math.ceil(amount(cpu))
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}

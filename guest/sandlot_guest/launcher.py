@@ -9,43 +9,65 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from sandlot_guest import files
+from sandlot_guest import environments, files
 from sandlot_guest.children import Child, Children
 from sandlot_guest.tasks import spawn
-from sandlot_guest.wire import Message
+from sandlot_guest.wire import Message, Refusal
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_BOOT = f"import sys; sys.path[0] = {_PACKAGE_PARENT!r}; from sandlot_guest.worker import main; main()"
+_BOOT = f"import sys; sys.path[0] = {_PACKAGE_PARENT!r}; from sandlot_guest.%s import main; main()"
 # An interpreter reads these once, as it starts, so a worker started without them is of no use.
 _STARTUP_PREFIXES = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "HOME")
+_USER_BASE = f"{files.HOME}/.local"
+_SITE_PACKAGES = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 
 
 class Launcher:
     def __init__(self, children: Children) -> None:
         self._children = children
-        self._image_env = dict(os.environ)
+        self._image_env = _with_programs(_USER_BASE, os.environ)
         self._env = self._image_env
         self._spare: Child | None = None
-        self._spare_env: Mapping[str, str] = {}
+        self._spare_startup: object = None
+        self._last_venv: str | None = None
 
     def set_env(self, env: Mapping[str, str]) -> None:
         self._env = {**self._image_env, **env}
         self.prepare_worker()
 
     def prepare_worker(self) -> None:
-        if self._spare and not self._fits_spare(self._env):
+        """The spare is for the environment that Python last ran in."""
+        venv = self._last_venv
+        if self._spare and not self._fits_spare(self._env, venv):
             self._spare.discard()
             self._spare = None
         if not self._spare and not self._children.at_limit():
             with suppress(OSError):  # The next Python run starts its own, and reports what is wrong.
-                self._spare, self._spare_env = self._start_worker(self._env), self._env
+                self._spare_startup = _startup(self._env, venv)
+                self._spare = self.start_python("worker", self._env, venv)
+
+    def surroundings(self, request: Message) -> tuple[dict[str, str], str | None]:
+        """A run's variables, and the folder of its environment."""
+        # Numerical libraries would start a thread for each of the host's cores, whatever the CPU limit.
+        threads = {"OMP_NUM_THREADS": str(request["cpus"])} if "cpus" in request else {}
+        env = {**threads, **self._env, **request.get("env", {})}
+        if not (name := request.get("venv")):
+            return env, None
+        if not (venv := environments.find(name)):
+            raise Refusal("venv_not_found", f'This sandbox has no environment "{name}". Call venv_install to make it.')
+        return {**_with_programs(venv, env), "VIRTUAL_ENV": venv}, venv
+
+    def start_python(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
+        """Start a worker that runs the `main` of one of the guest's modules."""
+        python = f"{venv}/bin/python" if venv else sys.executable
+        return self._children.start([python, "-u", "-c", _BOOT % module], env, "/", worker=True)
 
     def launch(self, request: Message) -> Child:
-        """Raises a `Refusal` for a bad folder, and `OSError` when the program cannot be started."""
-        env = {**self._env, **request.get("env", {})}
+        """Raises a `Refusal` for a bad folder or environment, and `OSError` when the program cannot be started."""
+        env, venv = self.surroundings(request)
         cwd = files.folder(request.get("cwd") or ".")
         if "python" in request:
-            return self._launch_python({**request["python"], "env": env, "cwd": cwd})
+            return self._launch_python({**request["python"], "env": env, "cwd": cwd}, venv)
         if "shell" in request:
             return self._launch_shell(request["shell"], env, cwd)
         if not request["command"][0]:
@@ -62,11 +84,12 @@ class Launcher:
         reader = 'eval "set --; $(cat <&"$1")"'
         return self._order(self._children.start(["/bin/bash", "-c", reader, "bash"], env, cwd, worker=True), script)
 
-    def _launch_python(self, order: Message) -> Child:
-        if self._spare and self._fits_spare(order["env"]):
+    def _launch_python(self, order: Message, venv: str | None) -> Child:
+        if self._spare and self._fits_spare(order["env"], venv):
             worker, self._spare = self._spare, None
         else:
-            worker = self._start_worker(order["env"])
+            worker = self.start_python("worker", order["env"], venv)
+        self._last_venv = venv
         return self._order(worker, json.dumps(order))
 
     def _order(self, child: Child, text: str) -> Child:
@@ -74,12 +97,18 @@ class Launcher:
         spawn("orders", child.orders.write(text.encode(), close=True))
         return child
 
-    def _start_worker(self, env: Mapping[str, str]) -> Child:
-        return self._children.start([sys.executable, "-u", "-c", _BOOT], env, "/", worker=True)
-
-    def _fits_spare(self, env: Mapping[str, str]) -> bool:
-        return bool(self._spare and not self._spare.exit.done() and _startup(env) == _startup(self._spare_env))
+    def _fits_spare(self, env: Mapping[str, str], venv: str | None) -> bool:
+        return bool(self._spare and not self._spare.exit.done() and _startup(env, venv) == self._spare_startup)
 
 
-def _startup(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if name.startswith(_STARTUP_PREFIXES)}
+def _with_programs(prefix: str, env: Mapping[str, str]) -> dict[str, str]:
+    return {**env, "PATH": f"{prefix}/bin:{env.get('PATH', os.defpath)}"}
+
+
+def _startup(env: Mapping[str, str], venv: str | None) -> object:
+    """All that an interpreter settles as it starts, which includes its site folders and their .pth files."""
+    try:
+        last_install = os.stat(f"{venv or _USER_BASE}/{_SITE_PACKAGES}").st_mtime_ns
+    except OSError:
+        last_install = None
+    return venv, last_install, {name: value for name, value in env.items() if name.startswith(_STARTUP_PREFIXES)}

@@ -25,6 +25,7 @@ class Run:
         self.output = Output(output_limit)
         self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
         self.met_process_limit = False
+        self.network_refusal: str | None = None
         self.earlier_overflows = 0  # Of the disk, before it began.
         self.outcome: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self._child: Child | None = None
@@ -61,6 +62,7 @@ class Run:
                 "peakBytes": ending and ending.peak_bytes,
                 "seconds": time.monotonic() - self._started,
                 "metProcessLimit": self.met_process_limit,
+                "networkRefusal": self.network_refusal,
             }
         )
 

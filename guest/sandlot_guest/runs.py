@@ -16,6 +16,7 @@ from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Frame, Message, Refusal
 
 REMEMBERED_RUNS = 10_000
+_REFUSAL_CHARACTERS = 1000
 
 
 class Runs:
@@ -65,6 +66,11 @@ class Runs:
         run = Run(None, 0)
         run.cause = "cancel"
         self._finish(run_id, run, None)
+
+    def note_refusal(self, text: str) -> None:
+        """The proxy refused a host. Programs seldom show its reason, so a run that now fails will."""
+        for run in self.active:
+            run.network_refusal = text[:_REFUSAL_CHARACTERS].encode(errors="replace").decode()
 
     async def _see_through(self, run_id: str, run: Run, child: Child) -> None:
         ending = await run.supervise(child)

@@ -12,7 +12,7 @@ class RunError(Model):
 
     type: str
     """The Python exception's class, or one of Timeout, Cancelled, Killed, OutOfMemory, DiskFull, ProcessLimit,
-    ResultNotJSON, ResultTooLarge and SandboxLost."""
+    NetworkRefused, ResultNotJSON, ResultTooLarge and SandboxLost."""
     message: str = ""
     """What happened."""
     traceback: str = ""
