@@ -96,8 +96,8 @@ def _refusal(message: str, stage: str = "call") -> Pieces:
 
 def _raised(error: BaseException, classes: dict[type, int]) -> Pieces:
     report = traceback.TracebackException.from_exception(error)
-    ours = [index for index, frame in enumerate(report.stack) if frame.filename.startswith(_OWN_FOLDER)]
-    del report.stack[: ours[-1] + 1 if ours and ours[-1] + 1 < len(report.stack) else 0]
+    start = max((index for index, frame in enumerate(report.stack) if frame.filename == __file__), default=0)
+    report.stack[:] = [frame for frame in report.stack[start:] if not frame.filename.startswith(_OWN_FOLDER)]
     encoder = _ReplyEncoder(classes)
     tree = {"exception": _describe(error, encoder), "traceback": "".join(report.format())}
     return encoder.packet.pieces(tree)

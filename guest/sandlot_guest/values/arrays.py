@@ -37,7 +37,8 @@ def encode(encoder: Encoder, value: Any) -> Tree:
         return None
     value, shape = numpy.asarray(value), list(value.shape)
     if value.dtype.names:
-        return ["numpy", "fields", shape, encoder.attributes({name: value[name] for name in value.dtype.names})]
+        titles = {name: field[2] for name, field in value.dtype.fields.items() if len(field) > 2}
+        return ["numpy", "fields", shape, encoder.attributes({name: value[name] for name in value.dtype.names}), titles]
     if value.dtype.kind in "OT":
         return ["numpy", "objects", shape, encoder.items(value.astype(object).flat)]
     if not re.fullmatch(_PLAIN_TYPE, value.dtype.str):
@@ -78,13 +79,16 @@ def _objects(numpy: Any, decoder: Decoder, shape: list[int], items: list[Tree]) 
     return array.reshape(shape)
 
 
-def _fields(numpy: Any, decoder: Decoder, shape: list[int], trees: dict[str, Tree]) -> Any:
+def _fields(numpy: Any, decoder: Decoder, shape: list[int], trees: dict[str, Tree], titles: dict[str, str]) -> Any:
     columns = decoder.attributes(trees)
     if not columns or any(list(column.shape[: len(shape)]) != shape for column in columns.values()):
         raise Undecodable("an array's fields are not of its shape")
     if math.prod(shape) > max(column.size for column in columns.values()):
         raise Undecodable("an array's fields are empty")
-    array = numpy.empty(shape, [(name, column.dtype, column.shape[len(shape) :]) for name, column in columns.items()])
+    labels = {name: (titles[name], name) if name in titles else name for name in columns}
+    array = numpy.empty(
+        shape, [(labels[name], column.dtype, column.shape[len(shape) :]) for name, column in columns.items()]
+    )
     for name, column in columns.items():
         array[name] = column
     return array
