@@ -14,8 +14,10 @@ from sandlot.errors import GatewayError
 from sandlot_gateway import problems
 from sandlot_gateway.api import executions, files, runs, sandboxes
 from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
+from sandlot_gateway.compat import pybox
 from sandlot_gateway.context import Fleet
 from sandlot_gateway.fresh_runs import sweep_receipts
+from sandlot_gateway.loopback import LoopbackOnly
 from sandlot_guest.tasks import spawn
 
 
@@ -26,11 +28,13 @@ class _Gateway(FastAPI):
         document["components"]["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
         for path, operations in document["paths"].items():
             for operation in operations.values():
-                operation["security"] = [] if path in PUBLIC_PATHS else [{"apiKey": []}]
+                operation["security"] = [] if self.state.is_keyless or path in PUBLIC_PATHS else [{"apiKey": []}]
         return document
 
 
-def create_app(fleet: Fleet) -> FastAPI:
+def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI:
+    """With `keyless_namespace`, every caller is that tenant, so the application must be served on loopback only."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         tasks = [
@@ -54,9 +58,13 @@ def create_app(fleet: Fleet) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.fleet = fleet
-    app.add_middleware(Authentication, fleet=fleet)
+    app.state.is_keyless = bool(keyless_namespace)
+    if keyless_namespace:
+        app.add_middleware(LoopbackOnly, namespace=keyless_namespace)
+    else:
+        app.add_middleware(Authentication, fleet=fleet)
     problems.install(app)
-    for module in (sandboxes, runs, files, executions):
+    for module in (sandboxes, runs, files, executions, pybox):
         app.include_router(module.router)
 
     @app.get("/healthz", tags=["Probes"])

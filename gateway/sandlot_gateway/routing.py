@@ -1,6 +1,7 @@
 """How every route reads JSON: within a size limit, strictly, and whatever the Content-Type says.
 
-`curl -d` sends a form's Content-Type, and a key in a header already rules out a forged request from a web page.
+`curl -d` sends a form's Content-Type. A web page can too, but it has no key, and `LoopbackOnly` refuses it where
+none is needed.
 """
 
 import asyncio

@@ -1,0 +1,1 @@
+"""Other products' HTTP APIs, translated to ours."""
