@@ -1,4 +1,5 @@
 # The `python` sandbox. The build context is the repository's root, and the operator sets the pod's command.
+# For a private package index, pass the build secrets `pip-conf` (a pip.conf) and `index-ca` (its CA bundle).
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE}
@@ -7,12 +8,23 @@ COPY guest/sandlot_guest/runtime/debian-packages.txt /tmp/debian-packages.txt
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         $(sed 's/#.*//' /tmp/debian-packages.txt) \
+    && (cd /tmp && apt-get download python3-pip-whl && dpkg-deb -x python3-pip-whl_*.deb /opt/first-pip && rm ./*.deb) \
     && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/debian-packages.txt \
     && ln -s python3 /usr/bin/python \
     && python3 -m compileall -q "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && groupadd --gid 1000 sandbox \
     && useradd --uid 1000 --gid 1000 --no-create-home --home-dir /workspace --shell /bin/bash sandbox \
     && install -d -o sandbox -g sandbox /workspace
+COPY guest/sandlot_guest/runtime/python-packages.txt /tmp/python-packages.txt
+# With EXTERNALLY-MANAGED, pip would refuse to install into the user's ~/.local.
+RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
+    if [ -s /run/secrets/index-ca ]; then export PIP_CERT=/run/secrets/index-ca; fi \
+    && rm -f /usr/lib/python3*/EXTERNALLY-MANAGED \
+    && python3 "$(echo /opt/first-pip/usr/share/python-wheels/pip-*.whl)/pip" install --no-cache-dir --no-compile \
+        --no-deps --require-hashes --only-binary=:all: --ignore-installed -r /tmp/python-packages.txt \
+    && rm -r /opt/first-pip /tmp/python-packages.txt \
+    && find /usr/local/lib -type d -name tests -prune -exec rm -r {} + \
+    && python3 -m compileall -q -j0 --invalidation-mode unchecked-hash /usr/local/lib
 WORKDIR /workspace
 COPY guest/sandlot_guest /opt/sandlot/sandlot_guest
 RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/sandlot && chmod -R a+rX /opt/sandlot

@@ -1,9 +1,12 @@
-"""The read-only folders that sandboxes see: a root made of Debian packages, and a copy of the guest."""
+"""The read-only folders that sandboxes see: a root made of Debian and PyPI packages, and a copy of the guest."""
 
 import hashlib
+import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,12 +14,14 @@ from typing import Self
 import sandlot_guest
 from sandlot.errors import SetupError
 from sandlot.home import home, locked
-from sandlot_operator.machines.local import debian
+from sandlot_operator.machines.local import debian, wheels
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, MOUNT_POINTS, USER_ID
 
 # Raise this when the same packages would now give a different root.
 _FORMAT = 1
 _GUEST_SOURCE = Path(sandlot_guest.__file__).parent
+_PYTHON_LOCK = _GUEST_SOURCE / "runtime/python-packages.txt"
+_PYTHON_PACKAGE = re.compile(r"python(3\.\d+)-minimal_")
 _FILES = {
     "etc/passwd": "root:x:0:0:root:/root:/bin/bash\n"
     f"sandbox:x:{USER_ID}:{USER_ID}::/workspace:/bin/bash\n"
@@ -50,7 +55,8 @@ class Runtime:
 
     def prepare(self) -> Path:
         """The root, built at first use."""
-        return _built_once(home() / "runtimes" / f"{self.name}-{_digest(_FORMAT, self.packages)}", self._build)
+        digest = _digest(_FORMAT, self.packages, _PYTHON_LOCK.read_text())
+        return _built_once(home() / "runtimes" / f"{self.name}-{digest}", self._build)
 
     def _build(self, root: Path, scratch: Path) -> None:
         if not debian.has_apt():
@@ -68,11 +74,25 @@ class Runtime:
         for name in ("bin", "sbin", "lib", "lib64"):
             _make_folder(root, f"usr/{name}")
             (root / name).symlink_to(f"usr/{name}")
-        for package in packages:
-            debian.unpack(package, root)
-        _configure(root)
-        for library in root.glob("usr/lib/python3.*"):
-            _compile(root, library, f"/{library.relative_to(root)}")
+        version = next(found[1] for package in packages if (found := _PYTHON_PACKAGE.match(package.name)))
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
+            installing = pool.submit(self._install_wheels, version, root, scratch / "wheels")
+            list(pool.map(lambda package: debian.unpack(package, root), packages))
+            _configure(root)
+            standard = root / f"usr/lib/python{version}"
+            # With this file, pip would refuse to install into the user's ~/.local.
+            (standard / "EXTERNALLY-MANAGED").unlink(missing_ok=True)
+            compiling = pool.submit(_compile, root, standard, f"/{standard.relative_to(root)}")
+            list(pool.map(lambda path: _compile_package(root, path), sorted(installing.result().iterdir())))
+            compiling.result()
+
+    def _install_wheels(self, version: str, root: Path, scratch: Path) -> Path:
+        try:
+            return wheels.install(_PYTHON_LOCK, version, root, scratch)
+        except SetupError as error:
+            raise SetupError(
+                f"Cannot install the {self.name} runtime's Python packages. Check that pip or uv works here.\n{error}"
+            ) from None
 
 
 def prepare_guest(runtime: Path) -> Path:
@@ -132,6 +152,11 @@ def _write(path: Path, content: bytes) -> None:
     path.unlink(missing_ok=True)  # An absolute link in the root would lead to the host's own file.
     path.write_bytes(content)
     path.chmod(0o644)
+
+
+def _compile_package(root: Path, path: Path) -> None:
+    if path.suffix != ".dist-info":
+        _compile(root, path, f"/{(path if path.is_dir() else path.parent).relative_to(root)}")
 
 
 def _compile(root: Path, folder: Path, seen_as: str) -> None:
