@@ -1,1 +1,1 @@
-pytest_plugins = ["support.cluster", "support.home", "support.other_python", "support.gateway"]
+pytest_plugins = ["support.cluster", "support.home", "support.other_python", "support.gateway", "support.world"]

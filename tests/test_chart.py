@@ -87,7 +87,7 @@ def test_operator_has_exactly_its_rights_in_a_tenant(two_tenants: list[Manifest]
             "pods": f"{READ} create patch delete",
             "events": "create",
             "resourcequotas": f"{READ} create update",
-            "networkpolicies.networking.k8s.io": f"{READ} create update",
+            "networkpolicies.networking.k8s.io": f"{READ} create update delete",
             "sandboxtemplates.sandlot.dev": f"{READ} create update delete",
             "sandboxes.sandlot.dev": f"{READ} create delete",
             "executions.sandlot.dev": READ,
@@ -111,8 +111,20 @@ def test_gateway_touches_only_sandlot_resources_in_a_tenant(two_tenants: list[Ma
 
 def test_secrets_are_granted_by_name(default: list[Manifest]) -> None:
     ring, keys = {"secrets:sandlot-key-ring": {"get", "update"}}, {"secrets:sandlot-api-keys": {"get", "update"}}
-    assert grants(default, "sandlot-operator", "sandlot-system") == ring
+    assert grants(default, "sandlot-operator", "sandlot-system") == ring | {"services:sandlot-proxy": {"get"}}
     assert grants(default, "sandlot-gateway", "sandlot-system") == ring | keys
+
+
+def test_proxy_only_reads(default: list[Manifest]) -> None:
+    assert grants(default, "sandlot-proxy", "sandlot-system") == {"secrets:sandlot-key-ring": {"get"}}
+    assert grants(default, "sandlot-proxy", "sandboxes") == {"sandboxes.sandlot.dev": {"list", "watch"}}
+
+
+def test_only_the_proxy_gets_an_indexs_credentials() -> None:
+    manifests = render(packages={"pypi": {"url": "https://index.example/simple/", "secret": "index-login"}})
+    assert [name for name, pod in pods(manifests).items() if "index-login" in json.dumps(pod)] == ["sandlot-proxy"]
+    names = [variable["name"] for variable in pods(manifests)["sandlot-proxy"]["spec"]["containers"][0]["env"]]
+    assert names == ["SANDLOT_CONFIG", "SANDLOT_PYPI_USERNAME", "SANDLOT_PYPI_PASSWORD", "SANDLOT_PYPI_TOKEN"]
 
 
 def test_secrets_set_no_data_that_an_upgrade_would_put_back(default: list[Manifest]) -> None:
@@ -121,7 +133,7 @@ def test_secrets_set_no_data_that_an_upgrade_would_put_back(default: list[Manife
     assert fields == {"sandlot-key-ring": empty, "sandlot-api-keys": empty}
 
 
-@pytest.mark.parametrize("name", ["sandlot-operator", "sandlot-gateway", "sandlot-test"])
+@pytest.mark.parametrize("name", ["sandlot-operator", "sandlot-gateway", "sandlot-proxy", "sandlot-test"])
 def test_pod_is_restricted(default: list[Manifest], name: str) -> None:
     spec = pods(default)[name]["spec"]
     assert spec["securityContext"]["runAsNonRoot"] is True
@@ -161,10 +173,13 @@ def test_default_config(default: list[Manifest]) -> None:
                 "image": "localhost/sandlot/python:0.1.0",
                 "resources": {"cpu": "1", "memory": "512Mi", "disk": "1Gi", "processes": 256},
                 "requests": {"cpu": "50m", "memory": "128Mi"},
+                "network": {"allow": ["*"], "packages": True, "direct": []},
                 "warm": 2,
             }
         },
         "pods": {"imagePullPolicy": "IfNotPresent", "imagePullSecrets": [], "nodeSelector": {}, "tolerations": []},
+        "proxy": {"allowPrivate": [], "alsoPrivate": []},
+        "packages": {"pypiUrl": "", "npmUrl": "", "ca": ""},
     }
 
 
@@ -191,7 +206,7 @@ def test_changed_config_replaces_the_pods(default: list[Manifest], name: str) ->
 def test_pull_secrets_reach_every_pod() -> None:
     manifests = render(imagePullSecrets=["pull"])
     assert config(manifests)["pods"]["imagePullSecrets"] == ["pull"]
-    assert [pod["spec"]["imagePullSecrets"] for pod in pods(manifests).values()] == [[{"name": "pull"}]] * 3
+    assert [pod["spec"]["imagePullSecrets"] for pod in pods(manifests).values()] == [[{"name": "pull"}]] * 4
 
 
 @pytest.mark.parametrize(
@@ -210,6 +225,10 @@ def test_pull_secrets_reach_every_pod() -> None:
         ({"templates": {"other": {"warm": 1}}}, "image"),
         ({"gateway": {"replicas": "two"}}, "replicas"),
         ({"gateway": {"service": {"nodePort": 30080}}}, "nodePort"),
+        ({"templates": {"python": {"network": {"allow": ["https://example.com"]}}}}, "allow"),
+        ({"packages": {"pypi": {"url": "https://me:secret@index.example/"}}}, "url"),
+        ({"packages": {"pypi": {"secret": "login"}}}, "packages.pypi.url"),
+        ({"proxy": {"allowPrivate": ["intranet"]}}, "allowPrivate"),
         ({"operator": {"replicas": 2}}, "replicas"),
     ],
 )

@@ -1,4 +1,4 @@
-# The image of the operator and the gateway. An empty tag means the chart's appVersion.
+# The image of the operator, the gateway and the egress proxy. An empty tag means the chart's appVersion.
 image:
   repository: localhost/sandlot/control-plane
   tag: ""
@@ -35,8 +35,35 @@ templates:
     requests:
       cpu: 50m
       memory: 128Mi
+    # The most that a sandbox may ask to reach. `direct` ranges are open to all of them, without the proxy.
+    network:
+      allow: ["*"]
+      packages: true
+      direct: []
     # Started pods kept ready, in each tenant.
     warm: 2
+
+# The indexes that `network.packages` opens. `secret` names a Secret in the release's namespace, with the keys
+# `username` and `password`, or `token`. Only the proxy sees it.
+packages:
+  # With no URL, uv's own default.
+  pypi: {url: "", secret: ""}
+  # With no URL, npm is refused.
+  npm: {url: "", secret: ""}
+  # Certificates to trust for them, in PEM form, beside the public ones: --set-file packages.ca=FILE
+  ca: ""
+
+proxy:
+  replicas: 1
+  # Private ranges that a host in `network.allow` may resolve to.
+  allowPrivate: []
+  # Ranges to refuse that look public, as some clusters' pod and Service ranges do.
+  alsoPrivate: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
 
 # Where sandbox pods may run.
 sandboxes:

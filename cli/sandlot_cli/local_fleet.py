@@ -1,5 +1,6 @@
 """The local fleet: the cluster's gateway and reconcilers in one process, over SQLite and runsc."""
 
+import asyncio
 import fcntl
 import os
 import resource
@@ -7,21 +8,29 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
-from sandlot.errors import SetupError
-from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Limits, TemplateSpec
-from sandlot_core.config import Config, TenantConfig
+from pydantic import ValidationError
+
+from sandlot.errors import SetupError, describe_invalid
+from sandlot.home import socket_path
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Limits, NetworkCeiling, TemplateSpec
+from sandlot_core.config import Config, ProxyConfig, TenantConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, TEMPLATE
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_gateway.api_keys import ApiKeys
 from sandlot_gateway.context import Fleet
+from sandlot_gateway.egress.destinations import Addresses
+from sandlot_gateway.egress.proxy import Proxy
+from sandlot_gateway.egress.user_settings import user_sources
 from sandlot_operator.controller import Controller
+from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
 from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.owners import Owners
 from sandlot_operator.machines.local.runner import Runner
 
 NAMESPACE = "local"
+_ALLOW_PRIVATE = "SANDLOT_ALLOW_PRIVATE"
 _KINDS = [TEMPLATE, SANDBOX, EXECUTION, RECEIPT, SECRET, MACHINE]
 
 
@@ -37,10 +46,33 @@ def hold_state(folder: Path, *, wait: bool = False) -> None:
 
 
 def _config() -> Config:
-    python = TemplateSpec(image=DEFAULT_TEMPLATE, resources=Limits(), warm=2)
+    network = NetworkCeiling(allow=["*"], packages=True)
+    python = TemplateSpec(image=DEFAULT_TEMPLATE, resources=Limits(), network=network, warm=2)
+    try:
+        proxy = ProxyConfig(allow_private=os.environ.get(_ALLOW_PRIVATE, "").replace(",", " ").split())
+    except ValidationError as error:
+        raise SetupError(f"{_ALLOW_PRIVATE}: {describe_invalid(error.errors())}") from None
     return Config(
-        namespace=NAMESPACE, tenants=[TenantConfig(namespace=NAMESPACE)], templates={DEFAULT_TEMPLATE: python}
+        namespace=NAMESPACE,
+        tenants=[TenantConfig(namespace=NAMESPACE)],
+        templates={DEFAULT_TEMPLATE: python},
+        proxy=proxy,
     )
+
+
+@asynccontextmanager
+async def _offering(proxy: Proxy, folder: Path) -> AsyncIterator[Path]:
+    """Every sandbox sees this folder, read-only. Its parent keeps other users out."""
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o755)
+    path = socket_path(folder, Path(PROXY_SOCKET).name)
+    server = await asyncio.start_unix_server(proxy.accept, path, backlog=512)
+    os.chmod(path, 0o666)
+    try:
+        yield folder
+    finally:
+        server.close()
+        await proxy.close()
 
 
 @asynccontextmanager
@@ -56,7 +88,9 @@ async def local_fleet(
         store = stack.enter_context(closing(SqliteStore(folder / "state.sqlite", _KINDS)))
         ring = await KeyRing.load(store, NAMESPACE)
         await Owners(store).start(NAMESPACE)
-        runner = Runner(store, ring, host, folder / "sandboxes")
+        proxy = Proxy(store.cache, ring, Addresses(config.proxy.allow_private, [], _ALLOW_PRIVATE), user_sources())
+        proxy_folder = await stack.enter_async_context(_offering(proxy, folder.absolute() / "egress"))
+        runner = Runner(store, ring, host, folder / "sandboxes", proxy_folder)
         await runner.start(NAMESPACE)
         stack.push_async_callback(runner.stop)
         controller = Controller(store, LocalMachines(store, ring, host.unenforced_limits), config)

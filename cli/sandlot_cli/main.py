@@ -14,6 +14,7 @@ COMMANDS = {
     "keys": ("sandlot_cli.keys", "Manage a cluster's API keys."),
     "gateway": ("sandlot_cli.gateway", "Run the gateway, in a cluster."),
     "operator": ("sandlot_cli.operator", "Run the operator, in a cluster."),
+    "proxy": ("sandlot_cli.proxy", "Run the egress proxy, in a cluster."),
 }
 # As with `env` and `docker run`, this tells Sandlot's own failure from the code's.
 RUN_FAILED = 125

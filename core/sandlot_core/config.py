@@ -8,7 +8,10 @@ from pydantic import Field, ValidationError
 
 from sandlot.errors import SetupError, describe_invalid
 from sandlot.models.fields import Name, Request
+from sandlot.models.hosts import Cidr
 from sandlot.models.sandboxes import TemplateSpec
+
+PROXY_PORT = 3128
 
 
 class TenantConfig(Request):
@@ -23,6 +26,17 @@ class PodConfig(Request):
     tolerations: list[dict[str, Any]] = Field(default_factory=list)
 
 
+class ProxyConfig(Request):
+    allow_private: list[Cidr] = Field(default_factory=list)
+    also_private: list[Cidr] = Field(default_factory=list)
+
+
+class PackagesConfig(Request):
+    pypi_url: str = ""
+    npm_url: str = ""
+    ca: str = ""
+
+
 class Config(Request):
     version: Literal[1] = 1
     namespace: Name
@@ -31,6 +45,8 @@ class Config(Request):
     tenants: list[TenantConfig]
     templates: dict[Name, TemplateSpec] = Field(default_factory=dict)
     pods: PodConfig = Field(default_factory=PodConfig)
+    proxy: ProxyConfig = Field(default_factory=ProxyConfig)
+    packages: PackagesConfig = Field(default_factory=PackagesConfig)
 
     @property
     def namespaces(self) -> list[str]:

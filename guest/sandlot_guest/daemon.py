@@ -14,7 +14,7 @@ import socket
 from contextlib import suppress
 from functools import partial
 
-from sandlot_guest import files
+from sandlot_guest import egress, files
 from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.handshake import greet_caller
@@ -41,6 +41,7 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
         del os.environ[name]
     os.environ.update(HOME=files.HOME, USER="sandbox")
+    os.environ.update(egress.environment())
     os.environ.setdefault("LANG", "C.UTF-8")
     _rename_process()
     asyncio.run(_serve(listener, settings))
@@ -77,7 +78,9 @@ async def _serve(listener: socket.socket, settings: Message) -> None:
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, os._exit, 128 + signal.SIGTERM)
     launcher.prepare_worker()
-    answer = partial(_answer, Operations(launcher, runs, disk), settings["key"])
+    way_out = egress.Egress(runs.note_refusal)
+    await way_out.listen()
+    answer = partial(_answer, Operations(launcher, runs, disk, way_out), settings["key"])
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     await server.serve_forever()
 

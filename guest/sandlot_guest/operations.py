@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from sandlot_guest import files
 from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.egress import Egress, bypassing
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.runs import Runs
 from sandlot_guest.wire import Channel, Frame, Message, Refusal
@@ -23,6 +24,7 @@ class Operations:
     launcher: Launcher
     runs: Runs
     disk: DiskMeter
+    egress: Egress
 
     async def perform(self, channel: Channel, request: Message) -> None:
         operation: Callable[[Channel, Message], Awaitable[None]] | None = getattr(self, f"_{request['op']}", None)
@@ -31,7 +33,8 @@ class Operations:
         await operation(channel, request)
 
     async def _configure(self, channel: Channel, request: Message) -> None:
-        self.launcher.set_env(request["env"])
+        self.egress.proxy = proxy = request.get("proxy")
+        self.launcher.set_env({**bypassing(proxy["direct"] if proxy else []), **request["env"]})
         kernel = os.uname()
         await channel.send_message({"gvisor": kernel.version == _GVISOR_VERSION or "gvisor" in kernel.release})
 

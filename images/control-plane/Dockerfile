@@ -1,4 +1,4 @@
-# The operator and the gateway. The build context is the repository's root.
+# The operator, the gateway and the egress proxy. The build context is the repository's root.
 # For a private package index, pass the build secrets `pip-conf` (a pip.conf) and `index-ca` (its CA bundle).
 ARG BASE=debian:bookworm-slim
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from sandlot.models.sandboxes import PodReference, SandboxSpec, SandboxStatus
+from sandlot.models.sandboxes import Network, PodReference, SandboxSpec, SandboxStatus
 from sandlot_core.link import status_of
 from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Object, created_at, name_of, namespace_of, owner_of, uid_of
 from sandlot_core.store.base import Store
@@ -12,11 +12,12 @@ from sandlot_guest.client import Guest
 from sandlot_guest.wire import Refusal
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.pools import Pools
-from sandlot_operator.shapes import shape_of, spec_of
+from sandlot_operator.shapes import check_network, excess, shape_of, spec_of
 from sandlot_operator.statuses import Obstacle, condition, report
 
 _RETRY_SECONDS = 2.0
 _CONFIGURE_SECONDS = 15
+_BAD_EDITS = ("InvalidSpec", "ExceedsTemplate")
 
 
 class _NotListening(Obstacle):
@@ -60,12 +61,18 @@ class Sandboxes:
         try:
             spec = spec_of(sandbox, SandboxSpec)
             if status.pod:
-                await self._keep_running(sandbox, spec, status, status.pod, machine)
+                machine = await self._still_running(sandbox, status.pod, machine)
+                if spec.network != status.network:
+                    # This is written before the guest is asked anything, so that a hostile one cannot delay it.
+                    await self._regrant(sandbox, spec, status)
+                    return 0
+                if status.reason != "Running" or status.conditions[0].observed_generation != _generation(sandbox):
+                    await self._configure(sandbox, spec, machine)
             else:
                 status = await self._start(sandbox, spec, machine)
             status.conditions = condition(sandbox, "Ready", True, "Running", "it can take calls.")
         except Obstacle as obstacle:
-            if status.pod and (not obstacle.final or obstacle.reason == "InvalidSpec"):
+            if status.pod and (not obstacle.final or obstacle.reason in _BAD_EDITS):
                 # A change that cannot be applied does not cost a running sandbox its files.
                 status.conditions = condition(sandbox, "Ready", True, "ChangeNotApplied", obstacle.message)
             else:
@@ -77,18 +84,22 @@ class Sandboxes:
         await report(self._store, SANDBOX, sandbox, status)
         return retry
 
-    async def _keep_running(
-        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, pod: PodReference, machine: Machine | None
-    ) -> None:
+    async def _still_running(self, sandbox: Object, pod: PodReference, machine: Machine | None) -> Machine:
         if not machine:
             raise await self._machines.why_gone(namespace_of(sandbox), pod)
         if machine.ended and machine.obstacle:
             raise machine.obstacle
-        if status.reason != "Running" or status.conditions[0].observed_generation != sandbox["metadata"]["generation"]:
-            await self._configure(sandbox, spec, machine)
+        return machine
+
+    async def _regrant(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus) -> None:
+        """Giving something up needs no template, which may have changed or gone."""
+        if excess(spec.network, status.network or Network()):
+            check_network(spec.network, await self._shape(namespace_of(sandbox), SandboxSpec(template=spec.template)))
+        await report(self._store, SANDBOX, sandbox, status.model_copy(update={"network": spec.network}))
 
     async def _start(self, sandbox: Object, spec: SandboxSpec, machine: Machine | None) -> SandboxStatus:
         shape = await self._shape(namespace_of(sandbox), spec)
+        check_network(spec.network, shape)
         # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
         if machine and (not self._machines.fits(machine, shape) or (machine.ended and machine.was_warm)):
             await self._machines.stop(machine)
@@ -102,6 +113,7 @@ class Sandboxes:
             isolation="gvisor",
             pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address),
             resources={name: str(value) for name, value in shape.limits},
+            network=spec.network,
             unenforced_limits=self._machines.unenforced_limits,
             warm_start=machine.was_warm,
         )
@@ -113,16 +125,26 @@ class Sandboxes:
         raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}". The templates are: {names}.')
 
     async def _configure(self, sandbox: Object, spec: SandboxSpec, machine: Machine) -> None:
-        guest = Guest(machine.address or "", self._machines.ring.guest_key(namespace_of(sandbox), machine.name))
+        ring, namespace = self._machines.ring, namespace_of(sandbox)
+        guest = Guest(machine.address or "", ring.guest_key(namespace, machine.name))
+        proxy = {
+            "address": await self._machines.proxy_address(),
+            "credential": ring.egress_credential(namespace, name_of(sandbox), uid_of(sandbox)),
+            "direct": self._machines.direct_ranges(namespace, spec.template),
+        }
         reply = None
         with suppress(OSError, Refusal):
             async with asyncio.timeout(_CONFIGURE_SECONDS):
-                reply = await guest.ask({"op": "configure", "env": spec.env or {}})
+                reply = await guest.ask({"op": "configure", "env": spec.env or {}, "proxy": proxy})
         if reply is None:
             raise _NotListening("Starting", "its guest does not answer yet.")
         if reply.get("gvisor") is not True:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise Obstacle("NotIsolated", message, final=True)
+
+
+def _generation(sandbox: Object) -> int:
+    return int(sandbox["metadata"]["generation"])
 
 
 def _next_knock(sandbox: Object, now: float) -> float:

@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from sandlot.errors import describe_invalid
 from sandlot.models.fields import Model, amount
-from sandlot.models.sandboxes import Resources, TemplateSpec
+from sandlot.models.hosts import Hosts, covers
+from sandlot.models.sandboxes import Network, Resources, TemplateSpec
 from sandlot_core.objects import Object, name_of
 from sandlot_operator.machines.base import Shape
 from sandlot_operator.statuses import Obstacle
@@ -21,6 +22,22 @@ def spec_of(resource: Object, model: type[M]) -> M:
     except ValidationError as error:
         what = f'the spec of {resource["kind"]} "{name_of(resource)}"'
         raise Obstacle("InvalidSpec", f"{what} is wrong: {describe_invalid(error.errors())}", final=True) from None
+
+
+def excess(wanted: Network | None, ceiling: Network) -> str | None:
+    """The first thing that is wanted beyond the ceiling."""
+    if wanted and wanted.packages and not ceiling.packages:
+        return "network.packages is true"
+    beyond = (entry for entry in (wanted.allow if wanted else ()) if not covers(ceiling.allow, Hosts.parse(entry)))
+    return next((f'network.allow has "{entry}"' for entry in beyond), None)
+
+
+def check_network(wanted: Network | None, shape: Shape) -> None:
+    ceiling = shape.spec.network
+    if asked := excess(wanted, ceiling):
+        offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
+        message = f'{asked}, and template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
+        raise Obstacle("ExceedsTemplate", message, final=True)
 
 
 def shape_of(template: Object, wanted: Resources | None = None) -> Shape:

@@ -3,6 +3,10 @@ gateway:
     type: NodePort
     nodePort: 30080
 
+# No packet leaves this cluster, so the tests serve real wheels from `world` (tests/support/world.py).
+packages:
+  pypi: {url: "http://other.test:3141/simple/"}
+
 # The second tenant is for tests of what one tenant can see of another.
 tenants:
   - namespace: sandboxes

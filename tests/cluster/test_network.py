@@ -1,4 +1,4 @@
-"""A sandbox connects to nothing. Each control is the same attempt from a pod that is allowed to make it."""
+"""A sandbox connects only to the proxy. Each control is the same attempt from a pod that is allowed to make it."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-{{/* The file that the operator and the gateway read. YAML reads `cpu: 1` as a number; quantities leave as strings. */}}
+{{/* The file that Sandlot's programs read. YAML reads `cpu: 1` as a number; quantities leave as strings. */}}
 {{- define "sandlot.config" -}}
 {{- $tenants := list -}}
 {{- range .Values.tenants -}}
@@ -29,8 +29,17 @@
   "nodeSelector" (.Values.sandboxes.nodeSelector | default dict)
   "tolerations" (.Values.sandboxes.tolerations | default list) -}}
 
+{{- $proxy := pick .Values.proxy "allowPrivate" "alsoPrivate" -}}
+{{- $packages := dict
+  "pypiUrl" (.Values.packages.pypi.url | default "")
+  "npmUrl" (.Values.packages.npm.url | default "")
+  "ca" (.Values.packages.ca | default "") -}}
+{{- if and .Values.packages.pypi.secret (not .Values.packages.pypi.url) -}}
+  {{- fail "packages.pypi.secret needs packages.pypi.url, or the credentials would go to the public index." -}}
+{{- end -}}
+
 {{- dict "version" 1 "namespace" .Release.Namespace "runtimeClassName" .Values.runtimeClassName
-  "tenants" $tenants "templates" $templates "pods" $pods | toPrettyJson -}}
+  "tenants" $tenants "templates" $templates "pods" $pods "proxy" $proxy "packages" $packages | toPrettyJson -}}
 {{- end }}
 
 {{/* toString would write a large number with an exponent. */}}

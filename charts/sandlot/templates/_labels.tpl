@@ -5,7 +5,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Takes a component's name. The sandboxes' NetworkPolicies admit the operator and the gateway by these labels. */}}
+{{/* Takes a component's name. The sandboxes' NetworkPolicies know Sandlot's own pods by these labels. */}}
 {{- define "sandlot.selector" -}}
 app.kubernetes.io/name: sandlot
 app.kubernetes.io/component: {{ . }}

@@ -11,6 +11,10 @@ rules:
     resources: [secrets]
     resourceNames: [sandlot-key-ring]
     verbs: [get, update]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [sandlot-proxy]
+    verbs: [get]
 {{- range .Values.tenants }}
 ---
 {{ include "sandlot.role" (list $ "operator" .namespace) }}
@@ -26,7 +30,7 @@ rules:
     verbs: [get, list, watch, create, update]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [sandlot.dev]
     resources: [sandboxtemplates]
     verbs: [get, list, watch, create, update, delete]

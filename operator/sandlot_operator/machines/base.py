@@ -80,6 +80,14 @@ class Machines(ABC):
         """Put in place whatever must be there before a namespace's first machine."""
 
     @abstractmethod
+    async def proxy_address(self) -> str:
+        """Where a guest finds the egress proxy."""
+
+    def direct_ranges(self, namespace: str, template: str) -> list[str]:
+        """What a template's sandboxes reach without the proxy."""
+        return []
+
+    @abstractmethod
     def read(self, record: Object) -> Machine: ...
 
     @abstractmethod

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, StrictBool, StrictInt
 
 from sandlot.models.fields import Cores, Disk, Env, Memory, Model, Name, Request
+from sandlot.models.hosts import Cidr, HostEntry
 
 DEFAULT_TEMPLATE = "python"
 HTTP_TTL_SECONDS = 3600
@@ -83,10 +84,18 @@ class Reservation(Request):
 class Network(Request):
     """What a sandbox may reach, through the egress proxy."""
 
-    allow: list[str] = Field(default_factory=list)
-    """Hosts, as host or host:port. The default ports are 80 and 443."""
+    allow: list[HostEntry] = Field(default_factory=list, max_length=256)
+    """Hosts, as host or host:port, on ports 80 and 443 by default. *.example.org is its subdomains; * is any public
+    host, on any port."""
     packages: StrictBool = False
     """Whether it may install from the package indexes that the admin configured."""
+
+
+class NetworkCeiling(Network):
+    """The most that a template's sandboxes may ask to reach."""
+
+    direct: list[Cidr] = Field(default_factory=list, max_length=64)
+    """Address ranges that all of its sandboxes reach without the proxy, on any port. Only on a cluster."""
 
 
 class TemplateSpec(Request):
@@ -98,6 +107,8 @@ class TemplateSpec(Request):
     """The default and the greatest limits."""
     requests: Reservation = Field(default_factory=Reservation)
     """What the scheduler sets aside for each sandbox."""
+    network: NetworkCeiling = Field(default_factory=NetworkCeiling)
+    """The most that a sandbox may ask to reach. The default is nothing."""
     warm: Annotated[StrictInt, Field(ge=0, le=10_000)] = 0
     """How many started pods to keep ready for new sandboxes."""
 
@@ -146,6 +157,8 @@ class SandboxStatus(Status):
     """Where it runs."""
     resources: dict[str, str] | None = None
     """The limits that it was given."""
+    network: Network | None = None
+    """What it was granted. The egress proxy goes by this, never by the spec."""
     unenforced_limits: list[str] | None = None
     """Limits that nothing outside the sandbox holds, because the local fleet runs without root."""
     warm_start: bool | None = None

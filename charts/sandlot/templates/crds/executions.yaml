@@ -248,7 +248,8 @@ spec:
                     properties:
                       type:
                         description: The Python exception's class, or one of Timeout, Cancelled, Killed, OutOfMemory,
-                          DiskFull, ProcessLimit, ResultNotJSON, ResultTooLarge and SandboxLost.
+                          DiskFull, ProcessLimit, NetworkRefused, ResultNotJSON, ResultTooLarge, SessionLost and
+                          SandboxLost.
                         type: string
                       message:
                         description: What happened.
@@ -279,6 +280,17 @@ spec:
                     description: Whether Python code reached its last line, which `sys.exit(0)` does not. For a
                       command, whether it exited by itself.
                     type: boolean
+                  session:
+                    description: Only for Python that ran in a session.
+                    type: object
+                    properties:
+                      fresh:
+                        description: Whether it began with no state, in a new session or after the last one's state
+                          was lost.
+                        type: boolean
+                      alive:
+                        description: Whether the state survived. If not, the next cell starts afresh.
+                        type: boolean
         required:
         - spec
         x-kubernetes-validations:

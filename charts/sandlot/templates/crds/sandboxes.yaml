@@ -93,10 +93,13 @@ spec:
                 type: object
                 properties:
                   allow:
-                    description: Hosts, as host or host:port. The default ports are 80 and 443.
+                    description: Hosts, as host or host:port, on ports 80 and 443 by default. *.example.org is its
+                      subdomains; * is any public host, on any port.
                     type: array
+                    maxItems: 256
                     items:
                       type: string
+                      maxLength: 260
                   packages:
                     description: Whether it may install from the package indexes that the admin configured.
                     type: boolean
@@ -173,6 +176,21 @@ spec:
                 type: object
                 additionalProperties:
                   type: string
+              network:
+                description: What it was granted. The egress proxy goes by this, never by the spec.
+                type: object
+                properties:
+                  allow:
+                    description: Hosts, as host or host:port, on ports 80 and 443 by default. *.example.org is its
+                      subdomains; * is any public host, on any port.
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 260
+                  packages:
+                    description: Whether it may install from the package indexes that the admin configured.
+                    type: boolean
               unenforcedLimits:
                 description: Limits that nothing outside the sandbox holds, because the local fleet runs without
                   root.

@@ -106,6 +106,30 @@ spec:
                     x-kubernetes-int-or-string: true
                     minimum: 0
                     default: 128Mi
+              network:
+                description: The most that a sandbox may ask to reach. The default is nothing.
+                type: object
+                properties:
+                  allow:
+                    description: Hosts, as host or host:port, on ports 80 and 443 by default. *.example.org is its
+                      subdomains; * is any public host, on any port.
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 260
+                  packages:
+                    description: Whether it may install from the package indexes that the admin configured.
+                    type: boolean
+                    default: false
+                  direct:
+                    description: Address ranges that all of its sandboxes reach without the proxy, on any port.
+                      Only on a cluster.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: string
+                      maxLength: 64
               warm:
                 description: How many started pods to keep ready for new sandboxes.
                 type: integer

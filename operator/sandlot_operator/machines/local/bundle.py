@@ -11,8 +11,18 @@ USER_ID = 1000
 GUEST_FOLDER = "/opt/sandlot/sandlot_guest"
 _SOCKET_FOLDER = "/run/sandlot"
 GUEST_SOCKET = f"{_SOCKET_FOLDER}/guest"
+_PROXY_FOLDER = "/run/egress"
+PROXY_SOCKET = f"{_PROXY_FOLDER}/proxy"
 _WRITABLE = ("workspace", "tmp")
-MOUNT_POINTS = ("/proc", "/sys", "/dev", GUEST_FOLDER, _SOCKET_FOLDER, *(f"/{name}" for name in _WRITABLE))
+MOUNT_POINTS = (
+    "/proc",
+    "/sys",
+    "/dev",
+    GUEST_FOLDER,
+    _SOCKET_FOLDER,
+    _PROXY_FOLDER,
+    *(f"/{name}" for name in _WRITABLE),
+)
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _OPEN_FILES = 65_536
@@ -35,8 +45,16 @@ class Bundle:
         """Where GUEST_SOCKET appears on the host."""
         return self.folder / "socket" / Path(GUEST_SOCKET).name
 
-    def write(self, runtime: Path, guest: Path, command: Sequence[str], env: Mapping[str, str], disk: int) -> None:
-        """`disk` is the size of each writable folder."""
+    def write(
+        self,
+        runtime: Path,
+        guest: Path,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        disk: int,
+        proxy: Path | None = None,
+    ) -> None:
+        """`disk` is the size of each writable folder. `proxy` is a folder with only the egress proxy's socket in it."""
         self.folder.mkdir(mode=0o700, parents=True)
         for name in (*_WRITABLE, self.socket.parent.name):
             (self.folder / name).mkdir(mode=0o700)
@@ -45,7 +63,7 @@ class Bundle:
             "hostname": "sandbox",
             "root": {"path": str(runtime), "readonly": True},
             "process": _process(command, env),
-            "mounts": self._mounts(guest, disk),
+            "mounts": self._mounts(guest, disk, proxy),
             "annotations": self._disk_annotations(disk),
             "linux": {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]},
         }
@@ -54,12 +72,13 @@ class Bundle:
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _mounts(self, guest: Path, disk: int) -> list[dict[str, Any]]:
+    def _mounts(self, guest: Path, disk: int, proxy: Path | None) -> list[dict[str, Any]]:
         return [
             _mount("/proc", "proc", "proc"),
             _mount("/dev/shm", "tmpfs", "shm", "nosuid", "nodev", "mode=1777", "size=64m"),
             _mount(GUEST_FOLDER, "bind", guest, "bind", "ro"),
             _mount(_SOCKET_FOLDER, "bind", self.socket.parent, "bind", "rw"),
+            *([_mount(_PROXY_FOLDER, "bind", proxy, "bind", "ro")] if proxy else []),
             *(_mount(f"/{name}", "bind", self.folder / name, "bind", *_disk_options(disk)) for name in _WRITABLE),
         ]
 

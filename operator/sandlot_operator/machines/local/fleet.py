@@ -4,6 +4,7 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import Kind, Object
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
+from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.statuses import Obstacle
 
 MACHINE = Kind("Machine", "machines")
@@ -18,6 +19,9 @@ class LocalMachines(Machines):
 
     async def prepare(self, namespace: str) -> None:
         """A local sandbox has no network interface, so there is no policy to make."""
+
+    async def proxy_address(self) -> str:
+        return f"unix:{PROXY_SOCKET}"
 
     def read(self, record: Object) -> Machine:
         status = record.get("status") or {}

@@ -103,13 +103,15 @@ class SandboxProcess:
         self._stopping: asyncio.Task[None] | None = None
 
     @classmethod
-    async def start(cls, host: Host, folder: Path, name: str, key: str, limits: Limits) -> Self:
+    async def start(
+        cls, host: Host, folder: Path, name: str, key: str, limits: Limits, proxy: Path | None = None
+    ) -> Self:
         """Return once the guest listens. `folder` is shared by all the sandboxes of one gateway."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             process = cls(_Traces(host, folder.absolute(), new_container_id()), limits)
             try:
-                await process._start(key)
+                await process._start(key, proxy)
             except BaseException:
                 await process.stop()
                 raise
@@ -130,9 +132,9 @@ class SandboxProcess:
         self._stopping = self._stopping or asyncio.create_task(self._stop(), name=f"stop {self._traces.container}")
         await asyncio.shield(self._stopping)
 
-    async def _start(self, key: str) -> None:
+    async def _start(self, key: str, proxy: Path | None) -> None:
         traces = self._traces
-        self._prepare(key)
+        self._prepare(key, proxy)
         self._runsc, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: self._console,
             *traces.host.runsc.run_command(traces.bundle, traces.container, traces.cgroups.entrances()),
@@ -149,13 +151,13 @@ class SandboxProcess:
             raise SetupError(message if reason == "OutOfMemory" else self._console.errors or message)
         self._take_socket()
 
-    def _prepare(self, key: str) -> None:
+    def _prepare(self, key: str, proxy: Path | None) -> None:
         traces, limits = self._traces, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
         settings = {"key": key, "listen": GUEST_SOCKET, "user": USER_ID}
         settings |= {"memory": memory, "disk": disk, "processes": limits.processes}
         command, env = ["python3", "-I", GUEST_FOLDER], {"SANDLOT_GUEST": json.dumps(settings)}
-        traces.bundle.write(traces.host.runtime, traces.host.guest, command, env, disk + _DISK_MARGIN_BYTES)
+        traces.bundle.write(traces.host.runtime, traces.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy)
         traces.record_cgroups()
         traces.cgroups.create(float(amount(limits.cpu)), memory + MEMORY_OVERHEAD_BYTES)
 

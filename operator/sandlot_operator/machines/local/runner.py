@@ -18,11 +18,12 @@ _LEFT_OVER = {"reason": "Exited", "message": "the local gateway stopped, and its
 
 
 class Runner:
-    def __init__(self, store: Store, ring: KeyRing, host: Host, folder: Path) -> None:
+    def __init__(self, store: Store, ring: KeyRing, host: Host, folder: Path, proxy: Path) -> None:
         self._store = store
         self._ring = ring
         self._host = host
         self._folder = folder
+        self._proxy = proxy
         self._running: dict[str, asyncio.Task[None]] = {}
         # Starting is all CPU, so more at once would only make each of them late.
         self._starting = asyncio.Semaphore(max(2, len(os.sched_getaffinity(0))))
@@ -59,7 +60,7 @@ class Runner:
         guest_key = self._ring.guest_key(key.namespace, key.name)
         try:
             async with self._starting:
-                process = await SandboxProcess.start(self._host, self._folder, key.name, guest_key, limits)
+                process = await SandboxProcess.start(self._host, self._folder, key.name, guest_key, limits, self._proxy)
         except (SetupError, OSError) as error:
             await self._report(key, {"reason": "Exited", "message": f"it did not start: {error}"})
             return

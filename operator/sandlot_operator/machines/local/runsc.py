@@ -60,7 +60,7 @@ class Runsc:
         return [*tether, *map(str, cgroup_entrances), "--", *self._command(bundle), *run]
 
     def _command(self, bundle: Bundle) -> list[str]:
-        isolation = ["--network=none", "--host-uds=create", "--overlay2=none", f"--platform={self.platform}"]
+        isolation = ["--network=none", "--host-uds=all", "--overlay2=none", f"--platform={self.platform}"]
         rootless = ["--rootless"] if os.geteuid() else []
         return [str(self.path), f"--root={bundle.state}", "--ignore-cgroups", *isolation, *rootless]
 

@@ -1,23 +1,30 @@
 """Machines that are pods, in namespaces that have a quota and a NetworkPolicy."""
 
 import asyncio
+import time
 from collections import defaultdict
+from contextlib import suppress
 
 from kubernetes.utils import parse_quantity
 
-from sandlot.models.sandboxes import PodReference
-from sandlot_core.config import Config
+from sandlot.models.sandboxes import PodReference, TemplateSpec
+from sandlot_core.config import PROXY_PORT, Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import Key, Kind, Object
+from sandlot_core.objects import TEMPLATE, Key, Kind, Object, labels_of, name_of
 from sandlot_core.store.base import Conflict, Rejected, Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
+from sandlot_operator.shapes import spec_of
 from sandlot_operator.statuses import Obstacle
 
 POD = Kind("Pod", "pods", "v1")
 QUOTA = Kind("ResourceQuota", "resourcequotas", "v1")
 POLICY = Kind("NetworkPolicy", "networkpolicies", "networking.k8s.io/v1")
+_SERVICE = Kind("Service", "services", "v1", cached=False)
 _GUARD_NAME = "sandlot"
+_PROXY_NAME = "sandlot-proxy"
+_DIRECT_LABEL = "sandlot.dev/direct"
+_PROXY_ADDRESS_SECONDS = 60
 
 
 class PodMachines(Machines):
@@ -28,11 +35,28 @@ class PodMachines(Machines):
         self._config = config
         self._quotas = {tenant.namespace: tenant.quota for tenant in config.tenants}
         self._preparing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._proxy_address, self._proxy_address_until = "", 0.0
 
     async def prepare(self, namespace: str) -> None:
         async with self._preparing[namespace]:
-            await self._keep(POLICY, namespace, manifests.policy_spec(self._config))
-            await self._keep(QUOTA, namespace, {"hard": self._quotas[namespace]})
+            await self._keep(Key(POLICY, namespace, _GUARD_NAME), manifests.policy_spec(self._config))
+            await self._keep(Key(QUOTA, namespace, _GUARD_NAME), {"hard": self._quotas[namespace]})
+            await self._keep_direct_policies(namespace)
+
+    async def proxy_address(self) -> str:
+        """An address, since a sandbox has no DNS."""
+        if time.monotonic() > self._proxy_address_until:
+            if not (service := await self.store.fetch(Key(_SERVICE, self._config.namespace, _PROXY_NAME))):
+                raise Obstacle("Starting", f'the Service "{_PROXY_NAME}" is missing. Upgrade the chart to restore it.')
+            self._proxy_address = f"{service['spec']['clusterIP']}:{PROXY_PORT}"
+            self._proxy_address_until = time.monotonic() + _PROXY_ADDRESS_SECONDS
+        return self._proxy_address
+
+    def direct_ranges(self, namespace: str, template: str) -> list[str]:
+        with suppress(Obstacle):  # The template's own status says what is wrong with it.
+            if found := self.store.cache.get(Key(TEMPLATE, namespace, template)):
+                return spec_of(found, TemplateSpec).network.direct
+        return []
 
     def read(self, record: Object) -> Machine:
         status = record.get("status") or {}
@@ -54,11 +78,21 @@ class PodMachines(Machines):
         except Rejected as refusal:
             raise diagnosis.of_refusal(str(refusal), self._config.runtime_class_name) from None
 
-    async def _keep(self, kind: Kind, namespace: str, spec: Object) -> None:
-        key = Key(kind, namespace, _GUARD_NAME)
+    async def _keep_direct_policies(self, namespace: str) -> None:
+        for template in self.store.cache.all(TEMPLATE, namespace):
+            if cidrs := self.direct_ranges(namespace, name := name_of(template)):
+                key = Key(POLICY, namespace, f"{_GUARD_NAME}-direct-{name}")
+                metadata = {"labels": {_DIRECT_LABEL: name}, "ownerReferences": TEMPLATE.as_owner(template)}
+                await self._keep(key, manifests.direct_policy_spec(name, cidrs), metadata)
+        for policy in self.store.cache.all(POLICY, namespace):
+            if (owner := labels_of(policy).get(_DIRECT_LABEL)) and not self.direct_ranges(namespace, owner):
+                await self.store.delete(POLICY, policy)
+
+    async def _keep(self, key: Key, spec: Object, metadata: Object | None = None) -> None:
+        kind = key.kind
         if not (current := self.store.cache.get(key)):
             try:
-                await self.store.create(kind, kind.new(namespace, _GUARD_NAME, spec=spec))
+                await self.store.create(kind, kind.new(key.namespace, key.name, metadata, spec=spec))
             except Conflict:
                 await self.store.fetch(key)
                 raise

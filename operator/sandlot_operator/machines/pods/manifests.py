@@ -3,8 +3,8 @@
 import json
 
 from sandlot.models.fields import amount
-from sandlot_core.config import Config
-from sandlot_core.objects import TEMPLATE_LABEL, Object
+from sandlot_core.config import PROXY_PORT, Config
+from sandlot_core.objects import SANDBOX_LABEL, TEMPLATE_LABEL, Object
 from sandlot_operator.machines.base import Shape
 from sandlot_operator.machines.sizing import DISK_HEADROOM_BYTES, MEMORY_OVERHEAD_BYTES
 
@@ -78,7 +78,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
 
 
 def policy_spec(config: Config) -> Object:
-    """Sandboxes can open no connection, and take them only from the operator and the gateway."""
+    """Sandboxes open connections only to the egress proxy, and take them only from the operator and the gateway."""
     return {
         "podSelector": {"matchExpressions": [{"key": TEMPLATE_LABEL, "operator": "Exists"}]},
         "policyTypes": ["Ingress", "Egress"],
@@ -88,6 +88,19 @@ def policy_spec(config: Config) -> Object:
                 "ports": [{"protocol": "TCP", "port": GUEST_PORT}],
             }
         ],
+        "egress": [{"to": [_own_pods(config, "proxy")], "ports": [{"protocol": "TCP", "port": PROXY_PORT}]}],
+    }
+
+
+def direct_policy_spec(template: str, cidrs: list[str]) -> Object:
+    """A warm pod has no sandbox's label, so it reaches none of these."""
+    return {
+        "podSelector": {
+            "matchLabels": {TEMPLATE_LABEL: template},
+            "matchExpressions": [{"key": SANDBOX_LABEL, "operator": "Exists"}],
+        },
+        "policyTypes": ["Egress"],
+        "egress": [{"to": [{"ipBlock": {"cidr": cidr}} for cidr in cidrs]}],
     }
 
 

@@ -1,0 +1,62 @@
+"""`sandlot proxy`."""
+
+import asyncio
+import os
+import signal
+import ssl
+
+import click
+
+from sandlot.errors import SetupError
+from sandlot_cli.logs import log_to_stderr
+from sandlot_core.config import PROXY_PORT, Config, PackagesConfig
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import SANDBOX
+from sandlot_core.store.kubernetes import KubernetesStore
+from sandlot_gateway.egress.destinations import Addresses
+from sandlot_gateway.egress.indexes import Index, Sources, default_python_index
+from sandlot_gateway.egress.proxy import Proxy
+from sandlot_gateway.server import listen
+
+
+@click.command("proxy")
+def command() -> None:
+    """Run the egress proxy, in a cluster. The chart does this."""
+    log_to_stderr()
+    asyncio.run(_serve(Config.load()))
+
+
+async def _serve(config: Config) -> None:
+    sources = _sources(config.packages)
+    addresses = Addresses(config.proxy.allow_private, config.proxy.also_private, "the chart's proxy.allowPrivate")
+    store = await KubernetesStore.connect()
+    async with store.following([SANDBOX], config.namespaces) as is_listed:
+        # The probes take an open port for readiness.
+        while not (is_listed() and (ring := await KeyRing.read(store, config.namespace))):
+            await asyncio.sleep(0.2)
+        proxy, stopping = Proxy(store.cache, ring, addresses, sources), asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+        server = await asyncio.start_server(proxy.accept, sock=listen("", PROXY_PORT))
+        await stopping.wait()
+        server.close()
+        await proxy.close()
+
+
+def _sources(packages: PackagesConfig) -> Sources:
+    def npm() -> list[Index]:
+        if not packages.npm_url:
+            raise SetupError("No npm registry is configured. An admin must set the chart's packages.npm.url.")
+        return [_index("NPM", packages.npm_url)]
+
+    trust = ssl.create_default_context()
+    try:
+        if packages.ca:
+            trust.load_verify_locations(cadata=packages.ca)
+    except (ssl.SSLError, TypeError):
+        raise SetupError("The chart's packages.ca is not a certificate in PEM form.") from None
+    return Sources(lambda: [_index("PYPI", packages.pypi_url or default_python_index())], npm, lambda: trust)
+
+
+def _index(kind: str, url: str) -> Index:
+    parts = (os.environ.get(f"SANDLOT_{kind}_{part}", "").strip() for part in ("USERNAME", "PASSWORD", "TOKEN"))
+    return Index.at(url, *parts)

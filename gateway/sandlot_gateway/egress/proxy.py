@@ -1,0 +1,176 @@
+"""Take a sandbox's connections, and hold each request to what the operator granted that sandbox."""
+
+import asyncio
+import hmac
+import logging
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import h11
+
+from sandlot.models.sandboxes import Network
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.link import status_of
+from sandlot_core.objects import SANDBOX, Key, Object, phase_of, uid_of
+from sandlot_core.store.cache import Cache
+from sandlot_gateway.egress import relay
+from sandlot_gateway.egress.destinations import Addresses, Destination
+from sandlot_gateway.egress.exchange import Denial, Peer
+from sandlot_gateway.egress.indexes import Sources
+from sandlot_guest import egress
+
+if TYPE_CHECKING:
+    from sandlot_gateway.egress.mirror import Mirror
+
+MAX_CONNECTIONS = 256
+_MAX_STRANGERS = 128
+_PREAMBLE_SECONDS = 10
+# A caller can hear that a sandbox runs before this process's watch has shown it.
+_WATCH_LAG_SECONDS = 10
+_FLUSH_SECONDS = 60
+_log = logging.getLogger(__name__)
+
+
+class _Visit:
+    """One connection's standing, which lasts only while its sandbox does and may do what it is doing."""
+
+    def __init__(self, cache: Cache, key: Key, uid: str) -> None:
+        self.key = key
+        self.uid = uid
+        self.needs: Callable[[Network], bool] = lambda _: True
+        self._cache = cache
+
+    def is_of(self, sandbox: Object | None) -> bool:
+        return bool(sandbox and uid_of(sandbox) == self.uid and phase_of(sandbox) == "Running")
+
+    def granted(self) -> Network | None:
+        sandbox = self._cache.get(self.key)
+        return status_of(sandbox).network or Network() if sandbox and self.is_of(sandbox) else None
+
+    def stands(self) -> bool:
+        granted = self.granted()
+        return granted is not None and self.needs(granted)
+
+
+class Proxy:
+    def __init__(self, cache: Cache, ring: KeyRing, addresses: Addresses, sources: Sources) -> None:
+        self._cache = cache
+        self._ring = ring
+        self._addresses = addresses
+        self._sources = sources
+        self._mirror: Mirror | None = None
+        self._by_sandbox: Counter[str] = Counter()
+        self._strangers: Counter[str] = Counter()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._attend(Peer(h11.SERVER, reader, writer)), name="egress connection")
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._mirror:
+            await self._mirror.close()
+
+    async def _attend(self, client: Peer) -> None:
+        try:
+            with suppress(OSError, h11.LocalProtocolError):
+                if visit := await self._identify(client):
+                    await self._admit(client, visit)
+        except Exception:
+            _log.exception("A connection to the egress proxy failed")
+        finally:
+            client.writer.transport.abort()
+
+    async def _identify(self, client: Peer) -> _Visit | None:
+        source = (client.writer.get_extra_info("peername") or [""])[0]
+        if self._strangers[source] >= _MAX_STRANGERS:
+            return None
+        self._strangers[source] += 1
+        try:
+            with suppress(ValueError):
+                async with asyncio.timeout(_PREAMBLE_SECONDS):
+                    line = (await client.reader.readline()).removesuffix(b"\n")
+                namespace, name, uid, _ = line.decode().split(" ")
+                if hmac.compare_digest(line, self._ring.egress_credential(namespace, name, uid).encode()):
+                    return _Visit(self._cache, Key(SANDBOX, namespace, name), uid)
+            await client.deny(Denial(403, f"This connection has no sandbox's credential. Use {egress.URL}."))
+            return None
+        finally:
+            _release(self._strangers, source)
+
+    async def _admit(self, client: Peer, visit: _Visit) -> None:
+        self._by_sandbox[visit.uid] += 1
+        try:
+            if self._by_sandbox[visit.uid] <= MAX_CONNECTIONS:
+                await self._serve_while_granted(client, visit)
+            elif self._by_sandbox[visit.uid] <= 2 * MAX_CONNECTIONS:
+                await client.deny(Denial(429, f"A sandbox may have {MAX_CONNECTIONS} connections open at once."))
+        finally:
+            _release(self._by_sandbox, visit.uid)
+
+    async def _serve_while_granted(self, client: Peer, visit: _Visit) -> None:
+        async with asyncio.timeout(_WATCH_LAG_SECONDS) as cut:
+            await self._cache.wait_for(visit.key, visit.is_of)
+            cut.reschedule(None)
+
+            def check() -> None:
+                if not cut.expired() and not visit.stands():
+                    cut.reschedule(0)
+
+            with self._cache.watching(visit.key, check):
+                await self._serve(client, visit)
+                client.writer.close()
+                await asyncio.wait_for(client.writer.wait_closed(), _FLUSH_SECONDS)
+
+    async def _serve(self, client: Peer, visit: _Visit) -> None:
+        try:
+            while isinstance(request := await client.receive(), h11.Request):
+                await self._answer(client, visit, request)
+                if client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                    return
+                client.http.start_next_cycle()
+        except h11.RemoteProtocolError as error:
+            await client.deny(Denial(error.error_status_hint, "That is not an HTTP request that the proxy can read."))
+        except Denial as denial:
+            _log.info("%s: %s", visit.key, denial)
+            await client.deny(denial)
+
+    async def _answer(self, client: Peer, visit: _Visit, request: h11.Request) -> None:
+        granted, target = visit.granted() or Network(), request.target.decode()
+        if request.method == b"CONNECT":
+            await relay.tunnel(client, _allowed(visit, granted, Destination.parse(target)), self._addresses)
+        elif target.startswith(("/", f"{egress.URL}/")):
+            visit.needs = lambda now: now.packages or now == granted
+            await self._packages().answer(client, request, granted)
+        elif target.startswith("http://"):
+            await relay.forward(client, request, _allowed(visit, granted, Destination.of_url(target)), self._addresses)
+        else:
+            raise Denial(400, "The proxy takes http:// URLs, and CONNECT for everything else.")
+
+    def _packages(self) -> "Mirror":
+        if not self._mirror:
+            # aiohttp is slow to import, and most local gateways never install a package.
+            from sandlot_gateway.egress.mirror import Mirror
+
+            self._mirror = Mirror(self._sources, self._addresses, self._ring)
+        return self._mirror
+
+
+def _allowed(visit: _Visit, granted: Network, destination: Destination) -> Destination:
+    if not destination.is_in(granted.allow):
+        remedy = f"To allow it, add '{destination}' to the sandbox's network.allow."
+        raise Denial(403, f"This sandbox may not reach {destination}. {remedy}")
+    visit.needs = lambda now: destination.is_in(now.allow)
+    return destination
+
+
+def _release(counts: Counter[str], key: str) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]
