@@ -26,8 +26,8 @@ Decorator = Callable[[Function], Callable[..., Coroutine[Any, Any, Any]]]
 
 _CUA_TEMPLATES = ("browser", DEFAULT_TEMPLATE)
 _CUA_MEMORY, _CUA_CPU = "8GB", "4"
-# Cua's programs expect the internet. These are tried in turn, until the template allows one.
-_NETWORKS: tuple[dict[str, Any], ...] = ({"allow": ["*"], "packages": True}, {"packages": True}, {"allow": ["*"]}, {})
+_INTERNET = {"allow": ["*"], "packages": True}
+_CEILING = re.compile(r"\(ExceedsTemplate\): network.* allows (?:only (.+)|no network)\.$")
 # Cua's arguments that mean nothing for a sandbox. Each may be given only as its default there.
 _UNUSED: dict[str, object] = {
     "use_host_computer_server": False,
@@ -154,7 +154,7 @@ class Computer:
             _require(argument, is_default, "a sandbox has no such setting")
         self.name, self.image, self.os_type = name, image, os_type
         self._templates = _templates(image)
-        self._networks = _NETWORKS if network is None else (network,)
+        self._network = network
         self._options: dict[str, Any] = {"name": name or None, "resources": _resources(memory, cpu), "wait": timeout}
         self._is_quiet = verbosity > logging.INFO
         self._box: AsyncSandbox | None = None
@@ -278,23 +278,23 @@ class Computer:
         return decorate
 
     async def _create(self) -> AsyncSandbox:
-        templates, networks = list(self._templates), list(self._networks)
+        templates = list(self._templates)
+        network: Mapping[str, Any] = _INTERNET if self._network is None else self._network
         while True:
             try:
-                box = await AsyncSandbox.create(
-                    templates[0], network=networks[0] or None, ttl_seconds=MAX_TIMEOUT_SECONDS, **self._options
+                return await AsyncSandbox.create(
+                    templates[0], network=network or None, ttl_seconds=MAX_TIMEOUT_SECONDS, **self._options
                 )
             except SandboxStartError as error:
+                # Only a refusal tells a client which templates there are, and what they allow.
                 if "(TemplateNotFound)" in str(error) and templates[1:]:
                     del templates[0]
-                elif "(ExceedsTemplate): network" in str(error) and networks[1:]:
-                    del networks[0]
+                elif network is _INTERNET and (ceiling := _CEILING.search(str(error))):
+                    _log.warning('Template "%s" limits the network to: %s.', templates[0], ceiling[1] or "nothing")
+                    offer = ceiling[1].split(", ") if ceiling[1] else []
+                    network = {"allow": [host for host in offer if host != "packages"], "packages": "packages" in offer}
                 else:
                     raise
-            else:
-                if networks[0] != self._networks[0]:
-                    _log.warning('Template "%s" limits the network to %s.', templates[0], networks[0] or "nothing")
-                return box
 
 
 def set_default_computer(computer: Computer) -> None:

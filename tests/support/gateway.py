@@ -48,10 +48,10 @@ class Gateway:
 
 
 @contextmanager
-def serve(folder: Path) -> Iterator[Gateway]:
+def serve(folder: Path, *options: str) -> Iterator[Gateway]:
     """A real `sandlot serve`, with its state and its log in `folder`."""
     api_key, log = secrets.token_hex(24), folder / "serve.log"
-    command = [SANDLOT, "serve", "--port", "0", "--state", str(folder / "state")]
+    command = [SANDLOT, "serve", "--port", "0", "--state", str(folder / "state"), *options]
     with log.open("wb") as output:
         env = {**os.environ, "SANDLOT_API_KEY": api_key}
         server = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)

@@ -1,0 +1,50 @@
+"""Every Python example in the README and the docs runs. A page's blocks make one script, in order."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"^( *)```py(?:thon)?\b.*\n((?s:.*?))^\1```", re.MULTILINE)
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]
+# As `python FILE`, but with `await` allowed at the top level, as in a notebook.
+RUNNER = """
+import ast, asyncio, sys, types
+
+main = sys.modules["__main__"] = types.ModuleType("__main__")
+main.__file__ = sys.argv.pop()
+with open(main.__file__, "rb") as file:
+    code = compile(file.read(), main.__file__, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+if coroutine := eval(code, vars(main)):
+    asyncio.run(coroutine)
+"""
+
+
+def script_of(page):
+    """Each line keeps its number, so a traceback points into the page."""
+    script = ""
+    for block in BLOCK.finditer(page):
+        script += "\n" * (page.count("\n", 0, block.start(2)) - script.count("\n")) + textwrap.dedent(block[2])
+    return script
+
+
+def test_every_block_is_found_at_its_line():
+    page = "Text\n```python\na = 1\n```\n```sh\nls\n```\n- Item\n  ```py title\n  b = 2\n  ```\n"
+
+    assert script_of(page) == "\n\na = 1\n\n\n\n\n\n\nb = 2\n"
+    assert ROOT / "README.md" in PAGES
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, local_gateway, tmp_path):
+    script = tmp_path / f"{page.name}.py"
+    script.write_text(script_of(page.read_text()))
+
+    command = [sys.executable, "-c", RUNNER, str(script)]
+    done = subprocess.run(command, cwd=tmp_path, env=local_gateway.env, capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stderr
