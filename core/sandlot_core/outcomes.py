@@ -9,8 +9,9 @@ from pydantic import ConfigDict, ValidationError
 
 from sandlot.errors import SandlotError
 from sandlot.models.fields import Model
-from sandlot.models.results import Result, RunError, Usage
+from sandlot.models.results import Result, RunError, SessionState, Usage
 from sandlot_core.link import Gone
+from sandlot_core.rich_outputs import read_outputs
 from sandlot_guest.wire import Message, WireError
 
 _TIMEOUT_EXIT = 124
@@ -28,11 +29,13 @@ class _Outcome(Model):
     peak_bytes: int | None = None
     met_process_limit: bool = False
     network_refusal: str | None = None
+    session: SessionState | None = None
 
 
 class _Report(Model):
     finished: bool = False
     error: RunError | None = None
+    truncated: bool = False
 
 
 def ended(run_id: str, message: Message, report: bytes | None, timeout: float, limits: Mapping[str, str]) -> Result:
@@ -41,7 +44,9 @@ def ended(run_id: str, message: Message, report: bytes | None, timeout: float, l
         outcome = _Outcome.model_validate(message)
     except ValidationError:
         raise WireError("its account of the run is malformed") from None
-    told, value = _read_report(report or b"")
+    head, value_json, outputs_json = [*(report or b"").split(b"\n", 2), b"", b""][:3]
+    told, value = _read_report(head, value_json)
+    outputs, outputs_cut = read_outputs(outputs_json)
     code = outcome.exit if outcome.exit is None or abs(outcome.exit) < 256 else 255
     status, error = _stopped(outcome.cause, code, timeout, limits) or ("error" if code or told.error else "ok", None)
     error = error or told.error
@@ -49,11 +54,18 @@ def ended(run_id: str, message: Message, report: bytes | None, timeout: float, l
         error = _noted(error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}.")
     if outcome.network_refusal and status != "ok":
         error = _noted(error, "NetworkRefused", _printable(outcome.network_refusal[:_REFUSAL_CHARACTERS]))
+    if outcome.session and not outcome.session.alive:
+        status = "error" if status == "ok" else status
+        error = _noted(error, "SessionLost", "The session's state is lost, and its next cell starts afresh.")
+    elif outcome.session and error and outcome.cause:
+        error = _noted(error, error.type, "The session's state is kept.")
     return Result(
         id=run_id,
         status=status,
         exit_code=_TIMEOUT_EXIT if status == "timeout" else 128 - code if code and code < 0 else code,
-        truncated=outcome.truncated,
+        truncated=outcome.truncated or told.truncated or outputs_cut,
+        outputs=outputs,
+        session=outcome.session,
         result=value,
         error=error,
         duration_seconds=round(outcome.seconds, 6),
@@ -106,9 +118,8 @@ def _stopped(
     return None
 
 
-def _read_report(report: bytes) -> tuple[_Report, Any]:
+def _read_report(head: bytes, value: bytes) -> tuple[_Report, Any]:
     """A report that is missing or cut short means that the code did not finish."""
-    head, _, value = report.partition(b"\n")
     try:
         return _Report.model_validate_json(head), pydantic_core.from_json(value, allow_inf_nan=False)
     except ValueError:

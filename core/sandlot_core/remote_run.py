@@ -4,6 +4,7 @@ import asyncio
 import base64
 import math
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 
 from sandlot.errors import SandlotError
@@ -37,14 +38,20 @@ def start_message(work: Work) -> Message:
     if work.python is None:
         return message | ({"command": work.command} if work.command else {"shell": work.shell})
     return message | {
+        "session": work.session,
         "python": {
             "source": work.python,
             "filename": work.filename or "<sandbox>",
             "args": work.args or [],
             "input": work.input or {},
             "wantResult": work.want_result,
-        }
+        },
     }
+
+
+async def end_session(link: Link, session: str) -> None:
+    start = {"endSession": session}
+    await link.ask({"op": "run", "id": uuid.uuid4().hex, "start": start, "fingerprint": digest(start), "live": False})
 
 
 class RemoteRun:

@@ -19,6 +19,10 @@ class Output:
     def size(self) -> int:
         return sum(map(len, self._kept.values()))
 
+    @property
+    def followed(self) -> bool:
+        return bool(self._followers)
+
     def add(self, kind: Frame, data: bytes) -> None:
         room = self._limits[kind] - len(self._kept[kind])
         self._kept[kind] += data[:room]

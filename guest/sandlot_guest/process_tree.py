@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 _tags = itertools.count(1 << 40)
 _MAX_SWEEPS = 50
+_GENTLE_SWEEPS = 3
 _CROWD = 32
 
 
@@ -38,6 +39,14 @@ def new_tag() -> Iterator[int]:
         resource.setrlimit(resource.RLIMIT_RSS, before)
 
 
+def retag(pid: int) -> int:
+    """Give a process a new tag, which the processes that it starts from now on inherit."""
+    tag = next(_tags)
+    with suppress(OSError, ValueError):  # It has exited, or lowered its own ceiling.
+        resource.prlimit(pid, resource.RLIMIT_RSS, (tag, resource.RLIM_INFINITY))
+    return tag
+
+
 def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
 
@@ -53,25 +62,36 @@ def living() -> list[Process]:
     return found
 
 
-def members(tag: int) -> set[int]:
+def members(tag: int, spared: int | None = None) -> set[int]:
     """The tagged processes, and any descendant of theirs that dropped the tag."""
-    everyone = living()
+    everyone = [process for process in living() if process.pid != spared]
     found = {process.pid for process in everyone if process.tag == tag}
     while more := {process.pid for process in everyone if process.parent in found} - found:
         found |= more
     return found
 
 
-def kill(tag: int) -> None:
+def kill(tag: int, spared: int | None = None) -> None:
     # Stopping them all first keeps a fork bomb from refilling the places that the killed ones free.
     stopped: set[int] = set()
     with crowd_stopped():
         for _ in range(_MAX_SWEEPS):
-            if not (fresh := members(tag) - stopped):
+            if not (fresh := members(tag, spared) - stopped):
                 break
             _signal(fresh, signal.SIGSTOP)
             stopped |= fresh
         _signal(stopped, signal.SIGKILL)
+
+
+def kill_around(tag: int, spared: int) -> None:
+    """End all but one. Stopping them is the last resort, since gVisor then hangs up their whole process group."""
+    killed: set[int] = set()
+    for _ in range(_GENTLE_SWEEPS):
+        if not (fresh := members(tag, spared) - killed):
+            return
+        _signal(fresh, signal.SIGKILL)
+        killed |= fresh
+    kill(tag, spared)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Run:
         self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
         self.met_process_limit = False
         self.network_refusal: str | None = None
+        self.session: Message | None = None  # For a cell, what became of its session.
         self.earlier_overflows = 0  # Of the disk, before it began.
         self.outcome: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self._child: Child | None = None
@@ -63,6 +64,7 @@ class Run:
                 "seconds": time.monotonic() - self._started,
                 "metProcessLimit": self.met_process_limit,
                 "networkRefusal": self.network_refusal,
+                "session": self.session,
             }
         )
 

@@ -6,12 +6,15 @@ import asyncio
 import base64
 import errno
 from collections import deque
+from collections.abc import Awaitable
 from contextlib import suppress
 
-from sandlot_guest.children import Child, Children, Exit
+from sandlot_guest.children import Children, Exit
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.run import Run
+from sandlot_guest.sessions.registry import Sessions
+from sandlot_guest.sessions.session import Cell
 from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Frame, Message, Refusal
 
@@ -24,6 +27,7 @@ class Runs:
         self.active: set[Run] = set()
         self.busy = asyncio.Event()
         self._launcher = launcher
+        self._sessions = Sessions(launcher)
         self._children = children
         self._disk = disk
         self._by_id: dict[str, Run] = {}
@@ -41,21 +45,25 @@ class Runs:
             if known.fingerprint not in (None, fingerprint):
                 raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
             return known
+        if "endSession" in request:
+            self._sessions.end(request["endSession"])
+            run = Run(fingerprint, 0)
+            self._finish(run_id, run, Exit(0, 0, 0))
+            return run
+        if request.get("session"):
+            cell = Cell(fingerprint, request["outputLimit"], request["timeout"])
+            self._activate(run_id, cell, self._sessions.submit(cell, request))
+            return cell
         run = Run(fingerprint, request["outputLimit"], request["timeout"])
         run.is_python = "python" in request
         try:
             child = self._launcher.launch(request)
         except OSError as error:
-            run.output.add(Frame.STDERR, f"{error.filename or 'fork'}: {error.strerror}\n".encode(errors="replace"))
-            self._finish(run_id, run, Exit(127 if error.errno == errno.ENOENT else 126, 0, 0))
+            self._finish(run_id, run, _not_started(run, error))
             return run
         run.adopt(child)
-        run.earlier_overflows = self._disk.overflows
-        self._by_id[run_id] = run
-        self.active.add(run)
-        self.busy.set()
         spawn("stdin", run.feed(base64.b64decode(request["stdin"]), close=not request["keepStdinOpen"]))
-        spawn("run", self._see_through(run_id, run, child))
+        self._activate(run_id, run, run.supervise(child))
         return run
 
     def cancel(self, run_id: str) -> None:
@@ -72,19 +80,30 @@ class Runs:
         for run in self.active:
             run.network_refusal = text[:_REFUSAL_CHARACTERS].encode(errors="replace").decode()
 
-    async def _see_through(self, run_id: str, run: Run, child: Child) -> None:
-        ending = await run.supervise(child)
+    def _activate(self, run_id: str, run: Run, work: Awaitable[Exit | None]) -> None:
+        run.earlier_overflows = self._disk.overflows
+        self._by_id[run_id] = run
+        self.active.add(run)
+        self.busy.set()
+        spawn("run", self._see_through(run_id, run, work))
+
+    async def _see_through(self, run_id: str, run: Run, work: Awaitable[Exit | None]) -> None:
+        try:
+            ending = await work
+        except OSError as error:
+            ending = _not_started(run, error)
         await self._note_limits(run, ending)
         self._finish(run_id, run, ending)
         self.active.discard(run)
         if not self.active:
             self.busy.clear()
-        # Give the reply a head start on the next worker.
-        asyncio.get_running_loop().call_later(0.005, self._launcher.prepare_worker)
+        if not run.session:
+            # Give the reply a head start on the next worker.
+            asyncio.get_running_loop().call_later(0.005, self._launcher.prepare_worker)
 
-    async def _note_limits(self, run: Run, ending: Exit) -> None:
+    async def _note_limits(self, run: Run, ending: Exit | None) -> None:
         """A run can meet a limit and end between two of the watchdog's looks."""
-        if ending.code and self._children.at_limit():
+        if ending and ending.code and self._children.at_limit():
             run.met_process_limit = True
         with suppress(OSError):
             await self._disk.used()
@@ -104,3 +123,8 @@ class Runs:
             oldest = self._with_output.popleft()
             self._output_room += oldest.output.size
             oldest.forget_output()
+
+
+def _not_started(run: Run, error: OSError) -> Exit:
+    run.output.add(Frame.STDERR, f"{error.filename or 'fork'}: {error.strerror}\n".encode(errors="replace"))
+    return Exit(127 if error.errno == errno.ENOENT else 126, 0, 0)

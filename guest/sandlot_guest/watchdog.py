@@ -64,6 +64,8 @@ class Watchdog:
         else:
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._runs.busy.wait(), _IDLE_PAUSE)
+            # A look takes longer than a short cell does, and would be in its way.
+            await asyncio.sleep(_SHORTEST_PAUSE)
 
 
 def _memory_used() -> int:

@@ -9,13 +9,11 @@ import json
 import linecache
 import os
 import sys
-import traceback
 import types
 from typing import Any
 
+from sandlot_guest.error_report import describe
 from sandlot_guest.result_json import NotJSON, dump_result
-
-_MAX_TEXT = 64 * 1024
 
 
 def main() -> None:
@@ -46,7 +44,7 @@ def _obey(order: dict[str, Any], report: int) -> object:
         try:
             value = dump_result(variables.get("result"))
         except NotJSON as problem:
-            error, status = {"type": "ResultNotJSON", "message": _text(problem), "traceback": ""}, status or 1
+            error, status = {**describe(problem), "type": "ResultNotJSON", "traceback": ""}, status or 1
     try:
         with open(report, "wb") as pipe:
             pipe.write(json.dumps({"finished": ending is None, "error": error}).encode() + b"\n" + value + b"\n")
@@ -82,22 +80,12 @@ def _execute(source: str, filename: str, variables: dict[str, Any]) -> BaseExcep
 
 
 def _show(error: BaseException) -> dict[str, str]:
-    text = _text("".join(traceback.format_exception(error)))
+    told = describe(error)
     try:
         if sys.excepthook is sys.__excepthook__:
-            sys.stderr.write(text)  # The built-in hook shows source only from files on disk.
+            sys.stderr.write(told["traceback"])  # The built-in hook shows source only from files on disk.
         else:
             sys.excepthook(type(error), error, error.__traceback__)
     except Exception:
         pass  # The code broke its own stderr or hook; the report still has the traceback.
-    return {"type": _text(type(error).__name__), "message": _text(error), "traceback": text}
-
-
-def _text(value: object) -> str:
-    try:
-        text = str(value)
-    except Exception:
-        text = f"<unprintable {type(value).__name__}>"
-    if len(text) > _MAX_TEXT:
-        text = f"{text[: _MAX_TEXT // 2]}\n[...]\n{text[-_MAX_TEXT // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
+    return told

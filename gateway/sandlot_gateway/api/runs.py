@@ -12,7 +12,7 @@ from sandlot.models import fields
 from sandlot.models.results import Result
 from sandlot.models.work import Encoding, ExecRequest, PythonRequest, RunRequest, Work
 from sandlot_core.link import Link
-from sandlot_core.remote_run import RemoteRun
+from sandlot_core.remote_run import RemoteRun, end_session
 from sandlot_gateway import routing
 from sandlot_gateway.api.parameters import BYTES, Linked
 from sandlot_gateway.context import Caller
@@ -77,6 +77,12 @@ async def run_python(
 ) -> Response:
     """With `Accept: application/x-ndjson`, output comes as it is written."""
     return delivery.start(link, body, key)
+
+
+@router.delete("/sandboxes/{name}/sessions/{session}", status_code=204)
+async def delete_session(session: fields.Label, link: Linked) -> None:
+    """Cancels its cells, and ends its interpreter with the processes under it."""
+    await end_session(link, session)
 
 
 @router.post("/run", response_model=Result)

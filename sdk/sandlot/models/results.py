@@ -12,7 +12,7 @@ class RunError(Model):
 
     type: str
     """The Python exception's class, or one of Timeout, Cancelled, Killed, OutOfMemory, DiskFull, ProcessLimit,
-    NetworkRefused, ResultNotJSON, ResultTooLarge and SandboxLost."""
+    NetworkRefused, ResultNotJSON, ResultTooLarge, SessionLost and SandboxLost."""
     message: str = ""
     """What happened."""
     traceback: str = ""
@@ -26,6 +26,15 @@ class Usage(Model):
     """User and system CPU time."""
     peak_memory_bytes: int | None = None
     """The largest resident set of any one process."""
+
+
+class SessionState(Model):
+    """What a cell found in its session, and what it left."""
+
+    fresh: bool = False
+    """Whether it began with no state, in a new session or after the last one's state was lost."""
+    alive: bool = False
+    """Whether the state survived. If not, the next cell starts afresh."""
 
 
 class Result(Model):
@@ -56,12 +65,22 @@ class Result(Model):
     finished: bool = False
     """Whether Python code reached its last line, which `sys.exit(0)` does not. For a command, whether it exited
     by itself."""
+    session: SessionState | None = None
+    """Only for Python that ran in a session."""
 
     _exact: tuple[bytes, bytes] | None = PrivateAttr(default=None)
 
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+    @property
+    def text(self) -> str | None:
+        """A cell's last expression as plain text: the last of its outputs that is not an image."""
+        for bundle in reversed(self.outputs):
+            if "text/plain" in bundle and not any(kind.startswith("image/") for kind in bundle):
+                return str(bundle["text/plain"])
+        return None
 
     @property
     def stdout_bytes(self) -> bytes:
@@ -78,3 +97,8 @@ class Result(Model):
         copy = self.model_copy(update=text)
         copy._exact = stdout, stderr
         return copy
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        from sandlot.models.notebook import to_html
+
+        return {"text/html": to_html(self)}

@@ -6,6 +6,7 @@ import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
+from pydantic.alias_generators import to_camel
 
 from sandlot.models.fields import Argument, Env, Label, Name, Path, Request, Timeout, Variables
 from sandlot.models.sandboxes import Resources
@@ -64,6 +65,10 @@ class ProcessOptions(Request):
             for name in ("input", "session", "filename", "args"):
                 if getattr(self, name, None) is not None:
                     raise ValueError(f"{name} is only for python")
+        if getattr(self, "session", None):
+            for name in ("filename", "args", "keep_stdin_open"):
+                if getattr(self, name, None):
+                    raise ValueError(f"{to_camel(name)} cannot be used with session")
         return self
 
 
@@ -104,7 +109,7 @@ class ExecRequest(CallOptions, CommandFields):
 
 
 class PythonRequest(CallOptions, ScriptOptions):
-    """Python to run in a new process."""
+    """Python to run in a new process, or in a session."""
 
     python: str
     """Python source. Its `result` variable comes back as JSON."""
