@@ -51,9 +51,9 @@ class Egress:
         self._note_refusal = note_refusal
 
     async def listen(self) -> None:
-        self._server = await asyncio.start_server(self._pass_on, HOST, PORT, limit=_CHUNK_BYTES, backlog=512)
+        self._server = await asyncio.start_server(self.pass_on, HOST, PORT, limit=_CHUNK_BYTES, backlog=512)
 
-    async def _pass_on(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def pass_on(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             replies, requests = await asyncio.wait_for(self._dial(), _CONNECT_SECONDS)
         except (OSError, asyncio.TimeoutError):

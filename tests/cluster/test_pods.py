@@ -53,7 +53,10 @@ def test_every_tenant_has_its_quota_and_policy(cluster):
         quota, policy = (item["spec"] for item in json.loads(done.stdout)["items"])
         assert (quota["hard"]["pods"], quota["hard"]["limits.memory"]) == ("100", "64Gi")
         assert set(policy["policyTypes"]) == {"Ingress", "Egress"}
-        assert "egress" not in policy
+        (way_out,) = policy["egress"]
+        assert [peer["podSelector"]["matchLabels"]["app.kubernetes.io/component"] for peer in way_out["to"]] == [
+            "proxy"
+        ]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """HTTP/1.1 on one connection, with every size and wait bounded."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+import os
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import IO
 
 import h11
 
@@ -45,10 +47,12 @@ class Peer:
         async with asyncio.timeout(IDLE_SECONDS):
             await self.writer.drain()
 
-    async def reply(self, status: int, headers: Iterable[tuple[str, str]], body: bytes, *, head: bool) -> None:
-        await self.send(h11.Response(status_code=status, headers=[*headers, ("Content-Length", str(len(body)))]))
-        for start in range(0, 0 if head else len(body), CHUNK_BYTES):
-            await self.send(h11.Data(body[start : start + CHUNK_BYTES]))
+    async def reply(self, status: int, content_type: str, body: IO[bytes], *, head: bool) -> None:
+        headers = [("Content-Type", content_type), ("Content-Length", str(body.seek(0, os.SEEK_END)))]
+        await self.send(h11.Response(status_code=status, headers=headers))
+        body.seek(0)
+        while not head and (chunk := body.read(CHUNK_BYTES)):
+            await self.send(h11.Data(chunk))
         await self.send(h11.EndOfMessage())
 
     async def deny(self, denial: Denial) -> None:

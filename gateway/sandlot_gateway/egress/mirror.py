@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, TypeVar
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 import aiohttp
 import h11
@@ -32,6 +34,7 @@ _NPM_TARBALL = re.compile(rf"{NPM_PATH}((?:@{_WORD}/)?{_WORD}/-/(?:@{_WORD}/)?{_
 _REWRITERS = {"pypi": pages.python_page, "npm": pages.npm_page}
 _FILE_HEADERS = ("Content-Type", "Content-Range", "Accept-Ranges", "Cache-Control", "Last-Modified")
 _MAX_PAGE_BYTES = 64 * 1024 * 1024
+_PAGES_PER_SANDBOX = 8
 _NOT_GRANTED = "This sandbox may not install packages. To allow it, set the sandbox's network.packages to true."
 
 
@@ -46,20 +49,21 @@ class Mirror:
         # A page is held whole, and takes several times its size to rewrite.
         self._fetching = asyncio.Semaphore(16)
         self._rewriting = asyncio.Lock()
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def close(self) -> None:
         await self._upstream.close()
 
-    async def answer(self, client: Peer, request: h11.Request, granted: Network) -> None:
+    async def answer(self, client: Peer, request: h11.Request, granted: Network, sandbox: str) -> None:
         if request.method not in (b"GET", b"HEAD"):
             raise Denial(405, "The package mirror is read-only.")
         if not isinstance(await client.receive(), h11.EndOfMessage):
             raise Denial(400, "A request to the package mirror has no body.")
         path = unquote(request.target.decode().removeprefix(URL).partition("?")[0])
         if match := _PROJECT.fullmatch(path):
-            await self._page(client, request, granted, "pypi", re.sub(r"[-_.]+", "-", match[1]).lower() + "/")
+            await self._page(client, request, granted, sandbox, "pypi", re.sub(r"[-_.]+", "-", match[1]).lower() + "/")
         elif match := _NPM_PACKAGE.fullmatch(path):
-            await self._page(client, request, granted, "npm", match[1].replace("/", "%2f") + (match[2] or ""))
+            await self._page(client, request, granted, sandbox, "npm", match[1].replace("/", "%2f") + (match[2] or ""))
         elif match := _NPM_TARBALL.fullmatch(path):  # As a lock file from elsewhere names it.
             index, *_ = (await self._indexes("npm", granted)).values()
             await self._file(client, request, index, index.url + match[1])
@@ -97,19 +101,25 @@ class Mirror:
                 return bool(await self._addresses.check(destination))
         return False
 
-    async def _page(self, client: Peer, request: h11.Request, granted: Network, kind: str, name: str) -> None:
-        is_head = request.method == b"HEAD"
-        for position, index in (await self._indexes(kind, granted)).items():
-            async with self._fetching:
-                found = await self._rewritten(kind, position, index, name, _asked(request, "accept"))
-            if found:
-                await client.reply(200, [("Content-Type", found[0])], found[1], head=is_head)
-                return
-        await client.reply(404, [("Content-Type", "text/plain")], b"No index has that package.\n", head=is_head)
+    async def _page(
+        self, client: Peer, request: h11.Request, granted: Network, sandbox: str, kind: str, name: str
+    ) -> None:
+        indexes, accept = await self._indexes(kind, granted), _asked(request, "accept")
+        async with self._turns.setdefault(sandbox, asyncio.Semaphore(_PAGES_PER_SANDBOX)):
+            # A sandbox may be slow to read, so a large page waits for it on disk.
+            with SpooledTemporaryFile(2 * CHUNK_BYTES) as page:
+                for position, index in indexes.items():
+                    async with self._fetching:
+                        content_type = await self._rewrite(kind, position, index, name, accept, page)
+                    if content_type:
+                        break
+                status = 200 if content_type else 404
+                await client.reply(status, content_type or "text/plain", page, head=request.method == b"HEAD")
 
-    async def _rewritten(
-        self, kind: str, position: int, index: Index, name: str, headers: dict[str, str]
-    ) -> tuple[str, bytes] | None:
+    async def _rewrite(
+        self, kind: str, position: int, index: Index, name: str, headers: dict[str, str], into: IO[bytes]
+    ) -> str | None:
+        """Give the page's content type, if the index has it."""
         trust, page = await self._setting(self._sources.trust), bytearray()
         async with self._upstream.fetch(index, "GET", index.url + name, headers, trust) as response:
             if response.status == 404:
@@ -122,9 +132,10 @@ class Mirror:
         relink, content_type = partial(self._links.seal, kind, position, str(response.url)), response.content_type
         try:
             async with self._rewriting:
-                return content_type, await asyncio.to_thread(_REWRITERS[kind], bytes(page), content_type, relink)
+                into.write(await asyncio.to_thread(_REWRITERS[kind], bytes(page), content_type, relink))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Denial(502, f"The index's page for {name} is not in a known format.") from None
+        return content_type
 
     async def _file(self, client: Peer, request: h11.Request, index: Index, url: str) -> None:
         asked = {**_asked(request, "range"), "Accept-Encoding": "identity"}

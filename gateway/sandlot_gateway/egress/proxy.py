@@ -39,7 +39,7 @@ class _Visit:
     def __init__(self, cache: Cache, key: Key, uid: str) -> None:
         self.key = key
         self.uid = uid
-        self.needs: Callable[[Network], bool] = lambda _: True
+        self.needs: Callable[[Network], bool] | None = None  # Between requests, nothing.
         self._cache = cache
 
     def is_of(self, sandbox: Object | None) -> bool:
@@ -51,7 +51,7 @@ class _Visit:
 
     def stands(self) -> bool:
         granted = self.granted()
-        return granted is not None and self.needs(granted)
+        return granted is not None and (not self.needs or self.needs(granted))
 
 
 class Proxy:
@@ -132,6 +132,7 @@ class Proxy:
         try:
             while isinstance(request := await client.receive(), h11.Request):
                 await self._answer(client, visit, request)
+                visit.needs = None
                 if client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                     return
                 client.http.start_next_cycle()
@@ -147,7 +148,7 @@ class Proxy:
             await relay.tunnel(client, _allowed(visit, granted, Destination.parse(target)), self._addresses)
         elif target.startswith(("/", f"{egress.URL}/")):
             visit.needs = lambda now: now.packages or now == granted
-            await self._packages().answer(client, request, granted)
+            await self._packages().answer(client, request, granted, visit.uid)
         elif target.startswith("http://"):
             await relay.forward(client, request, _allowed(visit, granted, Destination.of_url(target)), self._addresses)
         else:

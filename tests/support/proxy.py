@@ -1,0 +1,81 @@
+"""A real egress proxy on loopback, reached as a guest would reach it, but with no sandbox around either."""
+
+import asyncio
+import itertools
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import SANDBOX
+from sandlot_core.store.cache import Cache
+from sandlot_gateway.egress.destinations import Addresses
+from sandlot_gateway.egress.indexes import Sources
+from sandlot_gateway.egress.proxy import Proxy
+from sandlot_guest.egress import Egress
+from support.world import OPENED_RANGE
+
+RING = KeyRing("for the tests")
+
+
+class Bench:
+    def __init__(self, loop: asyncio.AbstractEventLoop, sources: Sources) -> None:
+        self._loop = loop
+        self._cache = Cache()
+        self._versions = itertools.count(1)
+        self.proxy = Proxy(self._cache, RING, Addresses([OPENED_RANGE], [], "SETTING"), sources)
+        self.servers = []
+        self.port = self._listen(self.proxy.accept)
+        guest = Egress(lambda _: None)
+        guest.proxy = {"address": f"127.0.0.1:{self.port}", "credential": RING.egress_credential("t", "box", "1")}
+        self.guest_port = self._listen(guest.pass_on)
+        self.url = f"http://127.0.0.1:{self.guest_port}"
+        self.http = httpx.Client(proxy=self.url, trust_env=False, verify=False, timeout=60)
+
+    def call(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result(60)
+
+    def grant(self, phase="Running", **network) -> None:
+        async def observe():
+            metadata = {"uid": "1", "resourceVersion": next(self._versions)}
+            status = {"phase": phase, "network": network}
+            sandbox = SANDBOX.new("t", "box", metadata, spec={"network": {"allow": ["*"]}}, status=status)
+            self._cache.observe(SANDBOX, sandbox)
+
+        self.call(observe())
+
+    def send(self, text: str, port: int | None = None) -> socket.socket:
+        connection = socket.create_connection(("127.0.0.1", port or self.guest_port), 60)
+        connection.sendall(text.encode())
+        return connection
+
+    def _listen(self, accept) -> int:
+        self.servers.append(self.call(asyncio.start_server(accept, "127.0.0.1", 0)))
+        return self.servers[-1].sockets[0].getsockname()[1]
+
+
+@contextmanager
+def running_proxy(pypi=(), npm=(), trust=ssl.create_default_context) -> Iterator[Bench]:
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    bench = Bench(loop, Sources(lambda: list(pypi), lambda: list(npm), trust))
+
+    async def stop():
+        for server in bench.servers:
+            server.close()
+        await bench.proxy.close()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+
+    try:
+        with bench.http:
+            yield bench
+    finally:
+        bench.call(stop())
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
