@@ -85,6 +85,7 @@ def test_a_traceback_is_plain_and_has_the_source(cell):
     assert (result.status, result.exit_code, result.error.type) == ("error", 1, "ZeroDivisionError")
     assert result.stderr == result.error.traceback
     assert "return n / 0" in result.stderr
+    assert "Traceback" not in cell("if 1:\n  a\n b").stderr
     broken = cell("def (")
     assert broken.error.type == "SyntaxError"
     for text in (result.stderr, broken.stderr, broken.error.traceback):

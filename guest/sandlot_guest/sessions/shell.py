@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import tokenize
 import warnings
 from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -97,7 +98,9 @@ class Shell(InteractiveShell):
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename.startswith(_MACHINERY):
             frames = frames.tb_next
-        return error.with_traceback(frames)
+        # IPython tokenizes a cell before it compiles it.
+        in_tokenizer = isinstance(error, SyntaxError) and frames and frames.tb_frame.f_globals is vars(tokenize)
+        return error.with_traceback(None if in_tokenizer else frames)
 
     def transform_ast(self, node: Any) -> Any:
         self.assigned_result |= _sets_result(node)
