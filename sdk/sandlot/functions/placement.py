@@ -14,6 +14,8 @@ from sandlot.models.results import Result
 from sandlot.models.work import ExecRequest
 from sandlot_guest.wire import CHUNK_BYTES
 
+# Not the folder itself, whose mode the sandbox's user cannot set.
+_ARCHIVE = "find . -mindepth 1 -maxdepth 1 ! -name .cache -print0 | tar --create --null --files-from=-"
 _COPY = {"timeoutSeconds": 3600, "maxOutputBytes": 4096}
 _MAX_ARCHIVE_BYTES = 16 * 1024**3
 
@@ -63,15 +65,14 @@ class Copies:
                     raise FunctionError(f'The home folder of "{original.name}" is too large to copy.')
 
             if needed:
-                command = ["tar", "--create", "--exclude=./.cache", "."]
                 # tar's status is 1 if a file changed while it was read.
-                _check(await original.call(ExecRequest, {"command": command, **_COPY}).result(keep), 1)
+                _check(await original.call(ExecRequest, {"shell": _ARCHIVE, **_COPY}).result(keep), 1)
             yield cls(original, archive)
 
     @asynccontextmanager
     async def another(self) -> AsyncIterator[AsyncSandbox]:
         async with self._original.create_alike() as box:
-            command = ["tar", "--extract", "--no-overwrite-dir"]
+            command = ["tar", "--extract", "--preserve-permissions"]
             call = box.call(ExecRequest, {"command": command, "keepStdinOpen": True, **_COPY})
             unpacking = asyncio.create_task(call.result(lambda *_: None))
             started = asyncio.create_task(call.started.wait())
