@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -122,6 +123,17 @@ def test_fast_mode_keeps_one_sandbox_with_the_limits_until_it_is_closed(fleet):
 
     executor.close()
     wait_until(lambda: not with_processes(62), "its replacement to go")
+
+
+def test_fast_mode_does_not_repeat_a_run_whose_sandbox_died(fleet):
+    with Executor(Config(fast_mode=True, pids_limit=58, timeout=60)) as executor, ThreadPoolExecutor() as threads:
+        running = threads.submit(executor.run, f"{MARK}; import time; time.sleep(50)")
+        [box] = wait_until(lambda: with_processes(58), "its sandbox")
+        wait_until(lambda: box.exec("test -e mark").ok, "the run to start")
+
+        box.delete()
+
+        assert (running.result().status, running.result().result) == ("error", None)
 
 
 def test_the_network_is_closed_unless_it_is_enabled(fleet, fast):
