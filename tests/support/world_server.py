@@ -38,16 +38,19 @@ class Handler(SimpleHTTPRequestHandler):
         url = urlsplit(self.path)
         first, _, self.rest = url.path[1:].partition("/")
         self.query = dict(parse_qsl(url.query))
-        getattr(self, "route_" + first.replace(".", "_"), super().do_GET)()
+        getattr(
+            self, "route_" + first.replace(".", "_"), super().do_HEAD if self.command == "HEAD" else super().do_GET
+        )()
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def reply(self, body, content_type="text/plain", status=200, **headers):
         self.send_response(status)
         for name, value in {"Content-Type": content_type, "Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def route_data_json(self):
         self.reply(json.dumps(DATA).encode(), "application/json")
