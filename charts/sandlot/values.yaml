@@ -84,6 +84,11 @@ gateway:
     port: 8080
     # With type NodePort or LoadBalancer. Kubernetes picks one if this is 0.
     nodePort: 0
+    # Previews of sandboxes' ports have a listener of their own, so that they never share the API's origin.
+    previewPort: 8090
+    previewNodePort: 0
+  # Where browsers reach that listener, if not at its port on the API's host.
+  previewUrl: ""
   resources:
     requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 2Gi}

@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,7 +14,8 @@ from sandlot_cli.local_fleet import NAMESPACE, hold_state, local_fleet
 from sandlot_cli.logs import log_to_stderr
 from sandlot_gateway.app import create_app
 from sandlot_gateway.loopback import is_loopback
-from sandlot_gateway.server import Server, listen
+from sandlot_gateway.previews import Previews
+from sandlot_gateway.server import Server, by_listener, listen
 from sandlot_operator.machines.local.host import Host, prepare_host
 
 
@@ -23,8 +25,9 @@ from sandlot_operator.machines.local.host import Host, prepare_host
 @click.option(
     "--state", type=click.Path(file_okay=False, path_type=Path), help="[default: SANDLOT_HOME/serve or single]"
 )
+@click.option("--preview-port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
 @click.option("--single", is_flag=True, help="For this machine alone: on loopback, with no key.")
-def command(host: str, port: int, state: Path | None, single: bool) -> None:
+def command(host: str, port: int, state: Path | None, preview_port: int, single: bool) -> None:
     """Serve the HTTP API, with sandboxes on this machine.
 
     Its API key is SANDLOT_API_KEY, or else one that it makes and keeps in SANDLOT_HOME.
@@ -34,9 +37,9 @@ def command(host: str, port: int, state: Path | None, single: bool) -> None:
     log_to_stderr()
     state = (state or home() / ("single" if single else "serve")).absolute()
     hold_state(state)
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, listen(host, preview_port) as previews:
         key = None if single else _api_key()
-        asyncio.run(_serve(prepare_host(), state, key, listener))
+        asyncio.run(_serve(prepare_host(), state, key, listener, previews))
 
 
 def _api_key() -> str:
@@ -46,9 +49,10 @@ def _api_key() -> str:
     return key
 
 
-async def _serve(machine: Host, state: Path, key: str | None, listener: socket.socket) -> None:
+async def _serve(machine: Host, state: Path, key: str | None, listener: socket.socket, previews: socket.socket) -> None:
     async with local_fleet(machine, state, key or secrets.token_hex()) as fleet:
         address, port = listener.getsockname()[:2]
         click.echo(f"Sandlot is listening on http://{f'[{address}]' if ':' in address else address}:{port}", err=True)
+        fleet = replace(fleet, previews=f":{previews.getsockname()[1]}")
         app = create_app(fleet, keyless_namespace=None if key else NAMESPACE)
-        await Server(app, drain_seconds=2).serve([listener])
+        await Server(by_listener(app, Previews(fleet), previews), drain_seconds=2).serve([listener, previews])

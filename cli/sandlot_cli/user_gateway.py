@@ -9,6 +9,7 @@ import os
 import socket
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from sandlot.endpoint import LOCAL_SOCKET
@@ -19,7 +20,8 @@ from sandlot_cli.logs import log_to_stderr
 from sandlot_core.objects import SANDBOX, phase_of
 from sandlot_gateway.app import create_app
 from sandlot_gateway.context import Fleet
-from sandlot_gateway.server import Server
+from sandlot_gateway.previews import Previews
+from sandlot_gateway.server import Server, by_listener, listen
 from sandlot_guest.tasks import spawn
 from sandlot_operator.machines.local.host import Host, prepare_host
 
@@ -66,9 +68,14 @@ def _detach(log: Path) -> None:
 
 async def _serve(host: Host, folder: Path, listener: socket.socket) -> None:
     async with local_fleet(host, folder / "user", local_key(), shares_processes=True) as fleet:
-        server = Server(create_app(fleet), drain_seconds=2)
+        # Browsers and CDP clients cannot use the Unix socket. These need a key or a ticket, like any gateway.
+        api, previews = listen("127.0.0.1", 0), listen("127.0.0.1", 0)
+        fleet = replace(
+            fleet, tcp_url=f"http://127.0.0.1:{api.getsockname()[1]}", previews=f":{previews.getsockname()[1]}"
+        )
+        server = Server(by_listener(create_app(fleet), Previews(fleet), previews), drain_seconds=2)
         spawn("idle exit", _exit_when_idle(server, fleet, folder / LOCAL_SOCKET))
-        await server.serve([listener])
+        await server.serve([listener, api, previews])
 
 
 async def _exit_when_idle(server: Server, fleet: Fleet, socket_file: Path) -> None:

@@ -1,6 +1,7 @@
 """The way to a running sandbox's guest, and what to say when it is cut."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ _REFUSALS = {
     "too_many_sessions": 409,
     "idempotency_conflict": 409,
     "stdin_closed": 409,
+    "port_closed": 502,
 }
 
 
@@ -62,6 +64,10 @@ class Link:
         async with self.guard():
             return await self.guest.ask(request)
 
+    async def tunnel(self, port: int) -> socket.socket:
+        """A connection to a port inside. Use it within `guard`, which ends it with the sandbox."""
+        return await self.guest.tunnel({"op": "tunnel", "port": port})
+
     @asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
         """Cut the block short if the sandbox ends, and turn the guest's failures into SandlotErrors."""
@@ -77,7 +83,9 @@ class Link:
                     yield
         except Refusal as refusal:
             code = refusal.code if refusal.code in _REFUSALS else "invalid_request"
-            raise errors.from_code(code, str(refusal), _REFUSALS[code]) from None
+            refused = errors.from_code(code, str(refusal), _REFUSALS[code])
+            refused.status = _REFUSALS[code]
+            raise refused from None
         except errors.SandlotError:
             raise
         except OSError as error:

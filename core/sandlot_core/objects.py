@@ -89,8 +89,8 @@ def created_at(resource: Object) -> float:
     return datetime.fromisoformat(resource["metadata"]["creationTimestamp"]).timestamp() + 1
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(moment: float | None = None) -> str:
+    return (datetime.fromtimestamp(moment, UTC) if moment else datetime.now(UTC)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def digest(value: object) -> str:

@@ -6,6 +6,9 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Callable
+
+from pydantic import Field
 
 from sandlot.errors import ConflictError, InvalidRequestError, NotFoundError, SandlotError
 from sandlot.models.fields import Model
@@ -14,6 +17,7 @@ from sandlot_core.objects import Object, timestamp
 from sandlot_core.store.base import Store
 
 FORMAT_VERSION = 1
+LOCAL_KEY_ID = "local"
 _REFRESH_SECONDS = 2.0
 # A key that is not known may be newer than our copy. Strangers can cause no more reads than this allows.
 _MISS_SECONDS = 0.2
@@ -24,6 +28,7 @@ class ApiKey(Model):
     name: str
     namespace: str
     created_at: str = ""
+    id: str = Field(default=LOCAL_KEY_ID, exclude=True)
 
 
 def _hash(key: str) -> str:
@@ -44,14 +49,23 @@ class ApiKeys:
         self._given[_hash(key)] = ApiKey(name="local", namespace=namespace)
 
     async def check(self, key: str) -> ApiKey | None:
-        hashed, asked_at = _hash(key), time.monotonic()
-        if found := self._given.get(hashed) or self._stored.get(hashed):
+        hashed = _hash(key)
+        return await self._find(lambda: self._given.get(hashed) or self._stored.get(hashed))
+
+    async def with_id(self, key_id: str) -> ApiKey | None:
+        return await self._find(
+            lambda: next((key for key in (*self._given.values(), *self._stored.values()) if key.id == key_id), None)
+        )
+
+    async def _find(self, look: Callable[[], ApiKey | None]) -> ApiKey | None:
+        asked_at = time.monotonic()
+        if found := look():
             return found
         async with self._reading:
             if self._read_at < asked_at:
                 await asyncio.sleep(self._read_at + _MISS_SECONDS - time.monotonic())
                 await self._refresh()
-        return self._stored.get(hashed)
+        return look()
 
     async def follow(self) -> None:
         """Notice revoked keys. While the Store is away, the last known keys stand."""
@@ -94,4 +108,5 @@ class ApiKeys:
 
 
 def _parse(content: Object) -> dict[str, ApiKey]:
-    return {hashed: ApiKey.model_validate(entry) for hashed, entry in content.get("keys", {}).items()}
+    entries = content.get("keys", {}).items()
+    return {hashed: ApiKey.model_validate({**entry, "id": hashed[:12]}) for hashed, entry in entries}

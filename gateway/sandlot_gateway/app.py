@@ -12,12 +12,13 @@ from pydantic.warnings import UnsupportedFieldAttributeWarning
 import sandlot
 from sandlot.errors import GatewayError
 from sandlot_gateway import problems
-from sandlot_gateway.api import executions, files, runs, sandboxes
+from sandlot_gateway.api import executions, files, runs, sandboxes, tickets
 from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
 from sandlot_gateway.compat import pybox
 from sandlot_gateway.context import Fleet
 from sandlot_gateway.fresh_runs import sweep_receipts
 from sandlot_gateway.loopback import LoopbackOnly
+from sandlot_gateway.ticket_gate import TicketGate
 from sandlot_guest.tasks import spawn
 
 
@@ -59,12 +60,14 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
     )
     app.state.fleet = fleet
     app.state.is_keyless = bool(keyless_namespace)
+    # The last that is added sees a request first.
+    app.add_middleware(TicketGate, fleet=fleet)
     if keyless_namespace:
         app.add_middleware(LoopbackOnly, namespace=keyless_namespace)
     else:
         app.add_middleware(Authentication, fleet=fleet)
     problems.install(app)
-    for module in (sandboxes, runs, files, executions, pybox):
+    for module in (sandboxes, runs, files, tickets, executions, pybox):
         app.include_router(module.router)
 
     @app.get("/healthz", tags=["Probes"])

@@ -1,11 +1,16 @@
 """Let no request in without a key. This sits in front of the router, so a new route is closed by default."""
 
+import base64
+from contextlib import suppress
+
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import AuthenticationError, GatewayError, SandlotError
+from sandlot_gateway.api_keys import ApiKey
 from sandlot_gateway.context import Fleet
 from sandlot_gateway.problems import problem
+from sandlot_gateway.ticket_gate import is_ticketed
 
 PUBLIC_PATHS = frozenset({"/healthz", "/readyz", "/docs", "/openapi.json"})
 
@@ -16,16 +21,21 @@ class Authentication:
         self._fleet = fleet
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and scope["path"] not in PUBLIC_PATHS:
+        if scope["type"] != "lifespan" and scope["path"] not in PUBLIC_PATHS and not is_ticketed(scope):
             try:
-                scope.setdefault("state", {})["namespace"] = await self._namespace(Headers(scope=scope))
+                key = await self._key(Headers(scope=scope), allow_basic=scope["path"].startswith("/s/"))
+                scope.setdefault("state", {}).update(namespace=key.namespace, key_id=key.id)
             except SandlotError as error:
                 await problem(error)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
-    async def _namespace(self, headers: Headers) -> str:
+    async def _key(self, headers: Headers, *, allow_basic: bool) -> ApiKey:
         scheme, _, given = headers.get("authorization", "").partition(" ")
+        # Some clients take only a URL, and make this of its user:key@. A browser would resend it for any page.
+        if scheme.lower() == "basic" and allow_basic and not {"origin", "sec-fetch-site"} & set(headers):
+            with suppress(ValueError):
+                scheme, given = "bearer", base64.b64decode(given).decode().rpartition(":")[2]
         if scheme.lower() != "bearer" or not given.strip():
             raise AuthenticationError("This needs an API key, in the header `Authorization: Bearer KEY`.")
         key = await self._fleet.keys.check(given.strip())
@@ -33,4 +43,4 @@ class Authentication:
             raise AuthenticationError("This API key is wrong, or has been revoked.")
         if not self._fleet.is_ready():
             raise GatewayError("The gateway is starting.")
-        return key.namespace
+        return key

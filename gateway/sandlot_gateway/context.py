@@ -1,5 +1,8 @@
 """What one gateway serves, and the part of it that one caller may use."""
 
+import math
+import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,12 +10,16 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from sandlot.models.sandboxes import SandboxInfo
+from sandlot.models.tickets import TicketInfo, TicketRequest, Urls
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import Object, name_of, timestamp, uid_of
 from sandlot_core.store.base import Store
 from sandlot_gateway.api_keys import ApiKeys
 from sandlot_gateway.executions import Executions
-from sandlot_gateway.sandboxes import Sandboxes
+from sandlot_gateway.sandboxes import Sandboxes, describe
+from sandlot_gateway.tickets import Ticket
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,17 @@ class Fleet:
     is_ready: Callable[[], bool] = lambda: True
     shares_processes: bool = False
     """Whether callers are this user's processes on this machine, so that a sandbox can end with its maker."""
+    previews: str = ""
+    """Where callers reach previews: a URL, or `:PORT` on the host by which they reach the API."""
+    tcp_url: str = ""
+    """Where clients that know only TCP reach a gateway that the SDK calls on a Unix socket."""
 
 
 @dataclass(frozen=True)
 class Tenant:
     fleet: Fleet
     namespace: str
+    key_id: str
     base_url: str
 
     @property
@@ -40,9 +52,36 @@ class Tenant:
     def executions(self) -> Executions:
         return Executions(self.fleet.store, self.fleet.ring, self.namespace)
 
+    def describe(self, sandbox: Object) -> SandboxInfo:
+        name, info = name_of(sandbox), describe(sandbox)
+        base = f"{self.base_url}/s/{name}"
+        info.urls = Urls(api=f"{self.base_url}/api/v1/sandboxes/{name}", base=base, mcp=f"{base}/mcp")
+        if info.browser:
+            info.urls.cdp = self.ticket(sandbox, TicketRequest(purpose="cdp")).url
+            info.urls.vnc = self.ticket(sandbox, TicketRequest(purpose="vnc")).url
+        return info
+
+    def ticket(self, sandbox: Object, request: TicketRequest) -> TicketInfo:
+        name, purpose, expires = name_of(sandbox), request.purpose, math.ceil(time.time() + request.ttl_seconds)
+        ticket = Ticket(self.namespace, name, uid_of(sandbox), purpose, request.port or 0, self.key_id, expires)
+        text = ticket.signed(self.fleet.ring)
+        if purpose == "preview":
+            url = f"{self._previews_url()}/p/{text}/"
+        else:
+            base = self.base_url.replace("http", "ws", 1) if purpose in ("cdp", "terminal") else self.base_url
+            url = f"{base}/s/{name}/t/{text}/{purpose}{'/' * (purpose == 'vnc')}"
+        return TicketInfo(url=url, expires_at=timestamp(expires))
+
+    def _previews_url(self) -> str:
+        if not self.fleet.previews.startswith(":"):
+            return self.fleet.previews.rstrip("/")
+        return re.sub(r":\d+$", "", self.base_url) + self.fleet.previews
+
 
 async def _tenant(connection: HTTPConnection) -> Tenant:
-    return Tenant(connection.app.state.fleet, connection.state.namespace, str(connection.base_url).rstrip("/"))
+    fleet: Fleet = connection.app.state.fleet
+    base_url = fleet.tcp_url or re.sub("^ws", "http", str(connection.base_url).rstrip("/"))
+    return Tenant(fleet, connection.state.namespace, connection.state.key_id, base_url)
 
 
 Caller = Annotated[Tenant, Depends(_tenant)]

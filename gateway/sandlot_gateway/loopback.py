@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import SandlotError
+from sandlot_gateway.api_keys import LOCAL_KEY_ID
 from sandlot_gateway.problems import problem
 
 _HOST = re.compile(r"(?:\[([0-9a-f:]+)\]|([a-z0-9.]+))(?::[0-9]{1,5})?")
@@ -35,7 +36,7 @@ class LoopbackOnly:
                 detail = f"This gateway has no key, so it refuses a foreign {header}. Call it as localhost."
                 await problem(SandlotError(detail, code="foreign_request"), 403)(scope, receive, send)
                 return
-            scope.setdefault("state", {})["namespace"] = self._namespace
+            scope.setdefault("state", {}).update(namespace=self._namespace, key_id=LOCAL_KEY_ID)
         await self._app(scope, receive, send)
 
 

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, HTTPConnection
 
 from sandlot.errors import InvalidRequestError, SandlotError, describe_invalid
 from sandlot.models.fields import Model
@@ -35,7 +35,7 @@ def problem(error: SandlotError, status: int | None = None) -> Response:
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(SandlotError)
-    async def ours(_: Request, error: SandlotError) -> Response:
+    async def ours(_: HTTPConnection, error: SandlotError) -> Response:
         return problem(error)
 
     @app.exception_handler(RequestValidationError)

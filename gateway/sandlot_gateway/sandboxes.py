@@ -65,7 +65,7 @@ class Sandboxes(Records):
         return now
 
 
-def describe(sandbox: Object, base_url: str) -> SandboxInfo:
+def describe(sandbox: Object) -> SandboxInfo:
     status, spec, name = status_of(sandbox), sandbox.get("spec") or {}, name_of(sandbox)
     return SandboxInfo(
         name=name,
@@ -81,7 +81,7 @@ def describe(sandbox: Object, base_url: str) -> SandboxInfo:
         warm_start=status.warm_start,
         created_at=sandbox["metadata"]["creationTimestamp"],
         ttl_seconds=spec.get("ttlSeconds"),
-        urls={"api": f"{base_url}/api/v1/sandboxes/{name}"},
+        browser=bool(status.browser),
     )
 
 

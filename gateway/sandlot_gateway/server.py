@@ -3,9 +3,10 @@
 import socket
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import SetupError
+from sandlot_gateway.relay import MAX_MESSAGE_BYTES
 
 _BACKLOG = 2048
 _DRAIN_SECONDS = 20
@@ -24,6 +25,15 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def by_listener(api: ASGIApp, previews: ASGIApp, preview_listener: socket.socket) -> ASGIApp:
+    port = preview_listener.getsockname()[1]
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        await (previews if (scope.get("server") or ("", None))[1] == port else api)(scope, receive, send)
+
+    return dispatch
+
+
 class Server(uvicorn.Server):
     """It returns after SIGINT or SIGTERM, where uvicorn's would raise the signal again before we had cleaned up."""
 
@@ -34,6 +44,11 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             backlog=_BACKLOG,
+            forwarded_allow_ips="*",  # Only the scheme is used, for the URLs that we give that same caller.
+            ws="websockets-sansio",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_timeout=None,  # Pings keep proxies from closing an idle connection. Blocking clients answer late.
             timeout_keep_alive=75,  # Longer than clients and load balancers keep an idle connection.
             timeout_graceful_shutdown=drain_seconds,
         )

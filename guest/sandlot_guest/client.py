@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import socket
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -52,6 +53,18 @@ class Guest:
     async def download(self, request: Message) -> AsyncIterator[AsyncIterator[bytes]]:
         async with self.operation(request) as (channel, _):
             yield _paced(channel.receive_body())
+
+    async def tunnel(self, request: Message) -> socket.socket:
+        """A plain socket to whatever the request names inside the sandbox. The caller closes it."""
+        async with self.operation(request) as (channel, _):
+            connection: socket.socket = channel.streams[1].get_extra_info("socket").dup()
+        connection.setblocking(False)
+        try:
+            connection.send(b"\0")
+        except OSError:
+            connection.close()
+            raise
+        return connection
 
     async def _connect(self) -> Channel:
         if self.address.startswith("unix:"):

@@ -8,7 +8,7 @@ import signal
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from sandlot_guest import files
+from sandlot_guest import files, tunnel
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.egress import Egress, bypassing
 from sandlot_guest.launcher import Launcher
@@ -63,6 +63,9 @@ class Operations:
                 raise Refusal("stdin_closed", "The run's stdin is closed.")
         await run.feed(b"", close=request["close"])
         await channel.send_message({})
+
+    async def _tunnel(self, channel: Channel, request: Message) -> None:
+        await tunnel.to_port(channel, request["port"])
 
     async def _read(self, channel: Channel, request: Message) -> None:
         await files.send(channel, request["path"])

@@ -47,6 +47,11 @@ class Channel:
         self._reader = reader
         self._writer = writer
 
+    @property
+    def streams(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """For an operation that goes on in raw bytes."""
+        return self._reader, self._writer
+
     def put(self, kind: Frame, payload: bytes) -> None:
         """Queue a frame without waiting for the other side."""
         if not self._writer.is_closing():

@@ -2,6 +2,7 @@ gateway:
   service:
     type: NodePort
     nodePort: 30080
+    previewNodePort: 30090
 
 # No packet leaves this cluster, so the tests serve real wheels from `world` (tests/support/world.py).
 packages:

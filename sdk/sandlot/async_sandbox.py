@@ -28,6 +28,7 @@ from sandlot.functions.replies import Reply
 from sandlot.models.fields import Name
 from sandlot.models.results import Result
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HTTP_TTL_SECONDS, CreateSandbox, SandboxInfo, SandboxList
+from sandlot.models.tickets import DEFAULT_TICKET_SECONDS, Purpose, TicketInfo, TicketRequest, Urls
 from sandlot.models.work import DEFAULT_OUTPUT_BYTES, DEFAULT_TIMEOUT_SECONDS, ExecRequest, PythonRequest
 
 OnText = Callable[[str], object]
@@ -130,6 +131,20 @@ class AsyncSandbox:
             url=None if endpoint.socket else endpoint.url,
             api_key=endpoint.api_key,
         )
+
+    @property
+    def urls(self) -> Urls:
+        """Their tickets last 12 hours; `refresh` renews them."""
+        return self.info.urls
+
+    async def url(self, what: Purpose | int, *, ttl_seconds: int = DEFAULT_TICKET_SECONDS) -> str:
+        """A URL that needs no key: for a port inside, or for "cdp", "vnc", "terminal" or "mcp"."""
+        with checked():
+            purpose = {"purpose": "preview", "port": what} if isinstance(what, int) else {"purpose": what}
+            body = TicketRequest.model_validate({**purpose, "ttlSeconds": ttl_seconds}).to_json()
+        return parse(
+            TicketInfo, await self._connection.request("POST", f"/sandboxes/{self.name}/tickets", json=body)
+        ).url
 
     async def refresh(self) -> SandboxInfo:
         """Read its phase, and the reason for it, into `info` again."""

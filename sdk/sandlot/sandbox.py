@@ -11,6 +11,7 @@ from sandlot.blocking import blocking, blocking_factory, wait
 from sandlot.files import Files
 from sandlot.functions.parcel import Parcel
 from sandlot.models.sandboxes import SandboxInfo
+from sandlot.models.tickets import Urls
 
 
 def _one(twin: AsyncSandbox) -> Sandbox:
@@ -42,9 +43,14 @@ class Sandbox:
     def info(self) -> SandboxInfo:
         return self._twin.info
 
+    @property
+    def urls(self) -> Urls:
+        return self._twin.urls
+
     create = staticmethod(blocking_factory(AsyncSandbox.create, _one))
     connect = staticmethod(blocking_factory(AsyncSandbox.connect, _one))
     list = staticmethod(blocking_factory(AsyncSandbox.list, _many))
+    url = blocking(AsyncSandbox.url)
     refresh = blocking(AsyncSandbox.refresh)
     delete = blocking(AsyncSandbox.delete)
     exec = blocking(AsyncSandbox.exec)

@@ -19,9 +19,13 @@ spec:
       {{- include "sandlot.pod" (list $ "gateway") | nindent 6 }}
       containers:
         - name: gateway
-          command: [sandlot, gateway, --port, "8080"]
+          {{- $service := .Values.gateway.service }}
+          {{- $port := ternary $service.previewNodePort 0 (eq $service.type "NodePort") | default $service.previewPort }}
+          command: [sandlot, gateway, --port, "8080", --preview-port, "8090"]
+          args: [--preview-url, {{ .Values.gateway.previewUrl | default (printf ":%d" (int $port)) | quote }}]
           ports:
             - {name: http, containerPort: 8080}
+            - {name: previews, containerPort: 8090}
           {{- include "sandlot.container" (list $ "gateway") | nindent 10 }}
           {{- include "sandlot.probes" . | nindent 10 }}
           readinessProbe:

@@ -1,6 +1,6 @@
 {{- $service := .Values.gateway.service }}
-{{- if and $service.nodePort (eq $service.type "ClusterIP") }}
-{{- fail "gateway.service.nodePort needs gateway.service.type NodePort or LoadBalancer." }}
+{{- if and (or $service.nodePort $service.previewNodePort) (eq $service.type "ClusterIP") }}
+{{- fail "gateway.service.nodePort or previewNodePort needs gateway.service.type NodePort or LoadBalancer." }}
 {{- end }}
 apiVersion: v1
 kind: Service
@@ -16,5 +16,11 @@ spec:
       port: {{ $service.port }}
       targetPort: http
       {{- with $service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
+    - name: previews
+      port: {{ $service.previewPort }}
+      targetPort: previews
+      {{- with $service.previewNodePort }}
       nodePort: {{ . }}
       {{- end }}

@@ -9,7 +9,7 @@ from sandlot.models.sandboxes import CreateSandbox, SandboxInfo, SandboxList
 from sandlot_gateway import routing
 from sandlot_gateway.api.parameters import PAGE, After, Limit
 from sandlot_gateway.context import Caller
-from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS, describe
+from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS
 
 router = routing.router("/api/v1/sandboxes", "Sandboxes")
 
@@ -27,18 +27,18 @@ async def create_sandbox(
     owner = owner if caller.fleet.shares_processes else None
     creating = caller.sandboxes.create(spec, wait=wait, idempotency_key=key, owner_pid=owner)
     # A caller with a key can come back for its sandbox. One without could never learn of it.
-    return describe(await (creating if key else routing.while_connected(request.receive, creating)), caller.base_url)
+    return caller.describe(await (creating if key else routing.while_connected(request.receive, creating)))
 
 
 @router.get("")
 async def list_sandboxes(caller: Caller, after: After = "", limit: Limit = PAGE) -> SandboxList:
     items, following = caller.sandboxes.page(after, limit)
-    return SandboxList(items=[describe(item, caller.base_url) for item in items], next=following)
+    return SandboxList(items=[caller.describe(item) for item in items], next=following)
 
 
 @router.get("/{name}")
 async def read_sandbox(name: str, caller: Caller) -> SandboxInfo:
-    return describe(await caller.sandboxes.get(name), caller.base_url)
+    return caller.describe(await caller.sandboxes.get(name))
 
 
 @router.delete("/{name}", status_code=204)

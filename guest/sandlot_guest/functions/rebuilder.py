@@ -54,9 +54,9 @@ class Rebuilder(Decoder):
         self._later: list[tuple[Setter, Tree]] = []
         readers: dict[str, Callable[..., Any]] = {
             "node": lambda _, number: self._node(number),
-            "import": lambda _, *parts: _import(*parts),
+            "import": _import,
             "attribute": lambda _, owner, name: getattr(self.decode(owner), name),
-            "call": lambda _, function, *arguments: self.decode(function)(*self.items(list(arguments))),
+            "call": _call,
         }
         self.readers |= readers
 
@@ -169,6 +169,10 @@ class Rebuilder(Decoder):
         self._bind(functools.partial(_restore, instance), node["contents"])
 
 
+def _call(decoder: Decoder, function: Tree, *arguments: Tree) -> Any:
+    return decoder.decode(function)(*decoder.items(list(arguments)))
+
+
 def _restore(instance: Any, contents: tuple[Any, list[Any], list[Any]]) -> None:
     state, items, pairs = contents
     if state is not None and hasattr(instance, "__setstate__"):
@@ -183,7 +187,7 @@ def _restore(instance: Any, contents: tuple[Any, list[Any], list[Any]]) -> None:
         instance[key] = value
 
 
-def _import(module: str, qualname: str = "", submodules: list[str] | None = None) -> Any:
+def _import(_: Decoder, module: str, qualname: str = "", submodules: list[str] | None = None) -> Any:
     found: Any = importlib.import_module(module)
     for submodule in submodules or ():
         with suppress(ImportError):

@@ -6,6 +6,7 @@ from pydantic import Field, StrictBool, StrictInt
 
 from sandlot.models.fields import Cores, Disk, Env, Memory, Model, Name, Request
 from sandlot.models.hosts import Cidr, HostEntry
+from sandlot.models.tickets import Urls
 
 DEFAULT_TEMPLATE = "python"
 HTTP_TTL_SECONDS = 3600
@@ -163,6 +164,8 @@ class SandboxStatus(Status):
     """Limits that nothing outside the sandbox holds, because the local fleet runs without root."""
     warm_start: bool | None = None
     """Whether its pod came from the template's pool."""
+    browser: bool | None = None
+    """Whether its image has a browser and a screen."""
 
 
 class CreateSandbox(SandboxSpec):
@@ -190,7 +193,8 @@ class SandboxInfo(Model):
     warm_start: bool | None = None
     created_at: str = ""
     ttl_seconds: int | None = None
-    urls: dict[str, str] = Field(default_factory=dict)
+    browser: bool = False
+    urls: Urls = Field(default_factory=Urls)
 
 
 class SandboxList(Model):

@@ -200,6 +200,9 @@ spec:
               warmStart:
                 description: Whether its pod came from the template's pool.
                 type: boolean
+              browser:
+                description: Whether its image has a browser and a screen.
+                type: boolean
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
           message: metadata.name is 1 to 63 lowercase letters, digits and hyphens

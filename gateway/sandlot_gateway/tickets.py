@@ -1,0 +1,45 @@
+"""Signed tickets. Any replica can check one, with nothing stored."""
+
+import base64
+import hmac
+import time
+from typing import NamedTuple
+
+from sandlot.errors import AuthenticationError
+from sandlot_core.key_ring import KeyRing
+
+FORMAT_VERSION = "1"
+_SIGNATURE_LENGTH = 32
+
+
+class Ticket(NamedTuple):
+    namespace: str
+    sandbox: str
+    uid: str
+    """So that it does not open a later sandbox of the same name."""
+    purpose: str
+    port: int
+    key_id: str
+    """The API key that asked for it. Revoking that ends it."""
+    expires: int
+
+    def signed(self, ring: KeyRing) -> str:
+        body = base64.urlsafe_b64encode(" ".join(map(str, (FORMAT_VERSION, *self))).encode()).decode().rstrip("=")
+        return body + _signature(ring, body)
+
+    @classmethod
+    def read(cls, text: str, ring: KeyRing) -> "Ticket":
+        """Nothing of it is parsed until its signature has been checked."""
+        body, signature = text[:-_SIGNATURE_LENGTH], text[-_SIGNATURE_LENGTH:]
+        if not (text.isascii() and hmac.compare_digest(signature, _signature(ring, body))):
+            raise AuthenticationError("This ticket is not valid.")
+        _, namespace, sandbox, uid, purpose, port, key_id, expires = (
+            base64.urlsafe_b64decode(body + "==").decode().split()
+        )
+        if int(expires) <= time.time():
+            raise AuthenticationError("This ticket has expired. Ask for a new URL.")
+        return cls(namespace, sandbox, uid, purpose, int(port), key_id, int(expires))
+
+
+def _signature(ring: KeyRing, body: str) -> str:
+    return ring.derive("ticket", body)[:_SIGNATURE_LENGTH]
