@@ -104,6 +104,37 @@ spec:
                     description: Whether it may install from the package indexes that the admin configured.
                     type: boolean
                     default: false
+              mcpServers:
+                description: MCP servers whose tools it offers, besides the template's. One of the same name replaces
+                  the template's.
+                type: array
+                maxItems: 16
+                items:
+                  description: A program in the sandbox that speaks MCP on its standard streams. It is started at
+                    its first use.
+                  type: object
+                  required:
+                  - name
+                  - command
+                  properties:
+                    name:
+                      description: Lowercase letters, digits and hyphens. `sandbox` is taken by Sandlot's own tools.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 32
+                    command:
+                      description: The program and its arguments, with no shell. It starts in /workspace.
+                      type: array
+                      minItems: 1
+                      maxItems: 256
+                      items:
+                        type: string
+                    env:
+                      description: Environment variables, on top of the sandbox's. They are not secret.
+                      type: object
+                      maxProperties: 256
+                      additionalProperties:
+                        type: string
               ttlSeconds:
                 description: Delete it this long after its creation.
                 type: integer
@@ -203,6 +234,64 @@ spec:
               browser:
                 description: Whether its image has a browser and a screen.
                 type: boolean
+              templateMcpServers:
+                description: The MCP servers that its template listed when it started.
+                type: array
+                items:
+                  description: A program in the sandbox that speaks MCP on its standard streams. It is started at
+                    its first use.
+                  type: object
+                  required:
+                  - name
+                  - command
+                  properties:
+                    name:
+                      description: Lowercase letters, digits and hyphens. `sandbox` is taken by Sandlot's own tools.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 32
+                    command:
+                      description: The program and its arguments, with no shell. It starts in /workspace.
+                      type: array
+                      minItems: 1
+                      maxItems: 256
+                      items:
+                        type: string
+                    env:
+                      description: Environment variables, on top of the sandbox's. They are not secret.
+                      type: object
+                      maxProperties: 256
+                      additionalProperties:
+                        type: string
+              mcpServers:
+                description: The MCP servers of the last spec that was applied.
+                type: array
+                items:
+                  description: A program in the sandbox that speaks MCP on its standard streams. It is started at
+                    its first use.
+                  type: object
+                  required:
+                  - name
+                  - command
+                  properties:
+                    name:
+                      description: Lowercase letters, digits and hyphens. `sandbox` is taken by Sandlot's own tools.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 32
+                    command:
+                      description: The program and its arguments, with no shell. It starts in /workspace.
+                      type: array
+                      minItems: 1
+                      maxItems: 256
+                      items:
+                        type: string
+                    env:
+                      description: Environment variables, on top of the sandbox's. They are not secret.
+                      type: object
+                      maxProperties: 256
+                      additionalProperties:
+                        type: string
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
           message: metadata.name is 1 to 63 lowercase letters, digits and hyphens

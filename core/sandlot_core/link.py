@@ -31,6 +31,7 @@ _REFUSALS = {
     "idempotency_conflict": 409,
     "stdin_closed": 409,
     "port_closed": 502,
+    "mcp_server_failed": 502,
 }
 
 

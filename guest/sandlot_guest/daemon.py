@@ -19,6 +19,7 @@ from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.handshake import greet_caller
 from sandlot_guest.launcher import Launcher
+from sandlot_guest.mcp_servers import McpServers
 from sandlot_guest.operations import Operations
 from sandlot_guest.runs import Runs
 from sandlot_guest.tasks import spawn
@@ -80,7 +81,7 @@ async def _serve(listener: socket.socket, settings: Message) -> None:
     launcher.prepare_worker()
     way_out = egress.Egress(runs.note_refusal)
     await way_out.listen()
-    answer = partial(_answer, Operations(launcher, runs, disk, way_out), settings["key"])
+    answer = partial(_answer, Operations(launcher, runs, disk, way_out, McpServers(launcher)), settings["key"])
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     await server.serve_forever()
 

@@ -12,6 +12,7 @@ from sandlot_guest import files, tunnel
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.egress import Egress, bypassing
 from sandlot_guest.launcher import Launcher
+from sandlot_guest.mcp_servers import McpServers
 from sandlot_guest.runs import Runs
 from sandlot_guest.wire import Channel, Frame, Message, Refusal
 
@@ -25,6 +26,7 @@ class Operations:
     runs: Runs
     disk: DiskMeter
     egress: Egress
+    mcp: McpServers
 
     async def perform(self, channel: Channel, request: Message) -> None:
         operation: Callable[[Channel, Message], Awaitable[None]] | None = getattr(self, f"_{request['op']}", None)
@@ -35,6 +37,7 @@ class Operations:
     async def _configure(self, channel: Channel, request: Message) -> None:
         self.egress.proxy = proxy = request.get("proxy")
         self.launcher.set_env({**bypassing(proxy["direct"] if proxy else []), **request["env"]})
+        self.mcp.set_listed(request.get("mcpServers", []))
         kernel = os.uname()
         await channel.send_message({"gvisor": kernel.version == _GVISOR_VERSION or "gvisor" in kernel.release})
 
@@ -63,6 +66,9 @@ class Operations:
                 raise Refusal("stdin_closed", "The run's stdin is closed.")
         await run.feed(b"", close=request["close"])
         await channel.send_message({})
+
+    async def _mcp(self, channel: Channel, request: Message) -> None:
+        await self.mcp.serve(channel, request)
 
     async def _tunnel(self, channel: Channel, request: Message) -> None:
         await tunnel.to_port(channel, request["port"])

@@ -68,6 +68,7 @@ class Sandboxes:
                     return 0
                 if status.reason != "Running" or status.conditions[0].observed_generation != _generation(sandbox):
                     await self._configure(sandbox, spec, machine)
+                    status.mcp_servers = spec.mcp_servers
             else:
                 status = await self._start(sandbox, spec, machine)
             status.conditions = condition(sandbox, "Ready", True, "Running", "it can take calls.")
@@ -114,6 +115,8 @@ class Sandboxes:
             pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address),
             resources={name: str(value) for name, value in shape.limits},
             network=spec.network,
+            template_mcp_servers=shape.spec.mcp_servers,
+            mcp_servers=spec.mcp_servers,
             unenforced_limits=self._machines.unenforced_limits,
             warm_start=machine.was_warm,
         )
@@ -132,10 +135,12 @@ class Sandboxes:
             "credential": ring.egress_credential(namespace, name_of(sandbox), uid_of(sandbox)),
             "direct": self._machines.direct_ranges(namespace, spec.template),
         }
+        servers = [server.name for server in spec.mcp_servers or ()]
+        request = {"op": "configure", "env": spec.env or {}, "proxy": proxy, "mcpServers": servers}
         reply = None
         with suppress(OSError, Refusal):
             async with asyncio.timeout(_CONFIGURE_SECONDS):
-                reply = await guest.ask({"op": "configure", "env": spec.env or {}, "proxy": proxy})
+                reply = await guest.ask(request)
         if reply is None:
             raise _NotListening("Starting", "its guest does not answer yet.")
         if reply.get("gvisor") is not True:

@@ -65,9 +65,11 @@ class Connection:
             return await response.aread()
 
     @asynccontextmanager
-    async def stream(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+    async def stream(
+        self, method: str, path: str, *, prefix: str = "/api/v1", **options: Any
+    ) -> AsyncIterator[httpx.Response]:
         try:
-            response = await self._send(method, f"/api/v1{path}", options)
+            response = await self._send(method, prefix + path, options)
             try:
                 if not response.is_success:
                     raise _problem(response, await response.aread())

@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import AfterValidator, Field, StrictBool, StrictInt
 
-from sandlot.models.fields import Cores, Disk, Env, Memory, Model, Name, Request
+from sandlot.models.fields import NAME_PATTERN, Argument, Cores, Disk, Env, Memory, Model, Name, Request
 from sandlot.models.hosts import Cidr, HostEntry
 from sandlot.models.tickets import Urls
 
 DEFAULT_TEMPLATE = "python"
 HTTP_TTL_SECONDS = 3600
+OWN_MCP_SERVER = "sandbox"
 # A Pending sandbox with one of these reasons will not start until somebody changes the cluster.
 HOPELESS_REASONS = frozenset({"TemplateNotFound", "RuntimeClassMissing", "ImageUnavailable", "PodRefused"})
 
@@ -99,6 +100,27 @@ class NetworkCeiling(Network):
     """Address ranges that all of its sandboxes reach without the proxy, on any port. Only on a cluster."""
 
 
+class McpServer(Request):
+    """A program in the sandbox that speaks MCP on its standard streams. It is started at its first use."""
+
+    name: Annotated[str, Field(pattern=NAME_PATTERN, max_length=32)]
+    """Lowercase letters, digits and hyphens. `sandbox` is taken by Sandlot's own tools."""
+    command: Annotated[list[Argument], Field(min_length=1, max_length=256)]
+    """The program and its arguments, with no shell. It starts in /workspace."""
+    env: Env | None = None
+    """Environment variables, on top of the sandbox's. They are not secret."""
+
+
+def _check_server_names(servers: list[McpServer]) -> list[McpServer]:
+    names = [OWN_MCP_SERVER, *(server.name for server in servers)]
+    if taken := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f'the name "{taken}" is taken; give each server its own')
+    return servers
+
+
+McpServers = Annotated[list[McpServer], Field(max_length=16), AfterValidator(_check_server_names)]
+
+
 class TemplateSpec(Request):
     """An image, and the most that a sandbox made from it may ask for."""
 
@@ -110,6 +132,8 @@ class TemplateSpec(Request):
     """What the scheduler sets aside for each sandbox."""
     network: NetworkCeiling = Field(default_factory=NetworkCeiling)
     """The most that a sandbox may ask to reach. The default is nothing."""
+    mcp_servers: McpServers | None = None
+    """MCP servers whose tools all of its sandboxes offer."""
     warm: Annotated[StrictInt, Field(ge=0, le=10_000)] = 0
     """How many started pods to keep ready for new sandboxes."""
 
@@ -132,6 +156,8 @@ class SandboxSpec(Request):
     """Limits, at most the template's. Other limits than the template's mean a cold start."""
     network: Network | None = None
     """What it may reach, at most the template's. The default is nothing."""
+    mcp_servers: McpServers | None = None
+    """MCP servers whose tools it offers, besides the template's. One of the same name replaces the template's."""
     ttl_seconds: Lifetime | None = None
     """Delete it this long after its creation."""
 
@@ -166,6 +192,10 @@ class SandboxStatus(Status):
     """Whether its pod came from the template's pool."""
     browser: bool | None = None
     """Whether its image has a browser and a screen."""
+    template_mcp_servers: list[McpServer] | None = None
+    """The MCP servers that its template listed when it started."""
+    mcp_servers: list[McpServer] | None = None
+    """The MCP servers of the last spec that was applied."""
 
 
 class CreateSandbox(SandboxSpec):

@@ -130,6 +130,36 @@ spec:
                     items:
                       type: string
                       maxLength: 64
+              mcpServers:
+                description: MCP servers whose tools all of its sandboxes offer.
+                type: array
+                maxItems: 16
+                items:
+                  description: A program in the sandbox that speaks MCP on its standard streams. It is started at
+                    its first use.
+                  type: object
+                  required:
+                  - name
+                  - command
+                  properties:
+                    name:
+                      description: Lowercase letters, digits and hyphens. `sandbox` is taken by Sandlot's own tools.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 32
+                    command:
+                      description: The program and its arguments, with no shell. It starts in /workspace.
+                      type: array
+                      minItems: 1
+                      maxItems: 256
+                      items:
+                        type: string
+                    env:
+                      description: Environment variables, on top of the sandbox's. They are not secret.
+                      type: object
+                      maxProperties: 256
+                      additionalProperties:
+                        type: string
               warm:
                 description: How many started pods to keep ready for new sandboxes.
                 type: integer
