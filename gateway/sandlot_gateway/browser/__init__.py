@@ -1,0 +1,1 @@
+"""A sandbox's Chromium and its screen: CDP, VNC, screenshots, mouse and keyboard."""

@@ -1,0 +1,67 @@
+"""Work the mouse and the keyboard."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from sandlot_guest.browser import x11
+
+_SHIFT = 0xFFE1
+_GLIDE_STEPS, _GLIDE_PAUSE = 10, 0.02
+# A program looks up a key when it gets round to the event, so a keycode must keep its meaning until then.
+_CATCH_UP_SECONDS = 1.0
+# Media and launcher keys, lent to characters that the layout lacks. The modifiers that lie among them are left out.
+_SPARE_KEYCODES = [code for code in range(136, 256) if not 203 <= code <= 207]
+
+
+class Hands:
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._lent = 0
+
+    async def perform(self, steps: Sequence[Sequence[Any]]) -> None:
+        async with self._turn, x11.connect() as display:
+            keyboard = await display.keyboard()
+            for kind, first, second in steps:
+                if kind == "move":
+                    await display.fake(x11.MOTION, 0, first, second)
+                elif kind == "glide":
+                    await _glide(display, first, second)
+                elif kind == "button":
+                    await display.fake(x11.BUTTON_PRESS if second else x11.BUTTON_RELEASE, first)
+                else:
+                    keycodes = _find(keyboard, first) or [await self._lend(display, keyboard, first)]
+                    for keycode in keycodes if second else reversed(keycodes):
+                        await display.fake(x11.KEY_PRESS if second else x11.KEY_RELEASE, keycode)
+            await display.pointer()
+
+    async def _lend(self, display: x11.Connection, keyboard: dict[int, tuple[int, int]], keysym: int) -> int:
+        if self._lent == len(_SPARE_KEYCODES):
+            await display.pointer()
+            await asyncio.sleep(_CATCH_UP_SECONDS)
+            self._lent = 0
+        keycode = _SPARE_KEYCODES[self._lent]
+        self._lent += 1
+        display.remap(keycode, keysym)
+        keyboard[keycode] = keysym, keysym
+        return keycode
+
+
+def _find(keyboard: dict[int, tuple[int, int]], keysym: int) -> list[int]:
+    for keycode, (plain, shifted) in keyboard.items():
+        if keysym == plain:
+            return [keycode]
+        if keysym == shifted:
+            return [*_find(keyboard, _SHIFT), keycode]
+    return []
+
+
+async def _glide(display: x11.Connection, x: int, y: int) -> None:
+    """A page takes a jump for a click somewhere else, not for a drag."""
+    from_x, from_y = await display.pointer()
+    for step in range(1, _GLIDE_STEPS + 1):
+        share = step / _GLIDE_STEPS
+        await display.fake(x11.MOTION, 0, round(from_x + (x - from_x) * share), round(from_y + (y - from_y) * share))
+        await asyncio.sleep(_GLIDE_PAUSE)
