@@ -1,0 +1,33 @@
+"""The `sandbox` server: our own tools, in one sandbox."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mcp.types import CallToolResult, Tool
+
+from sandlot.errors import NotFoundError
+from sandlot_core.link import Link
+from sandlot_gateway.mcp import code_tools, content
+from sandlot_gateway.mcp.actions import SandboxAction
+
+_ALL: list[type[SandboxAction]] = [
+    *(code_tools.RunShell, code_tools.RunPython),
+]
+ACTIONS = {action.tool_name: action for action in _ALL}
+
+
+@dataclass(frozen=True)
+class OwnServer:
+    link: Link
+    has_screen: bool
+
+    async def tools(self) -> list[Tool]:
+        return [action.described() for action in ACTIONS.values()]
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        if tool not in ACTIONS:
+            raise NotFoundError(f'There is no tool "{tool[:80]}". The tools are: {", ".join(ACTIONS)}.')
+        return await content.or_failure(self._run(ACTIONS[tool], arguments))
+
+    async def _run(self, action: type[SandboxAction], arguments: dict[str, Any]) -> CallToolResult:
+        return await action.parse(arguments).run(self.link)

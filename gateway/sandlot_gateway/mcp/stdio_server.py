@@ -1,0 +1,97 @@
+"""An MCP server that a sandbox's guest keeps running: the browser's, or one from `mcpServers`."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from mcp.types import CallToolResult, Tool
+
+from sandlot.errors import NotFoundError, SandlotError
+from sandlot.models.sandboxes import McpServer
+from sandlot_core.link import Link
+from sandlot_gateway.mcp import content, foreign
+from sandlot_guest.mcp_servers import MAX_REPLY_BYTES, START_SECONDS
+
+_LIST_SECONDS = START_SECONDS + 10
+_CALL_SECONDS = 3600
+_MAX_PAGES = 32
+_MAX_TOOLS = 256
+
+
+class ServerFailed(SandlotError):
+    code = "mcp_server_failed"
+    status = 502
+
+
+@dataclass(frozen=True)
+class StdioServer:
+    link: Link
+    spec: McpServer
+
+    async def tools(self) -> list[Tool]:
+        return [foreign.read_tool(name, claimed) for name, claimed in (await self._listing()).items()]
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        if tool not in (listing := await self._listing()):
+            known = ", ".join(listing) or "none"
+            raise NotFoundError(f'The MCP server "{self.spec.name}" has no tool "{tool[:80]}". It has: {known}.')
+        deadline = asyncio.get_running_loop().time() + _CALL_SECONDS
+        reply = await self._ask("tools/call", {"name": listing[tool]["name"], "arguments": arguments}, deadline)
+        if "result" not in reply:
+            return content.reply(_error_of(reply), is_error=True)
+        return await foreign.read_result(self.link, foreign.as_dict(reply["result"]))
+
+    async def _listing(self) -> dict[str, dict[str, Any]]:
+        """What it says of each tool, by the name that we give the tool."""
+        deadline = asyncio.get_running_loop().time() + _LIST_SECONDS
+        listing: dict[str, dict[str, Any]] = {}
+        params: dict[str, Any] = {}
+        room = MAX_REPLY_BYTES // 4
+        for _ in range(_MAX_PAGES):
+            data = await self._exchange("tools/list", params, deadline, room)
+            reply, room = self._parse(data), room - len(data)
+            if "result" not in reply:
+                raise self._failure(f"does not list its tools: {_error_of(reply)}")
+            page = foreign.as_dict(reply["result"])
+            for claimed in map(foreign.as_dict, foreign.as_list(page.get("tools"))[: _MAX_TOOLS - len(listing)]):
+                if original := foreign.as_text(claimed.get("name")):
+                    name = foreign.function_name(original)
+                    listing[foreign.marked(name, original) if name in listing else name] = claimed
+            if not (cursor := foreign.as_text(page.get("nextCursor"))) or cursor == params.get("cursor"):
+                break
+            params = {"cursor": cursor}
+        return listing
+
+    async def _ask(self, method: str, params: dict[str, Any], deadline: float) -> dict[str, Any]:
+        return self._parse(await self._exchange(method, params, deadline, MAX_REPLY_BYTES))
+
+    async def _exchange(self, method: str, params: dict[str, Any], deadline: float, limit: int) -> bytes:
+        request = {"op": "mcp", "server": self.spec.to_json(), "method": method, "params": params}
+        data = bytearray()
+        try:
+            # The timeout is outside the guard, which would take it for the sandbox's silence.
+            async with (
+                asyncio.timeout_at(deadline),
+                self.link.guard(),
+                self.link.guest.operation(request) as (channel, _),
+            ):
+                async for chunk in channel.receive_body():
+                    data += chunk
+                    if len(data) > limit:
+                        raise self._failure(f"says too much in answer to {method}.")
+        except TimeoutError:
+            raise self._failure(f"did not answer {method} in time.") from None
+        return bytes(data)
+
+    def _parse(self, data: bytes) -> dict[str, Any]:
+        try:
+            return foreign.read_json(data)
+        except ValueError as error:
+            raise self._failure(f"sent a reply that cannot be read: {error}.") from None
+
+    def _failure(self, what: str) -> ServerFailed:
+        return ServerFailed(f'The MCP server "{self.spec.name}" {what}')
+
+
+def _error_of(reply: dict[str, Any]) -> str:
+    return foreign.as_text(foreign.as_dict(reply.get("error")).get("message"))[:4096] or "It gave no result."
