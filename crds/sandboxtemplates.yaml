@@ -81,7 +81,7 @@ spec:
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     minimum: 0
-                    default: 1Gi
+                    default: 4Gi
                   processes:
                     description: Processes and threads at one time.
                     type: integer

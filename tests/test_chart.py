@@ -171,7 +171,7 @@ def test_default_config(default: list[Manifest]) -> None:
         "templates": {
             "python": {
                 "image": "localhost/sandlot/python:0.1.0",
-                "resources": {"cpu": "1", "memory": "512Mi", "disk": "1Gi", "processes": 256},
+                "resources": {"cpu": "1", "memory": "512Mi", "disk": "4Gi", "processes": 256},
                 "requests": {"cpu": "50m", "memory": "128Mi"},
                 "network": {"allow": ["*"], "packages": True, "direct": []},
                 "warm": 2,

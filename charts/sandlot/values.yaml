@@ -29,7 +29,7 @@ templates:
     resources:
       cpu: "1"
       memory: 512Mi
-      disk: 1Gi
+      disk: 4Gi
       processes: 256
     # What the scheduler sets aside for it.
     requests:

@@ -68,7 +68,7 @@ class Limits(Request):
     """Cores, such as 500m or 2."""
     memory: Memory = "512Mi"
     """Memory for the user's code, such as 512Mi."""
-    disk: Disk = "1Gi"
+    disk: Disk = "4Gi"
     """Space in /workspace and /tmp together, such as 1Gi."""
     processes: Processes = 256
     """Processes and threads at one time."""

@@ -91,6 +91,12 @@ spec:
                 maxItems: 4096
                 items:
                   type: string
+              session:
+                description: A named shell or Python interpreter that keeps its state between calls. Without it,
+                  each call starts afresh.
+                type: string
+                pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                maxLength: 64
               python:
                 description: Python source. Its `result` variable comes back as JSON.
                 type: string
@@ -111,12 +117,6 @@ spec:
                 - rule: '!has(dyn(self).__true__) && !has(dyn(self).__false__)'
                   message: 'YAML reads a bare y, n, yes, no, on or off as true or false. Quote the key in input,
                     as in "y": 3'
-              session:
-                description: A named interpreter that keeps its state between calls. Without it, the code gets a
-                  new process.
-                type: string
-                pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
-                maxLength: 64
               sandbox:
                 description: The Sandbox to run in. Without it, a fresh one is made from `template` and destroyed
                   afterwards.
@@ -158,12 +158,12 @@ spec:
               message: shell cannot change; make a new Execution
             - rule: 'has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)'
               message: command cannot change; make a new Execution
+            - rule: 'has(self.session) ? has(oldSelf.session) && self.session == oldSelf.session : !has(oldSelf.session)'
+              message: session cannot change; make a new Execution
             - rule: 'has(self.python) ? has(oldSelf.python) && self.python == oldSelf.python : !has(oldSelf.python)'
               message: python cannot change; make a new Execution
             - rule: 'has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)'
               message: input cannot change; make a new Execution
-            - rule: 'has(self.session) ? has(oldSelf.session) && self.session == oldSelf.session : !has(oldSelf.session)'
-              message: session cannot change; make a new Execution
             - rule: 'has(self.sandbox) ? has(oldSelf.sandbox) && self.sandbox == oldSelf.sandbox : !has(oldSelf.sandbox)'
               message: sandbox cannot change; make a new Execution
             - rule: 'has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template)'
@@ -281,7 +281,7 @@ spec:
                       command, whether it exited by itself.
                     type: boolean
                   session:
-                    description: Only for Python that ran in a session.
+                    description: Only for a run in a session.
                     type: object
                     properties:
                       fresh:
