@@ -5,6 +5,9 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from sandlot import errors
 from sandlot.models.sandboxes import SandboxStatus
@@ -12,10 +15,13 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import SANDBOX, Key, Object, name_of, namespace_of, phase_of, uid_of
 from sandlot_core.store.cache import Cache
 from sandlot_guest.client import Guest
-from sandlot_guest.wire import Message, Refusal
+from sandlot_guest.wire import MAX_DOCUMENT_BYTES, Message, Refusal
+
+M = TypeVar("M", bound=BaseModel)
 
 # A dying sandbox drops its connections a moment before the operator has written down why.
 _VERDICT_SECONDS = 10
+_DOCUMENT_SECONDS = 90
 # A guest may be hostile, so it gets to choose only among these.
 _REFUSALS = {
     "file_not_found": 404,
@@ -30,7 +36,13 @@ _REFUSALS = {
     "too_many_sessions": 409,
     "idempotency_conflict": 409,
     "stdin_closed": 409,
+    "text_not_found": 409,
+    "text_not_unique": 409,
+    "too_large": 413,
+    "cannot_start_process": 409,
     "port_closed": 502,
+    "no_browser": 409,
+    "browser_unavailable": 502,
     "mcp_server_failed": 502,
 }
 
@@ -64,6 +76,22 @@ class Link:
     async def ask(self, request: Message) -> Message:
         async with self.guard():
             return await self.guest.ask(request)
+
+    async def fetch(self, request: Message, model: type[M]) -> M:
+        """Ask for a document, which may be longer than a message, and check its shape."""
+        data = bytearray()
+        async with self.guard(), asyncio.timeout(_DOCUMENT_SECONDS), self.guest.download(request) as chunks:
+            async for chunk in chunks:
+                data += chunk
+                if len(data) > MAX_DOCUMENT_BYTES:
+                    raise self.malformed()
+        try:
+            return model.model_validate_json(data)
+        except ValidationError:
+            raise self.malformed() from None
+
+    def malformed(self) -> errors.SandlotError:
+        return errors.SandboxUnavailableError(f'Sandbox "{self.key.name}" gave a malformed reply.')
 
     async def tunnel(self, port: int) -> socket.socket:
         """A connection to a port inside. Use it within `guard`, which ends it with the sandbox."""

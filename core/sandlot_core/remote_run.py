@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from sandlot.errors import SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS, amount
+from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, Work
 from sandlot_core import outcomes
@@ -34,11 +35,11 @@ def start_message(work: Work) -> Message:
         "env": work.env or {},
         "cwd": work.cwd,
         "venv": work.venv,
+        "session": work.session,
     }
     if work.python is None:
         return message | ({"command": work.command} if work.command else {"shell": work.shell})
     return message | {
-        "session": work.session,
         "python": {
             "source": work.python,
             "filename": work.filename or "<sandbox>",
@@ -49,8 +50,14 @@ def start_message(work: Work) -> Message:
     }
 
 
-async def end_session(link: Link, session: str) -> None:
-    start = {"endSession": session}
+def start_request(link: Link, start: Message) -> Message:
+    cpus = {"cpus": math.ceil(amount(cpu))} if (cpu := link.limits.get("cpu")) else {}
+    return {"start": start | cpus, "fingerprint": digest(start)}
+
+
+async def end_session(link: Link, session: str, kind: SessionKind | None = None) -> None:
+    """With no `kind`, both the shell session and the Python session of that name."""
+    start = {"endSession": session, "kind": kind}
     await link.ask({"op": "run", "id": uuid.uuid4().hex, "start": start, "fingerprint": digest(start), "live": False})
 
 
@@ -63,13 +70,11 @@ class RemoteRun:
         self._link = link
         self._request: Message = {"op": "run", "id": run_id}
         if work:
-            start = start_message(work)
-            self._request |= {"start": start, "fingerprint": digest(start)}
-            if cpu := link.limits.get("cpu"):
-                start["cpus"] = math.ceil(amount(cpu))
+            self._request |= start_request(link, start_message(work))
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
+        self._first = dict.fromkeys(self._limits, 0)
         self._told = dict.fromkeys(_STREAMS, 0)
         self._timeout = work.timeout_seconds if work else MAX_TIMEOUT_SECONDS
         self._is_python = bool(work and work.python is not None)
@@ -122,8 +127,10 @@ class RemoteRun:
                 raise WireError("a frame of output has no offset")
             (offset,), data = OFFSET.unpack_from(payload), payload[OFFSET.size :]
             kept = self._kept[kind]
-            if offset <= len(kept):
-                kept += data[len(kept) - offset : self._limits[kind] - offset]
+            if not kept:
+                self._first[kind] = offset  # A background process keeps only its latest output.
+            if 0 <= (place := offset - self._first[kind]) <= len(kept):
+                kept += data[len(kept) - place : self._limits[kind] - place]
             if on_output and kind in _STREAMS and offset + len(data) > self._told[kind]:
                 start = max(offset, self._told[kind])
                 self._told[kind] = offset + len(data)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import fcntl
 import os
 import resource
 import signal
 import subprocess
+import termios
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,6 +53,7 @@ class Child:
 class Children:
     def __init__(self, process_limit: int) -> None:
         self.process_limit = process_limit
+        self.threads = 0  # Counted only where there is a browser, which has hundreds.
         self._waiting: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[Exit]]] = {}
         ceiling = process_limit + 2 * RESERVED_PROCESSES
         resource.setrlimit(resource.RLIMIT_NPROC, (ceiling, ceiling))
@@ -59,11 +62,11 @@ class Children:
 
     def at_limit(self) -> bool:
         # Threads count against the limit but are not listed, and the guest may have a few.
-        return len(process_tree.pids()) >= self.process_limit - 2
+        return len(process_tree.pids()) + self.threads >= self.process_limit - 2
 
     def start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str, *, worker: bool = False) -> Child:
         """A worker gets two more pipes, for its orders and its report, named by its last two arguments."""
-        limit = self.process_limit + (RESERVED_PROCESSES if self.at_limit() else 0)
+        limit = self._next_limit()
         inward = [os.pipe() for _ in range(1 + worker)]
         outward = [os.pipe() for _ in range(2 + worker)]
         extra = [inward[1][0], outward[2][1]] if worker else []
@@ -84,15 +87,39 @@ class Children:
             raise
         finally:
             _close(*(end for end, _ in inward), *(end for _, end in outward))
-        with suppress(ProcessLookupError):
-            resource.prlimit(process.pid, resource.RLIMIT_NPROC, (limit, limit))
-        ended: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
-        self._waiting[process.pid] = process, ended
+        ended = self._watch(process, limit)
         kinds = (Frame.STDOUT, Frame.STDERR, Frame.REPORT)
         outputs = {kind: ReadEnd(end) for kind, (end, _) in zip(kinds, outward, strict=False)}
         return Child(
             process.pid, tag, ended, WriteEnd(inward[0][1]), outputs, WriteEnd(inward[1][1]) if worker else None
         )
+
+    def start_on_terminal(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int
+    ) -> tuple[int, asyncio.Future[Exit]]:
+        limit = self._next_limit()
+        with process_tree.new_tag():
+            process = subprocess.Popen(
+                argv,
+                stdin=terminal,
+                stdout=terminal,
+                stderr=terminal,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
+                preexec_fn=_take_terminal,
+            )
+        return process.pid, self._watch(process, limit)
+
+    def _next_limit(self) -> int:
+        return self.process_limit + (RESERVED_PROCESSES if self.at_limit() else 0)
+
+    def _watch(self, process: subprocess.Popen[bytes], limit: int) -> asyncio.Future[Exit]:
+        with suppress(ProcessLookupError):
+            resource.prlimit(process.pid, resource.RLIMIT_NPROC, (limit, limit))
+        ended: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
+        self._waiting[process.pid] = process, ended
+        return ended
 
     def reap(self) -> None:
         while True:
@@ -106,6 +133,13 @@ class Children:
                 process, ended = self._waiting.pop(pid)
                 process.returncode = os.waitstatus_to_exitcode(status)
                 ended.set_result(Exit(process.returncode, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024))
+
+
+def _take_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # A guest that was started in the background inherits these ignored, and Ctrl-C would do nothing.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _close(*fds: int) -> None:

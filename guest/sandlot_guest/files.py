@@ -9,11 +9,15 @@ import shutil
 import stat
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.file_tree import as_text
+from sandlot_guest.tasks import off_loop
 from sandlot_guest.wire import CHUNK_BYTES, Channel, Frame, Refusal
 
 HOME = "/workspace"
+ROOTS = ("/", HOME, "/tmp")
 _CHECK_DISK_EVERY = 4 * 1024 * 1024
 _CODES = {
     errno.ENOENT: "file_not_found",
@@ -32,69 +36,116 @@ def resolve(path: str) -> str:
     return os.path.join(HOME, path.removeprefix("./"))
 
 
+def tidy(path: str) -> str:
+    """An absolute path with no needless steps. A `..` stays, since it may follow a link."""
+    return "/" + "/".join(step for step in resolve(path).split("/") if step not in ("", "."))
+
+
+def beside(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".sandlot-{os.urandom(8).hex()}")
+
+
 @contextmanager
-def _naming(path: str) -> Iterator[None]:
+def naming(path: str, *, inner: bool = False) -> Iterator[None]:
+    """With `inner`, an error names the file inside the folder that it is about."""
     try:
         yield
     except ConnectionError:
         raise
     except OSError as error:
-        raise Refusal(_CODES.get(error.errno or 0, "wrong_file_kind"), f"{path}: {error.strerror}") from None
+        if inner and isinstance(about := error.filename2 or error.filename, str) and "/.sandlot-" not in about:
+            path = as_text(about)
+        code = _CODES.get(error.errno or 0, "wrong_file_kind")
+        raise Refusal(code, f"{path}: {error.strerror or error}") from None
 
 
-def _error(number: int) -> OSError:
+def failure(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
 def _require_regular(mode: int) -> None:
     if stat.S_ISDIR(mode):
-        raise _error(errno.EISDIR)
+        raise failure(errno.EISDIR)
     if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "Not a regular file")
 
 
 def folder(path: str) -> str:
     path = resolve(path)
-    with _naming(path):
+    with naming(path):
         if not stat.S_ISDIR(os.stat(path).st_mode):
-            raise _error(errno.ENOTDIR)
+            raise failure(errno.ENOTDIR)
         if not os.access(path, os.X_OK):
-            raise _error(errno.EACCES)
+            raise failure(errno.EACCES)
     return path
 
 
-async def send(channel: Channel, path: str) -> None:
+def open_regular(path: str) -> BinaryIO:
+    _require_regular(os.stat(path).st_mode)
+    # Non-blocking, in case the file has just been swapped for a FIFO.
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
+
+
+async def send(channel: Channel, path: str, offset: int = 0) -> None:
     path = resolve(path)
-    with _naming(path):
-        _require_regular(os.stat(path).st_mode)
-        # Non-blocking, in case the file has just been swapped for a FIFO.
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            await channel.send_message({})
-            while chunk := file.read(CHUNK_BYTES):
-                await channel.send(Frame.DATA, chunk)
-                await asyncio.sleep(0)
+    with naming(path), open_regular(path) as file:
+        if offset:
+            file.seek(offset)
+        await channel.send_message({})
+        while chunk := file.read(CHUNK_BYTES):
+            await channel.send(Frame.DATA, chunk)
+            await asyncio.sleep(0)
     await channel.send(Frame.DATA, b"")
 
 
-async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
-    """Write beside the target and rename, so that a broken upload leaves the old file whole."""
+async def receive(channel: Channel, path: str, disk: DiskMeter, append: bool = False) -> None:
     path = resolve(path)
-    with _naming(path):
-        if path.endswith("/"):
-            raise _error(errno.EISDIR)
-        target = os.path.realpath(path)
-        mode = _prepare(target)
-        partial = os.path.join(os.path.dirname(target), f".sandlot-{os.urandom(8).hex()}")
-        try:
-            size = await _fill(partial, channel, disk)
-            if mode is not None:
-                os.chmod(partial, mode)
-            os.replace(partial, target)
-        except BaseException:
-            with suppress(OSError):
-                os.unlink(partial)
-            raise
+    with naming(path), (_appending if append else replacing)(path) as file:
+        await channel.send_message({})
+        async for chunk in within(disk, channel.receive_body()):
+            file.write(chunk)
+        size = file.tell()
     await channel.send_message({"size": size})
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """Write beside the target and rename, so that a failure leaves the old file whole."""
+    target = _target(path)
+    mode = _prepare(target)
+    partial = beside(target)
+    try:
+        with open(partial, "xb") as file:
+            yield file
+        if mode is not None:
+            os.chmod(partial, mode)
+        os.replace(partial, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+@contextmanager
+def _appending(path: str) -> Iterator[BinaryIO]:
+    """Nothing is added until all of it has come."""
+    target = _target(path)
+    _prepare(target)
+    partial = beside(target)
+    with open(partial, "x+b") as addition:
+        try:
+            yield addition
+            addition.seek(0)
+            with open(target, "ab") as file:
+                shutil.copyfileobj(addition, file, CHUNK_BYTES)
+        finally:
+            os.unlink(partial)
+
+
+def _target(path: str) -> str:
+    if path.endswith("/"):
+        raise failure(errno.EISDIR)
+    return os.path.realpath(path)
 
 
 def _prepare(target: str) -> int | None:
@@ -106,19 +157,11 @@ def _prepare(target: str) -> int | None:
         return None
     _require_regular(mode)
     if not os.access(target, os.W_OK):
-        raise _error(errno.EACCES)
+        raise failure(errno.EACCES)
     return stat.S_IMODE(mode)
 
 
-async def _fill(path: str, channel: Channel, disk: DiskMeter) -> int:
-    with open(path, "xb") as file:
-        await channel.send_message({})
-        async for chunk in _within(disk, channel.receive_body()):
-            file.write(chunk)
-        return file.tell()
-
-
-async def _within(disk: DiskMeter, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def within(disk: DiskMeter, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     unchecked = _CHECK_DISK_EVERY
     async for chunk in chunks:
         yield chunk
@@ -126,17 +169,17 @@ async def _within(disk: DiskMeter, chunks: AsyncIterator[bytes]) -> AsyncIterato
         if unchecked >= _CHECK_DISK_EVERY:
             unchecked = 0
             if await disk.used() > disk.limit:
-                raise _error(errno.ENOSPC)
+                raise failure(errno.ENOSPC)
 
 
 async def delete(path: str, recursive: bool) -> None:
     path = resolve(path)
-    with _naming(path):
+    with naming(path):
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             os.unlink(path)
-        elif os.path.realpath(path) in ("/", HOME, "/tmp"):
-            raise _error(errno.EPERM)
+        elif os.path.realpath(path) in ROOTS:
+            raise failure(errno.EPERM)
         elif recursive:
-            await asyncio.to_thread(shutil.rmtree, path)
+            await off_loop(lambda: shutil.rmtree(path))
         else:
             os.rmdir(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import json
 import os
@@ -10,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from sandlot_guest import environments, files
-from sandlot_guest.children import Child, Children
+from sandlot_guest.children import Child, Children, Exit
 from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Message, Refusal
 
@@ -82,7 +83,17 @@ class Launcher:
                 raise
         # The script is too long for one argument, so it goes down a pipe. The pipes' numbers are $1 and $2.
         reader = 'eval "set --; $(cat <&"$1")"'
-        return self._order(self._children.start(["/bin/bash", "-c", reader, "bash"], env, cwd, worker=True), script)
+        return self.start_bash(reader, env, cwd, script)
+
+    def start_bash(self, script: str, env: Mapping[str, str], cwd: str, order: str) -> Child:
+        """A worker in bash, which finds its pipes' numbers in $1 and $2."""
+        return self.order(self._children.start(["/bin/bash", "-c", script, "bash"], env, cwd, worker=True), order)
+
+    def launch_on_terminal(self, request: Message, terminal: int) -> tuple[int, asyncio.Future[Exit]]:
+        env, _ = self.surroundings(request)
+        argv = ["/bin/bash", "-c", request["shell"]] if request["shell"] else ["/bin/bash"]
+        env = {"SHELL": "/bin/bash", **env, "TERM": request["term"]}
+        return self._children.start_on_terminal(argv, env, files.folder(request["cwd"] or "."), terminal)
 
     def _launch_python(self, order: Message, venv: str | None) -> Child:
         if self._spare and self._fits_spare(order["env"], venv):
@@ -90,11 +101,11 @@ class Launcher:
         else:
             worker = self.start_python("worker", order["env"], venv)
         self._last_venv = venv
-        return self._order(worker, json.dumps(order))
+        return self.order(worker, json.dumps(order))
 
-    def _order(self, child: Child, text: str) -> Child:
+    def order(self, child: Child, text: str) -> Child:
         assert child.orders
-        spawn("orders", child.orders.write(text.encode(), close=True))
+        spawn("orders", child.orders.write(text.encode(errors="surrogateescape"), close=True))
         return child
 
     def _fits_spare(self, env: Mapping[str, str], venv: str | None) -> bool:

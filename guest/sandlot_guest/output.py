@@ -1,17 +1,21 @@
-"""What a run wrote: the first part is kept for later callers, and all of it goes to those who follow live."""
+"""What a run wrote: its first or its latest part is kept for later callers, and all goes to those who follow live."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 
 from sandlot_guest.wire import CHUNK_BYTES, MAX_REPORT_BYTES, OFFSET, Channel, Frame
 
 
 class Output:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, *, latest: bool = False) -> None:
+        self._latest = latest
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
         self._written = dict.fromkeys(self._limits, 0)
+        self._first = dict.fromkeys(self._limits, 0)  # Where in its stream the kept part starts.
+        self._grown = asyncio.Event()
         self._followers: set[Channel] = set()
         self.truncated = False
 
@@ -25,12 +29,50 @@ class Output:
 
     def add(self, kind: Frame, data: bytes) -> None:
         room = self._limits[kind] - len(self._kept[kind])
-        self._kept[kind] += data[:room]
+        if self._latest and kind is not Frame.REPORT:
+            self._kept[kind] += data
+            self._drop(kind, max(0, len(data) - room))
+        else:
+            self._kept[kind] += data[:room]
         self.truncated |= len(data) > room
         if data and kind is not Frame.REPORT:
             for channel in self._followers:
                 channel.put(kind, OFFSET.pack(self._written[kind]) + data)
         self._written[kind] += len(data)
+        self._grown.set()
+
+    def written(self, kind: Frame) -> int:
+        return self._written[kind]
+
+    def read(self, kind: Frame, offset: int, limit: int) -> tuple[bytes, int, bool]:
+        """Give the data, the offset after it, and whether some was lost. A negative offset counts from the end."""
+        first, kept, written = self._first[kind], self._kept[kind], self._written[kind]
+        offset = max(0, written + offset) if offset < 0 else min(offset, written)
+        start = max(offset, first)
+        if start >= first + len(kept):
+            return b"", written, offset < written
+        data = bytes(kept[start - first : start - first + limit])
+        return data, start + len(data), start > offset
+
+    async def passes(self, offsets: Mapping[Frame, int]) -> None:
+        while all(self._written[kind] <= max(offset, 0) for kind, offset in offsets.items()):
+            self._grown.clear()
+            await self._grown.wait()
+
+    def take_report(self) -> bytes:
+        report, self._kept[Frame.REPORT] = self._kept[Frame.REPORT], bytearray()
+        return bytes(report)
+
+    def emptied(self) -> Output:
+        """A copy that keeps only the streams' lengths. Callers that are being sent this one still get it all."""
+        empty = Output(0)
+        empty._written = self._written
+        empty.truncated = self.truncated or self.size > 0
+        return empty
+
+    def _drop(self, kind: Frame, count: int) -> None:
+        del self._kept[kind][:count]
+        self._first[kind] += count
 
     async def followers_caught_up(self) -> None:
         """Waiting here before reading more makes a slow follower slow the writer, as a pipe would."""
@@ -43,12 +85,14 @@ class Output:
     async def replay(self, channel: Channel, kinds: Sequence[Frame]) -> None:
         """Send what is kept. On return the channel has missed nothing."""
         sent = dict.fromkeys(kinds, 0)
-        while behind := [kind for kind in kinds if sent[kind] < len(self._kept[kind])]:
+        while behind := [kind for kind in kinds if self._kept[kind] and sent[kind] < self._end_of_kept(kind)]:
             for kind in behind:
-                offset = sent[kind]
-                data = self._kept[kind][offset : offset + CHUNK_BYTES]
-                sent[kind] += len(data)
+                data, sent[kind], _ = self.read(kind, sent[kind], CHUNK_BYTES)
+                offset = sent[kind] - len(data)
                 await channel.send(kind, OFFSET.pack(offset) + data)
+
+    def _end_of_kept(self, kind: Frame) -> int:
+        return self._first[kind] + len(self._kept[kind])
 
     def follow(self, channel: Channel) -> None:
         self._followers.add(channel)

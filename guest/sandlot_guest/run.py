@@ -18,11 +18,16 @@ from sandlot_guest.wire import Channel, Frame, Message
 
 
 class Run:
-    def __init__(self, fingerprint: str | None, output_limit: int, timeout: float = 0) -> None:
+    def __init__(
+        self, fingerprint: str | None, output_limit: int, timeout: float = 0, *, background: bool = False
+    ) -> None:
+        self.background = background
+        self.origin: Message = {}  # What it is and when it began, for a listing.
+        self.pid: int | None = None
         self.fingerprint = fingerprint
         self.timeout = timeout
         self.is_python = False
-        self.output = Output(output_limit)
+        self.output = Output(output_limit, latest=background)
         self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
         self.met_process_limit = False
         self.network_refusal: str | None = None
@@ -51,7 +56,7 @@ class Run:
         return ending
 
     def adopt(self, child: Child) -> None:
-        self._child = child
+        self._child, self.pid = child, child.pid
 
     def finish(self, ending: Exit | None) -> None:
         self._child = None
@@ -83,9 +88,7 @@ class Run:
         return await self._child.stdin.write(data, close=close) if self._child else not data
 
     def forget_output(self) -> None:
-        truncated = self.output.truncated or self.output.size > 0
-        self.output = Output(0)
-        self.output.truncated = truncated
+        self.output = self.output.emptied()
 
     async def tell(self, channel: Channel, live: bool) -> None:
         """Send the output, then the outcome."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import base64
 import errno
+import shlex
+import time
 from collections import deque
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -13,6 +15,7 @@ from sandlot_guest.children import Children, Exit
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.run import Run
+from sandlot_guest.sessions.bash import BashSessions, Command
 from sandlot_guest.sessions.registry import Sessions
 from sandlot_guest.sessions.session import Cell
 from sandlot_guest.tasks import spawn
@@ -20,13 +23,17 @@ from sandlot_guest.wire import Frame, Message, Refusal
 
 REMEMBERED_RUNS = 10_000
 _REFUSAL_CHARACTERS = 1000
+_LISTED_ENDED_PROCESSES = 200
+_COMMAND_CHARACTERS = 500
 
 
 class Runs:
     def __init__(self, launcher: Launcher, children: Children, disk: DiskMeter, output_budget: int) -> None:
         self.active: set[Run] = set()
         self.busy = asyncio.Event()
+        self.background: list[str] = []
         self._launcher = launcher
+        self._bash_sessions = BashSessions(launcher)
         self._sessions = Sessions(launcher)
         self._children = children
         self._disk = disk
@@ -45,16 +52,40 @@ class Runs:
             if known.fingerprint not in (None, fingerprint):
                 raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
             return known
+        run = self._start(run_id, fingerprint, request)
+        if run.background:
+            command = request["shell"] if "shell" in request else shlex.join(request["command"])
+            run.origin = {"command": command[:_COMMAND_CHARACTERS], "session": request["session"], "began": time.time()}
+            ended = [other for other in self.background if self._by_id[other].outcome.done()]
+            if len(ended) >= _LISTED_ENDED_PROCESSES:
+                self.background.remove(ended[0])
+            self.background.append(run_id)
+        return run
+
+    def sessions(self) -> Message:
+        return {"items": self._bash_sessions.describe() + self._sessions.describe()}
+
+    def _end_session(self, name: str, kind: str | None) -> None:
+        shell = kind != "python" and self._bash_sessions.end(name)
+        python = kind != "shell" and self._sessions.end(name)
+        if not (shell or python):
+            raise Refusal("session_not_found", f'This sandbox has no session "{name}".')
+
+    def _start(self, run_id: str, fingerprint: str, request: Message) -> Run:
         if "endSession" in request:
-            self._sessions.end(request["endSession"])
+            self._end_session(request["endSession"], request.get("kind"))
             run = Run(fingerprint, 0)
             self._finish(run_id, run, Exit(0, 0, 0))
             return run
-        if request.get("session"):
+        if request.get("session") and "python" in request:
             cell = Cell(fingerprint, request["outputLimit"], request["timeout"])
             self._activate(run_id, cell, self._sessions.submit(cell, request))
             return cell
-        run = Run(fingerprint, request["outputLimit"], request["timeout"])
+        if request.get("session"):
+            command = Command(fingerprint, request)
+            self._activate(run_id, command, self._bash_sessions.submit(command, request))
+            return command
+        run = Run(fingerprint, request["outputLimit"], request["timeout"], background="background" in request)
         run.is_python = "python" in request
         try:
             child = self._launcher.launch(request)
@@ -115,7 +146,9 @@ class Runs:
         self._by_id[run_id] = run
         self._finished.append(run_id)
         if len(self._finished) > REMEMBERED_RUNS:
-            del self._by_id[self._finished.popleft()]
+            del self._by_id[forgotten := self._finished.popleft()]
+            if forgotten in self.background:
+                self.background.remove(forgotten)
         if run.output.size:
             self._with_output.append(run)
             self._output_room -= run.output.size

@@ -15,6 +15,7 @@ from typing import Any
 PROTOCOL_VERSION = 1
 CHUNK_BYTES = 256 * 1024
 MAX_REPORT_BYTES = 17 * 1024 * 1024
+MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 _HEADER = struct.Struct("!BI")
 # A frame of a run's output starts with its place in the stream, so a caller that reattaches sees nothing twice.
 OFFSET = struct.Struct("!Q")
@@ -70,6 +71,12 @@ class Channel:
     async def send_data(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK_BYTES):
             await self.send(Frame.DATA, data[start : start + CHUNK_BYTES])
+
+    async def send_document(self, document: Message) -> None:
+        """A reply that may be longer than a frame, sent as a body."""
+        self.put(Frame.MESSAGE, b"{}")
+        await self.send_data(json.dumps(document).encode())
+        await self.send(Frame.DATA, b"")
 
     async def receive(self, limit: int = CHUNK_BYTES + OFFSET.size) -> tuple[Frame, bytes]:
         try:

@@ -1,5 +1,6 @@
-"""Named Python sessions. `registry`, `session` and `interpreter` run in the guest, and the rest in a session's worker.
+"""Named sessions: `bash` for the shell, and the rest for Python.
 
+`registry`, `session` and `interpreter` run in the guest, and the other Python modules in a session's worker.
 A worker reads one line of JSON for each cell, and answers with `HEADER` and a report. An empty report comes first,
 to say that it is ready.
 """

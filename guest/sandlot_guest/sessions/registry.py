@@ -38,10 +38,14 @@ class Sessions:
         session.enqueue(cell)
         return session.perform(cell, order, partial(self._launcher.start_python, "sessions.worker", env, venv))
 
-    def end(self, name: str) -> None:
-        if name not in self._by_name:
-            raise Refusal("session_not_found", f'This sandbox has no session "{name}".')
-        self._by_name.pop(name).end()
+    def end(self, name: str) -> bool:
+        if session := self._by_name.pop(name, None):
+            session.end()
+        return bool(session)
+
+    def describe(self) -> list[Message]:
+        in_use = {name: session for name, session in self._by_name.items() if session.in_use}
+        return [{"name": name, "kind": "python", "busy": each.busy, "venv": each.venv} for name, each in in_use.items()]
 
     def _find_or_make(self, name: str, venv: str | None) -> Session:
         known = self._by_name.get(name)

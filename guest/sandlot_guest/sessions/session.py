@@ -49,8 +49,12 @@ class Session:
         self._turns: dict[Cell, asyncio.Future[None]] = {}
 
     @property
+    def busy(self) -> bool:
+        return bool(self._turns)
+
+    @property
     def in_use(self) -> bool:
-        return bool(self._turns) or self._alive
+        return self.busy or self._alive
 
     @property
     def _alive(self) -> bool:

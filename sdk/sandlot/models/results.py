@@ -66,7 +66,7 @@ class Result(Model):
     """Whether Python code reached its last line, which `sys.exit(0)` does not. For a command, whether it exited
     by itself."""
     session: SessionState | None = None
-    """Only for Python that ran in a session."""
+    """Only for a run in a session."""
 
     _exact: tuple[bytes, bytes] | None = PrivateAttr(default=None)
 

@@ -62,10 +62,10 @@ class ProcessOptions(Request):
         if sum(getattr(self, name) is not None for name in offered) != 1:
             raise ValueError(f"give exactly one of {', '.join(offered)}")
         if getattr(self, "python", None) is None:
-            for name in ("input", "session", "filename", "args"):
+            for name in ("input", "filename", "args"):
                 if getattr(self, name, None) is not None:
                     raise ValueError(f"{name} is only for python")
-        if getattr(self, "session", None):
+        elif getattr(self, "session", None):
             for name in ("filename", "args", "keep_stdin_open"):
                 if getattr(self, name, None):
                     raise ValueError(f"{to_camel(name)} cannot be used with session")
@@ -77,6 +77,8 @@ class CommandFields(ProcessOptions):
     """A script for bash."""
     command: Annotated[list[Argument], Field(min_length=1, max_length=4096)] | None = None
     """A program and its arguments, with no shell."""
+    session: Label | None = None
+    """A named shell or Python interpreter that keeps its state between calls. Without it, each call starts afresh."""
 
 
 class PythonFields(ProcessOptions):
@@ -85,7 +87,7 @@ class PythonFields(ProcessOptions):
     input: Variables | None = None
     """Values that the Python code sees as global variables."""
     session: Label | None = None
-    """A named interpreter that keeps its state between calls. Without it, the code gets a new process."""
+    """A named shell or Python interpreter that keeps its state between calls. Without it, each call starts afresh."""
 
 
 class CallOptions(ProcessOptions):

@@ -1,0 +1,148 @@
+"""Background processes and sessions, as operations for the API, MCP and the compatibility layers to share.
+
+A background process is a run that keeps its latest output, so all but `start` work on any run's id.
+"""
+
+import codecs
+import time
+import uuid
+from collections.abc import AsyncIterable
+from signal import Signals
+from typing import Annotated, Any
+
+from pydantic import Base64Bytes, Field
+
+from sandlot.errors import InvalidRequestError
+from sandlot.models.fields import Model
+from sandlot.models.processes import (
+    MAX_WAIT_SECONDS,
+    OutputRequest,
+    ProcessInfo,
+    ProcessOutput,
+    SessionInfo,
+    SessionList,
+    StartRequest,
+)
+from sandlot.models.work import Encoding, Work
+from sandlot_core import outcomes
+from sandlot_core.link import Link
+from sandlot_core.objects import timestamp
+from sandlot_core.remote_run import start_message, start_request
+from sandlot_core.stored_results import encode
+from sandlot_gateway.workspace import in_chunks
+from sandlot_guest.wire import WireError
+
+_FOREVER_SECONDS = 10 * 365 * 86_400
+
+
+class _Process(Model):
+    id: str
+    pid: int | None
+    command: str = ""
+    session: str | None = None
+    began: Annotated[float, Field(ge=0, le=2**33)] | None = None
+    timeout: float
+    outcome: dict[str, Any] | None
+
+    def info(self, link: Link) -> ProcessInfo:
+        try:
+            result = outcomes.ended(self.id, self.outcome, None, self.timeout, link.limits) if self.outcome else None
+        except WireError:
+            raise link.malformed() from None
+        return ProcessInfo(
+            id=self.id,
+            pid=self.pid,
+            command=self.command,
+            session=self.session,
+            started_at=timestamp(self.began) if self.began else None,
+            running=not result,
+            result=result,
+        )
+
+
+class _Processes(Model):
+    items: Annotated[list[_Process], Field(max_length=40_000)]
+
+
+class _Piece(Model):
+    data: Base64Bytes
+    end: int
+    gap: bool
+    more: bool
+
+    def text(self, encoding: Encoding, running: bool) -> tuple[str, int]:
+        """A character that is not whole yet is left for the next read."""
+        if encoding != "utf-8":
+            return encode(self.data, encoding), self.end
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        text = decoder.decode(self.data, final=not (running or self.more))
+        return text, self.end - len(decoder.getstate()[0])
+
+
+class _Output(Model):
+    process: _Process
+    stdout: _Piece
+    stderr: _Piece
+
+
+async def start(link: Link, request: StartRequest, run_id: str | None = None) -> ProcessInfo:
+    """The same `run_id` again gives the same process."""
+    message = start_message(Work.of(request))
+    message |= {"background": True, "timeout": request.timeout_seconds or _FOREVER_SECONDS}
+    order = {"op": "start", "id": run_id or uuid.uuid4().hex, **start_request(link, message)}
+    return (await link.fetch(order, _Process)).info(link)
+
+
+async def list_processes(link: Link) -> list[ProcessInfo]:
+    return [process.info(link) for process in (await link.fetch({"op": "processes"}, _Processes)).items]
+
+
+async def output(link: Link, run_id: str, request: OutputRequest | None = None) -> ProcessOutput:
+    request = request or OutputRequest()
+    offsets = {"stdout": request.stdout_offset, "stderr": request.stderr_offset}
+    order = {"id": run_id, "wait": request.wait, "untilEnd": request.until_end, "limit": request.limit, **offsets}
+    reply = await link.fetch({"op": "output", **order}, _Output)
+    process = reply.process.info(link)
+    stdout, stdout_offset = reply.stdout.text(request.encoding, process.running)
+    stderr, stderr_offset = reply.stderr.text(request.encoding, process.running)
+    return ProcessOutput(
+        process=process,
+        stdout=stdout,
+        stderr=stderr,
+        stdout_offset=stdout_offset,
+        stderr_offset=stderr_offset,
+        truncated=reply.stdout.gap or reply.stderr.gap,
+        more=reply.stdout.more or reply.stderr.more,
+    )
+
+
+async def wait(link: Link, run_id: str, seconds: float = 0) -> ProcessInfo:
+    """Its state once it has ended, or after that long."""
+    deadline = time.monotonic() + seconds
+    while True:
+        left = max(0, deadline - time.monotonic())
+        request = OutputRequest(wait=min(left, MAX_WAIT_SECONDS), until_end=True, limit=4)
+        process = (await output(link, run_id, request)).process
+        if not process.running or left <= MAX_WAIT_SECONDS:
+            return process
+
+
+async def write_stdin(link: Link, run_id: str, data: bytes | AsyncIterable[bytes], *, close: bool = False) -> None:
+    async with link.guard():
+        await link.guest.upload({"op": "stdin", "id": run_id, "close": close}, in_chunks(data))
+
+
+async def signal(link: Link, run_id: str, name: str) -> None:
+    """To its process group. `name` is such as SIGINT."""
+    if name not in Signals.__members__:
+        raise InvalidRequestError("signal: give a signal's name, such as SIGINT")
+    await link.ask({"op": "signal", "id": run_id, "signal": name})
+
+
+async def cancel(link: Link, run_id: str) -> None:
+    """End it and every process that it started. A run that has not arrived yet will never start."""
+    await link.ask({"op": "cancel", "id": run_id})
+
+
+async def list_sessions(link: Link) -> list[SessionInfo]:
+    return (await link.fetch({"op": "sessions"}, SessionList)).items

@@ -1,0 +1,267 @@
+"""A folder as a stream of tar, and back. Both ends use this, so an archive is taken to be hostile.
+
+`tarfile`'s own reader blocks, and takes a header's word for how much to hold in memory.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from sandlot_guest.wire import CHUNK_BYTES
+
+_BLOCK = tarfile.BLOCKSIZE
+_MAX_HEADER_BYTES = 64 * 1024
+_MAX_INDEX_BYTES = 128 * 1024 * 1024
+_BYTES_PER_ENTRY = 400
+_LONG_NAMES = {tarfile.GNUTYPE_LONGNAME: "path", tarfile.GNUTYPE_LONGLINK: "linkpath"}
+
+
+class BadArchive(Exception):
+    """It is not a whole tar archive, or it names a place outside its folder."""
+
+
+async def pack(root: str) -> AsyncIterator[bytes]:
+    """What the folder holds, but for sockets, pipes and devices. Links stay links."""
+    pending = bytearray()
+    for piece in _pieces(root):
+        pending += piece
+        if len(pending) >= CHUNK_BYTES:
+            yield bytes(pending)
+            pending.clear()
+        await asyncio.sleep(0)
+    yield bytes(pending) + bytes(2 * _BLOCK)
+
+
+def _pieces(root: str) -> Iterator[bytes]:
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        for name in sorted(os.listdir(os.path.join(root, folder))):
+            member, path = tarfile.TarInfo(folder + name), os.path.join(root, folder, name)
+            try:
+                info = os.lstat(path)
+            except FileNotFoundError:
+                continue
+            member.mode, member.mtime = stat.S_IMODE(info.st_mode), int(info.st_mtime)
+            if stat.S_ISREG(info.st_mode):
+                member.size = info.st_size
+                yield from _file_pieces(path, member)
+            elif stat.S_ISDIR(info.st_mode):
+                folders.append(f"{member.name}/")
+                member.type = tarfile.DIRTYPE
+                yield member.tobuf()
+            elif stat.S_ISLNK(info.st_mode):
+                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+                yield member.tobuf()
+
+
+def _file_pieces(path: str, member: tarfile.TarInfo) -> Iterator[bytes]:
+    # Non-blocking, in case the file has just been swapped for a FIFO.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
+        yield member.tobuf()
+        left = member.size
+        while left:
+            if not (chunk := file.read(min(left, CHUNK_BYTES))):
+                raise OSError(errno.EIO, "It shrank while it was being read", path)
+            left -= len(chunk)
+            yield chunk
+    yield bytes(-member.size % _BLOCK)
+
+
+class _Reader:
+    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    async def member(self) -> tarfile.TarInfo | None:
+        """The next one, whose `content` must then be read. None at the archive's end."""
+        extended: dict[str, str] = {}
+        while any(block := b"".join([piece async for piece in self._take(_BLOCK)])):
+            try:
+                member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+                if member.type not in (tarfile.XHDTYPE, tarfile.XGLTYPE, *_LONG_NAMES):
+                    return _extend(member, extended)
+                if not 0 <= member.size <= _MAX_HEADER_BYTES:
+                    raise ValueError("a header is too long")
+                data = b"".join([piece async for piece in self.content(member)])
+                if member.type in _LONG_NAMES:
+                    extended[_LONG_NAMES[member.type]] = os.fsdecode(data.rstrip(b"\0"))
+                elif member.type == tarfile.XHDTYPE:
+                    extended.update(_pax_records(data))
+            except (tarfile.TarError, ValueError) as error:
+                raise BadArchive(f"it is not an uncompressed tar archive: {str(error)[:100]}") from None
+        async for _ in self._chunks:
+            pass  # Only its end says that the stream was whole.
+        return None
+
+    async def content(self, member: tarfile.TarInfo) -> AsyncIterator[memoryview]:
+        async for piece in self._take(member.size):
+            yield piece
+        async for _ in self._take(-member.size % _BLOCK):
+            pass
+
+    async def _take(self, count: int) -> AsyncIterator[memoryview]:
+        while count:
+            while not self._rest:
+                if (chunk := await anext(self._chunks, None)) is None:
+                    raise BadArchive("it is cut short")
+                self._rest = memoryview(chunk)
+            piece, self._rest = self._rest[:count], self._rest[count:]
+            count -= len(piece)
+            yield piece
+
+
+def _pax_records(data: bytes) -> Iterator[tuple[str, str]]:
+    while data:
+        digits = data.partition(b" ")[0]
+        if (length := int(digits)) <= len(digits):
+            raise ValueError("a header is malformed")
+        key, _, value = os.fsdecode(data[len(digits) + 1 : length - 1]).partition("=")
+        if key in ("path", "linkpath", "size", "GNU.sparse.size", "GNU.sparse.major"):
+            yield key, value
+        data = data[length:]
+
+
+def _extend(member: tarfile.TarInfo, extended: dict[str, str]) -> tarfile.TarInfo:
+    member.name = extended.pop("path", member.name)
+    member.linkname = extended.pop("linkpath", member.linkname)
+    member.size = int(extended.pop("size", member.size))
+    if extended or member.type == tarfile.GNUTYPE_SPARSE:
+        raise ValueError("it holds a sparse file")
+    if member.size < 0 or "\0" in member.name + member.linkname:
+        raise ValueError("a header is malformed")
+    return member
+
+
+class _Entry(NamedTuple):
+    staged: str | None  # None for a folder.
+    mode: int
+
+
+async def unpack(chunks: AsyncIterator[bytes], root: str, *, outward_links: bool) -> list[str]:
+    """Add to a folder, which changes only once the whole archive has come. Nothing is written through a link.
+
+    Returns the names that were left out: devices, pipes, and unless they are allowed, links that lead outside.
+    """
+    is_new = not os.path.lexists(root)
+    staging = os.path.join(root, f".sandlot-{os.urandom(8).hex()}")
+    os.makedirs(root, exist_ok=True)
+    os.mkdir(staging, 0o700)
+    try:
+        entries, left_out = await _stage(_Reader(chunks), staging, outward_links)
+        for name, entry in entries.items():
+            _check_place(root, name, entry, entries)
+            await asyncio.sleep(0)
+        for name, entry in entries.items():
+            _place(root, name, entry)
+            await asyncio.sleep(0)
+        is_new = False
+        return left_out
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                os.rmdir(root)
+
+
+async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[dict[str, _Entry], list[str]]:
+    entries: dict[str, _Entry] = {}
+    left_out: list[str] = []
+    index_bytes = 0
+    while member := await reader.member():
+        if (index_bytes := index_bytes + _BYTES_PER_ENTRY + len(member.name)) > _MAX_INDEX_BYTES:
+            raise BadArchive("it holds too many files; send it in parts")
+        name, staged = _inner_name(member.name), os.path.join(staging, str(index_bytes))
+        if member.isdir():
+            entries[name] = _Entry(None, member.mode)
+        elif await _stage_one(reader, member, staged, entries, outward_links):
+            entries[name] = _Entry(staged, member.mode)
+        else:
+            left_out.append(name)
+        await asyncio.sleep(0)
+    if entries.pop("", _Entry(None, 0)).staged:
+        raise BadArchive("a file in it has no name")
+    return entries, left_out
+
+
+async def _stage_one(
+    reader: _Reader, member: tarfile.TarInfo, staged: str, entries: dict[str, _Entry], outward_links: bool
+) -> bool:
+    if member.isreg():
+        mode = member.mode & 0o777 | 0o400
+        with open(staged, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            async for piece in reader.content(member):
+                file.write(piece)
+        with suppress(OverflowError, OSError):
+            os.utime(staged, (member.mtime, member.mtime))
+        return True
+    if member.issym() and member.linkname and (outward_links or _stays_inside(member)):
+        os.symlink(member.linkname, staged)
+        return True
+    original = entries.get(_inner_name(member.linkname)) if member.islnk() else None
+    if original and original.staged and not os.path.islink(original.staged):
+        os.link(original.staged, staged)
+        return True
+    return False
+
+
+def _steps(name: str) -> list[str]:
+    return [step for step in name.split("/") if step not in ("", ".")]
+
+
+def _is_anchored(name: str) -> bool:
+    return name.startswith("/") or (os.name == "nt" and ("\\" in name or ":" in name))
+
+
+def _inner_name(name: str) -> str:
+    if _is_anchored(name) or ".." in _steps(name):
+        raise BadArchive(f"{name[:200]!a} is outside its folder")
+    return "/".join(_steps(name))
+
+
+def _stays_inside(link: tarfile.TarInfo) -> bool:
+    """`..` may only come first, because after another link it could lead anywhere."""
+    steps = _steps(link.linkname)
+    ups = steps.count("..")
+    return not _is_anchored(link.linkname) and ".." not in steps[ups:] and ups < len(_steps(link.name))
+
+
+def _folders_of(name: str, entry: _Entry) -> Iterator[str]:
+    steps = name.split("/")
+    return ("/".join(steps[:count]) for count in range(1, len(steps) + (not entry.staged)))
+
+
+def _check_place(root: str, name: str, entry: _Entry, entries: dict[str, _Entry]) -> None:
+    for folder in _folders_of(name, entry):
+        if folder in entries and entries[folder].staged:
+            raise BadArchive(f"{name[:200]!a} is under a link or a file")
+        with suppress(FileNotFoundError):
+            _require_folder(os.path.join(root, folder))
+    path = os.path.join(root, name)
+    if entry.staged and os.path.isdir(path) and not os.path.islink(path):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+
+
+def _require_folder(path: str) -> None:
+    if not stat.S_ISDIR(os.lstat(path).st_mode):
+        raise OSError(errno.ENOTDIR, "A link or a file is in the way of a folder", path)
+
+
+def _place(root: str, name: str, entry: _Entry) -> None:
+    for folder in _folders_of(name, entry):
+        path = os.path.join(root, folder)
+        try:
+            # Again, because where case is ignored, an entry of another spelling may have made this a link.
+            _require_folder(path)
+        except FileNotFoundError:
+            os.mkdir(path, entry.mode & 0o777 | 0o700 if folder == name else 0o777)
+    if entry.staged:
+        os.replace(entry.staged, os.path.join(root, name))

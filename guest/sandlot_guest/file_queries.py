@@ -1,0 +1,103 @@
+"""Answer questions about files: what one is, what a folder holds, which fit a pattern, which hold some text."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import re
+from contextlib import suppress
+
+from sandlot_guest import file_tree, files
+from sandlot_guest.launcher import Launcher
+from sandlot_guest.pipes import ReadEnd
+from sandlot_guest.tasks import off_loop
+from sandlot_guest.wire import MAX_DOCUMENT_BYTES, Frame, Message, Refusal
+
+_WALK_SECONDS = 20
+_ROOM_BYTES = MAX_DOCUMENT_BYTES // 2
+_PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
+
+
+def stat(path: str) -> Message:
+    path = files.tidy(path)
+    with files.naming(path):
+        return file_tree.describe(path)
+
+
+async def listing(request: Message) -> Message:
+    pattern = "{" + ",".join("/".join("*" * level) for level in range(1, request["depth"] + 1)) + ",}"
+    return await _collect(files.folder(request["path"]), pattern, request)
+
+
+async def glob(request: Message) -> Message:
+    root, pattern = files.folder(request["path"]), request["pattern"].rstrip("/")
+    # Going straight to the folders that it names lets a pattern start with /, ~, .. or a link.
+    plain = match[0] if (match := _PLAIN_FOLDERS.match(pattern)) else ""
+    root = files.resolve(plain) if plain.startswith("~/") else os.path.join(root, plain)
+    if not os.path.isdir(root):
+        return {"entries": [], "truncated": False}
+    return await _collect(root, pattern[len(plain) :], request)
+
+
+async def _collect(root: str, pattern: str, request: Message) -> Message:
+    root, exclude = files.tidy(root), request.get("exclude", ())
+    try:
+        walk = file_tree.Walk(root, pattern, hidden=request["hidden"], seconds=_WALK_SECONDS, exclude=exclude)
+    except ValueError as error:
+        raise Refusal("invalid_request", f"The pattern cannot be used: {error}.") from None
+
+    def collect() -> Message:
+        entries: list[Message] = []
+        room = _ROOM_BYTES
+        for entry in walk:
+            if len(entries) == request["limit"] or room < 0:
+                return {"entries": entries, "truncated": True}
+            with suppress(OSError):
+                entries.append(file_tree.describe(entry.path))
+                room -= len(json.dumps(entries[-1]))
+        return {"entries": entries, "truncated": walk.truncated}
+
+    with files.naming(root):
+        return await off_loop(collect)
+
+
+async def search(request: Message, launcher: Launcher) -> Message:
+    path = files.tidy(request["path"])
+    with files.naming(path):
+        if os.path.isdir(path):
+            os.scandir(path).close()
+        else:
+            files.open_regular(path).close()
+    try:
+        worker = launcher.start_python("search_worker", {**os.environ, "PYTHONNOUSERSITE": "1"}, None)
+    except OSError as error:
+        raise Refusal("cannot_start_process", f"The search cannot start: {error.strerror}.") from None
+    launcher.order(worker, json.dumps({**request, "path": path}))
+    matches: list[Message] = []
+    try:
+        reading = _read_matches(worker.outputs[Frame.REPORT], matches, request["limit"])
+        truncated = await asyncio.wait_for(reading, request["timeoutSeconds"])
+    except asyncio.TimeoutError:
+        truncated = True
+    finally:
+        worker.discard()
+    return {"matches": matches, "truncated": truncated}
+
+
+async def _read_matches(pipe: ReadEnd, matches: list[Message], limit: int) -> bool:
+    """Return whether there may be more."""
+    rest, room = b"", _ROOM_BYTES
+    while not pipe.closed:
+        await pipe.ready()
+        *lines, rest = (rest + pipe.take()).split(b"\n")
+        for line in lines:
+            found = json.loads(line)
+            if "invalid" in found:
+                raise Refusal("invalid_request", f"The pattern cannot be used: {found['invalid']}.")
+            if "truncated" in found:
+                return bool(found["truncated"])
+            if len(matches) == limit or (room := room - len(line)) < 0:
+                return True
+            matches.append(found)
+    return True

@@ -1,0 +1,58 @@
+"""Search files for a regular expression, in a process of its own: nothing else can interrupt a slow match.
+
+It reads its order from one pipe, and writes a line of JSON for each match to another, then one about the whole.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from sandlot_guest.file_tree import Walk, as_text
+
+_PIECE_BYTES = 1024 * 1024
+_SHOWN_CHARACTERS = 500
+
+
+def main() -> None:
+    with open(int(sys.argv[1]), "rb") as orders:
+        order = json.load(orders)
+    with open(int(sys.argv[2]), "w", buffering=1) as report:
+        try:
+            pattern = re.compile(order["pattern"], re.IGNORECASE if order["ignoreCase"] else 0)
+            glob = order["glob"] or "*"
+            walk = Walk(
+                order["path"],
+                glob if "/" in glob else f"**/{glob}",
+                hidden=order["hidden"],
+                seconds=order["timeoutSeconds"],
+                exclude=order["exclude"],
+            )
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
+            print(json.dumps({"invalid": str(error)}), file=report)
+            return
+        paths: Iterable[str] = [order["path"]]
+        if os.path.isdir(order["path"]):
+            paths = (entry.path for entry in walk if entry.is_file(follow_symlinks=False))
+        for path in paths:
+            for match in _matches(path, pattern):
+                print(json.dumps(match), file=report)
+        print(json.dumps({"truncated": walk.truncated}), file=report)
+
+
+def _matches(path: str, pattern: re.Pattern[str]) -> Iterator[dict[str, object]]:
+    with suppress(OSError), open(path, "rb") as file:
+        if b"\0" in file.peek():
+            return
+        number, reported = 1, 0
+        while piece := file.readline(_PIECE_BYTES):
+            line = piece.decode(errors="replace").rstrip("\r\n")
+            if number != reported and (found := pattern.search(line)):
+                reported = number
+                start = max(0, found.start() - _SHOWN_CHARACTERS // 5) if len(line) > _SHOWN_CHARACTERS else 0
+                yield {"path": as_text(path), "line": number, "text": line[start : start + _SHOWN_CHARACTERS]}
+            number += piece.endswith(b"\n")

@@ -1,0 +1,122 @@
+"""Questions about a sandbox's files, changes to them, and the answers."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, StrictBool
+
+from sandlot.models.fields import Model, Path, Request
+
+DEFAULT_ENTRIES = 1000
+DEFAULT_MATCHES = 200
+DEFAULT_SEARCH_SECONDS = 20.0
+Count = Annotated[int, Field(ge=1, le=50_000)]
+Names = Annotated[list[Path], Field(max_length=64)]
+
+
+class FileInfo(Model):
+    """One entry of a folder. A link is described itself, and not followed."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    path: str
+    """Absolute."""
+    name: str
+    kind: str
+    """file, folder, link or other."""
+    size: int
+    """In bytes."""
+    mode: int
+    """The permission bits."""
+    modified: float
+    """In seconds since 1970."""
+    target: str | None = None
+    """Where a link points."""
+
+
+class FileList(Model):
+    entries: list[FileInfo]
+    """In order of name, each folder before what it holds."""
+    truncated: bool
+    """Whether there may be more."""
+
+
+class Match(Model):
+    path: str
+    line: int
+    """From 1."""
+    text: str
+    """The line, or of a long one the 500 characters around the match."""
+
+
+class Matches(Model):
+    matches: list[Match]
+    truncated: bool
+    """Whether the limit or the timeout ended the search."""
+
+
+class Replacement(Model):
+    count: int
+    """How many places were changed."""
+    line: int
+    """The line of the first."""
+
+
+class ListRequest(Request):
+    path: Path = "."
+    """The folder. A relative path starts at /workspace."""
+    depth: Annotated[int, Field(ge=1, le=64)] = 1
+    """How many levels to list."""
+    hidden: bool = True
+    """Whether to include names that start with a dot."""
+    limit: Count = DEFAULT_ENTRIES
+
+
+class GlobRequest(Request):
+    pattern: Path
+    """Such as `src/**/*.{py,md}`. `**` is any number of folders."""
+    path: Path = "."
+    """The folder that the pattern starts at."""
+    hidden: bool = False
+    """Whether wildcards match names that start with a dot."""
+    exclude: Names = Field(default_factory=list)
+    """Patterns for names to pass over, such as `node_modules`."""
+    limit: Count = DEFAULT_ENTRIES
+
+
+class SearchRequest(Request):
+    pattern: Annotated[str, Field(min_length=1, max_length=16_384)]
+    """A Python regular expression, tried on each line. Binary files are passed over."""
+    path: Path = "."
+    """A file, or a folder to search throughout."""
+    glob: Path | None = None
+    """Only files that fit this. With no slash, it is for their names."""
+    ignore_case: bool = False
+    hidden: bool = False
+    """Whether to search names that start with a dot."""
+    exclude: Names = Field(default_factory=list)
+    """Patterns for names to pass over, such as `node_modules`."""
+    limit: Count = DEFAULT_MATCHES
+    timeout_seconds: Annotated[float, Field(gt=0, le=45)] = DEFAULT_SEARCH_SECONDS
+    """When to answer with what has been found."""
+
+
+class FolderRequest(Request):
+    path: Path
+    """Its parents are made too. It may exist already."""
+
+
+class MoveRequest(Request):
+    source: Path
+    destination: Path
+    """The new path itself, not a folder to move into. Its parents are made."""
+    overwrite: StrictBool = False
+    """Whether to replace a file or an empty folder that is there."""
+
+
+class ReplaceRequest(Request):
+    path: Path
+    old: Annotated[str, Field(min_length=1, max_length=4 * 1024 * 1024)]
+    """The exact text."""
+    new: Annotated[str, Field(max_length=4 * 1024 * 1024)]
+    all: StrictBool = False
+    """Without this, the text must occur exactly once."""
