@@ -48,6 +48,9 @@ def hold_state(folder: Path, *, wait: bool = False) -> None:
 def _config() -> Config:
     network = NetworkCeiling(allow=["*"], packages=True)
     python = TemplateSpec(image=DEFAULT_TEMPLATE, resources=Limits(), network=network, warm=2)
+    # It has no pool: an idle Chromium takes too much of a machine that may never need it.
+    roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
+    browser = TemplateSpec(image="browser", resources=roomy, network=network)
     try:
         proxy = ProxyConfig(allow_private=os.environ.get(_ALLOW_PRIVATE, "").replace(",", " ").split())
     except ValidationError as error:
@@ -55,7 +58,7 @@ def _config() -> Config:
     return Config(
         namespace=NAMESPACE,
         tenants=[TenantConfig(namespace=NAMESPACE)],
-        templates={DEFAULT_TEMPLATE: python},
+        templates={"browser": browser, DEFAULT_TEMPLATE: python},
         proxy=proxy,
     )
 

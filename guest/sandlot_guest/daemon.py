@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import partial
 
 from sandlot_guest import egress, files
+from sandlot_guest.browser import desktop as browser
 from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.handshake import greet_caller
@@ -43,6 +44,8 @@ def main() -> None:
         del os.environ[name]
     os.environ.update(HOME=files.HOME, USER="sandbox")
     os.environ.update(egress.environment())
+    if browser.is_installed():
+        os.environ.update(browser.ENVIRONMENT)
     os.environ.setdefault("LANG", "C.UTF-8")
     _rename_process()
     asyncio.run(_serve(listener, settings))
@@ -73,7 +76,8 @@ async def _serve(listener: socket.socket, settings: Message) -> None:
     launcher = Launcher(children)
     disk = DiskMeter([files.HOME, "/tmp"], settings["disk"])
     runs = Runs(launcher, children, disk, output_budget=min(settings["memory"] // 16, 32 * 1024 * 1024))
-    watchdog = Watchdog(runs, children, disk, settings["memory"])
+    desktop = browser.Desktop(children) if browser.is_installed() else None
+    watchdog = Watchdog(runs, children, disk, settings["memory"], desktop)
     spawn("memory watchdog", watchdog.watch_memory_and_processes())
     spawn("disk watchdog", watchdog.watch_disk())
     loop = asyncio.get_running_loop()
@@ -81,7 +85,10 @@ async def _serve(listener: socket.socket, settings: Message) -> None:
     launcher.prepare_worker()
     way_out = egress.Egress(runs.note_refusal)
     await way_out.listen()
-    answer = partial(_answer, Operations(launcher, runs, disk, way_out, McpServers(launcher)), settings["key"])
+    if desktop:
+        await desktop.start()
+        spawn("thread counter", watchdog.watch_threads())
+    answer = partial(_answer, Operations(launcher, runs, disk, way_out, McpServers(launcher), desktop), settings["key"])
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     await server.serve_forever()
 

@@ -7,10 +7,13 @@ held from outside, a little higher.
 from __future__ import annotations
 
 import asyncio
+import os
+import signal
 from collections import Counter
 from contextlib import suppress
 
 from sandlot_guest import process_tree
+from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.runs import Runs
@@ -19,10 +22,16 @@ _FASTEST_GROWTH = 2 * 1024**3  # Bytes a second. The next look comes before code
 _SHORTEST_PAUSE, _BUSY_PAUSE, _IDLE_PAUSE = 0.01, 0.2, 2.0
 # What gVisor's kernel spends on a process. The host counts it, but /proc/meminfo does not.
 _BYTES_PER_PROCESS = 1024 * 1024
+_COUNT_SECONDS = 1.0
+# Chromium starts and ends about this many threads between two counts.
+_THREAD_DRIFT = 16
 
 
 class Watchdog:
-    def __init__(self, runs: Runs, children: Children, disk: DiskMeter, memory_limit: int) -> None:
+    def __init__(
+        self, runs: Runs, children: Children, disk: DiskMeter, memory_limit: int, desktop: Desktop | None
+    ) -> None:
+        self._desktop = desktop
         self._runs = runs
         self._children = children
         self._disk = disk
@@ -48,11 +57,25 @@ class Watchdog:
                     run.stop("disk")
             await self._pause(abs(self._disk.limit - used))
 
+    async def watch_threads(self) -> None:
+        """A browser's threads take a good part of the process limit, and counting them is too slow for every look."""
+        while True:
+            await self._runs.busy.wait()
+            self._children.threads = sum(map(_extra_threads, process_tree.pids())) + _THREAD_DRIFT
+            await asyncio.sleep(_COUNT_SECONDS)
+
     def _kill_largest(self) -> None:
-        pages: Counter[int] = Counter()
+        # The browser's processes share much, so their sum would outweigh a real hog. Each stands alone, and
+        # the price of a greedy page is then just its tab.
+        apart = self._desktop.tags if self._desktop else set()
+        pages: Counter[tuple[int, int | None]] = Counter()
         for process in process_tree.living():
-            pages[process.tag] += process.resident_pages
-        for tag, _ in pages.most_common(1):
+            pages[process.tag, process.pid if process.tag in apart else None] += process.resident_pages
+        for (tag, pid), _ in pages.most_common(1):
+            if pid:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+                return
             for run in self._runs.active:
                 if run.tag == tag:
                     run.cause = run.cause or "memory"
@@ -66,6 +89,13 @@ class Watchdog:
                 await asyncio.wait_for(self._runs.busy.wait(), _IDLE_PAUSE)
             # A look takes longer than a short cell does, and would be in its way.
             await asyncio.sleep(_SHORTEST_PAUSE)
+
+
+def _extra_threads(pid: int) -> int:
+    try:
+        return max(len(os.listdir(f"/proc/{pid}/task")) - 1, 0)
+    except OSError:
+        return 0
 
 
 def _memory_used() -> int:

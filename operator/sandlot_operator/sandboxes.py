@@ -9,7 +9,7 @@ from sandlot_core.link import status_of
 from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Object, created_at, name_of, namespace_of, owner_of, uid_of
 from sandlot_core.store.base import Store
 from sandlot_guest.client import Guest
-from sandlot_guest.wire import Refusal
+from sandlot_guest.wire import Message, Refusal
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.pools import Pools
 from sandlot_operator.shapes import check_network, excess, shape_of, spec_of
@@ -108,7 +108,7 @@ class Sandboxes:
         machine = machine or await self._machines.acquire(sandbox, shape)
         if not machine.address:
             raise machine.obstacle or Obstacle("Starting", "its pod is starting.")
-        await self._configure(sandbox, spec, machine)
+        about = await self._configure(sandbox, spec, machine)
         return SandboxStatus(
             phase="Running",
             isolation="gvisor",
@@ -119,6 +119,7 @@ class Sandboxes:
             mcp_servers=spec.mcp_servers,
             unenforced_limits=self._machines.unenforced_limits,
             warm_start=machine.was_warm,
+            browser=about.get("browser") is True or None,
         )
 
     async def _shape(self, namespace: str, spec: SandboxSpec) -> Shape:
@@ -127,7 +128,7 @@ class Sandboxes:
         names = ", ".join(sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))) or "none"
         raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}". The templates are: {names}.')
 
-    async def _configure(self, sandbox: Object, spec: SandboxSpec, machine: Machine) -> None:
+    async def _configure(self, sandbox: Object, spec: SandboxSpec, machine: Machine) -> Message:
         ring, namespace = self._machines.ring, namespace_of(sandbox)
         guest = Guest(machine.address or "", ring.guest_key(namespace, machine.name))
         proxy = {
@@ -146,6 +147,7 @@ class Sandboxes:
         if reply.get("gvisor") is not True:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise Obstacle("NotIsolated", message, final=True)
+        return reply
 
 
 def _generation(sandbox: Object) -> int:

@@ -5,7 +5,7 @@ from sandlot_core.objects import Kind, Object, timestamp
 from sandlot_core.store.base import Store
 
 _QUIET = {"Starting", "Filling", "PoolFull", "WaitingForSandbox"}
-_NORMAL = {"Running", "Succeeded", "Cancelled"}
+_NORMAL = {"BuildingRuntime", "Running", "Succeeded", "Cancelled"}
 _MAX_MESSAGE = 1024
 
 

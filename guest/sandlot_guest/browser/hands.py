@@ -11,9 +11,10 @@ from sandlot_guest.browser import x11
 _SHIFT = 0xFFE1
 _GLIDE_STEPS, _GLIDE_PAUSE = 10, 0.02
 # A program looks up a key when it gets round to the event, so a keycode must keep its meaning until then.
-_CATCH_UP_SECONDS = 1.0
-# Media and launcher keys, lent to characters that the layout lacks. The modifiers that lie among them are left out.
-_SPARE_KEYCODES = [code for code in range(136, 256) if not 203 <= code <= 207]
+_CATCH_UP_SECONDS = 8.0
+# Lent to characters that the layout lacks. Chromium acts on keys such as Copy and Back whatever they are mapped to.
+_SPARE_KEYCODES = [149, 154, 155, 157, *range(159, 163), 165, 168, 170, 178, *range(182, 187), 189, 210, 211, 213, 214]
+_SPARE_KEYCODES += [217, *range(219, 223), 226, *range(228, 232), *range(244, 248)]
 
 
 class Hands:
@@ -39,8 +40,7 @@ class Hands:
 
     async def _lend(self, display: x11.Connection, keyboard: dict[int, tuple[int, int]], keysym: int) -> int:
         if self._lent == len(_SPARE_KEYCODES):
-            await display.pointer()
-            await asyncio.sleep(_CATCH_UP_SECONDS)
+            await display.ping(_CATCH_UP_SECONDS)
             self._lent = 0
         keycode = _SPARE_KEYCODES[self._lent]
         self._lent += 1

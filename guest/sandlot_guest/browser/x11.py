@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import struct
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 DISPLAY = ":0"
 SOCKET = "/tmp/.X11-unix/X0"
 KEY_PRESS, KEY_RELEASE, BUTTON_PRESS, BUTTON_RELEASE, MOTION = 2, 3, 4, 5, 6
 _QUERY_POINTER, _GET_IMAGE, _QUERY_EXTENSION, _CHANGE_KEYBOARD_MAPPING, _GET_KEYBOARD_MAPPING = 38, 73, 98, 100, 101
+_CHANGE_WINDOW_ATTRIBUTES, _INTERN_ATOM, _SEND_EVENT, _GET_INPUT_FOCUS = 2, 16, 25, 43
 _FAKE_INPUT = 2
+_EVENT_MASK, _SUBSTRUCTURE_NOTIFY, _CLIENT_MESSAGE, _SENT = 1 << 11, 1 << 19, 33, 0x80
 _Z_PIXMAP = 2
 _ERROR, _REPLY = 0, 1
 
@@ -47,6 +49,24 @@ class Connection:
     async def fake(self, event: int, detail: int, x: int = 0, y: int = 0) -> None:
         self._xtest = self._xtest or (await self._ask(_QUERY_EXTENSION, 0, struct.pack("<H2x8s", 5, b"XTEST")))[9]
         self._send(self._xtest, _FAKE_INPUT, struct.pack("<BB2xII8xhh8x", event, detail, 0, self._root, x, y))
+
+    async def ping(self, seconds: float) -> None:
+        """Wait until the program with the focus has handled its events so far. Not every program answers."""
+        window = (await self._ask(_GET_INPUT_FOCUS, 0, b""))[8:12]
+        kind = await self._atom(b"WM_PROTOCOLS") + await self._atom(b"_NET_WM_PING")
+        self._send(_CHANGE_WINDOW_ATTRIBUTES, 0, struct.pack("<III", self._root, _EVENT_MASK, _SUBSTRUCTURE_NOTIFY))
+        self._send(
+            _SEND_EVENT, 0, struct.pack("<4s4xBB2x4s8s4x4s8x", window, _CLIENT_MESSAGE, 32, window, kind, window)
+        )
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._client_message(kind), seconds)
+
+    async def _client_message(self, kind: bytes) -> None:
+        while (event := await self._reader.readexactly(32))[0] != _CLIENT_MESSAGE | _SENT or event[8:16] != kind:
+            pass
+
+    async def _atom(self, name: bytes) -> bytes:
+        return (await self._ask(_INTERN_ATOM, 0, struct.pack("<H2x", len(name)) + name + bytes(-len(name) % 4)))[8:12]
 
     def _send(self, opcode: int, detail: int, body: bytes) -> None:
         self._writer.write(struct.pack("<BBH", opcode, detail, 1 + len(body) // 4) + body)

@@ -8,6 +8,7 @@ from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.statuses import Obstacle
 
 MACHINE = Kind("Machine", "machines")
+BUILDING = "BuildingRuntime"
 
 
 class LocalMachines(Machines):
@@ -26,7 +27,9 @@ class LocalMachines(Machines):
     def read(self, record: Object) -> Machine:
         status = record.get("status") or {}
         if "reason" in status:
-            return Machine(record, obstacle=Obstacle(status["reason"], status["message"], final=True))
+            return Machine(
+                record, obstacle=Obstacle(status["reason"], status["message"], final=status["reason"] != BUILDING)
+            )
         return Machine(record, status.get("address"))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:

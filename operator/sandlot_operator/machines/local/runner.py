@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from sandlot.errors import SetupError
@@ -10,11 +11,13 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import Key, Kind, Object, uid_of
 from sandlot_core.store.base import Store
 from sandlot_guest.tasks import spawn
-from sandlot_operator.machines.local.fleet import MACHINE
+from sandlot_operator.machines.local.fleet import BUILDING, MACHINE
 from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.process import SandboxProcess, sweep
+from sandlot_operator.machines.local.runtime import Runtime
 
 _LEFT_OVER = {"reason": "Exited", "message": "the local gateway stopped, and its sandboxes with it."}
+_BUILDING = {"reason": BUILDING, "message": "the browser runtime is being built, which takes a minute or two, once."}
 
 
 class Runner:
@@ -24,6 +27,7 @@ class Runner:
         self._host = host
         self._folder = folder
         self._proxy = proxy
+        self._browser_root: asyncio.Task[Path] | None = None
         self._running: dict[str, asyncio.Task[None]] = {}
         # Starting is all CPU, so more at once would only make each of them late.
         self._starting = asyncio.Semaphore(max(2, len(os.sched_getaffinity(0))))
@@ -59,8 +63,9 @@ class Runner:
         limits = Limits.model_validate(record["spec"]["limits"])
         guest_key = self._ring.guest_key(key.namespace, key.name)
         try:
+            host = await self._with_browser(key) if record["spec"]["image"] == "browser" else self._host
             async with self._starting:
-                process = await SandboxProcess.start(self._host, self._folder, key.name, guest_key, limits, self._proxy)
+                process = await SandboxProcess.start(host, self._folder, key.name, guest_key, limits, self._proxy)
         except (SetupError, OSError) as error:
             await self._report(key, {"reason": "Exited", "message": f"it did not start: {error}"})
             return
@@ -70,6 +75,16 @@ class Runner:
             await self._report(key, {"reason": reason, "message": message})
         finally:
             await asyncio.shield(spawn(f"stop {key}", process.stop()))
+
+    async def _with_browser(self, key: Key) -> Host:
+        """Sandboxes share one build, which goes on if they are deleted. After a failure, the next one tries again."""
+        runtime = Runtime.browser()
+        if not (root := runtime.root).exists():
+            if not self._browser_root or self._browser_root.done():
+                self._browser_root = spawn("browser runtime", asyncio.to_thread(runtime.prepare))
+            await self._report(key, _BUILDING)
+            root = await asyncio.shield(self._browser_root)
+        return replace(self._host, runtime=root)
 
     async def _report(self, key: Key, status: Object) -> None:
         if record := self._store.cache.get(key):

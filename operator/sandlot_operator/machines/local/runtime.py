@@ -20,7 +20,8 @@ from sandlot_operator.machines.local.bundle import GUEST_FOLDER, MOUNT_POINTS, U
 # Raise this when the same packages would now give a different root.
 _FORMAT = 1
 _GUEST_SOURCE = Path(sandlot_guest.__file__).parent
-_PYTHON_LOCK = _GUEST_SOURCE / "runtime/python-packages.txt"
+_PYTHON_RECIPE = _GUEST_SOURCE / "runtime"
+_BROWSER_RECIPE = _PYTHON_RECIPE / "browser"
 _PYTHON_PACKAGE = re.compile(r"python(3\.\d+)-minimal_")
 _FILES = {
     "etc/passwd": "root:x:0:0:root:/root:/bin/bash\n"
@@ -42,21 +43,43 @@ _LINKS = {
     "etc/profile": "../usr/share/base-files/profile",
 }
 
+# They would run these too. GTK's file dialog aborts without what they write.
+_INDEXERS = (
+    ("usr/lib/*/glib-2.0/glib-compile-schemas", "usr/share/glib-2.0/schemas"),
+    ("usr/bin/update-mime-database", "usr/share/mime"),
+)
+
 
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    packages: tuple[str, ...]
+    recipes: tuple[Path, ...]
+    """Folders that each list Debian and Python packages."""
 
     @classmethod
     def python(cls) -> Self:
-        lines = (_GUEST_SOURCE / "runtime/debian-packages.txt").read_text().splitlines()
-        return cls("python", tuple(word for line in lines for word in line.partition("#")[0].split()))
+        return cls("python", (_PYTHON_RECIPE,))
+
+    @classmethod
+    def browser(cls) -> Self:
+        return cls("browser", (_PYTHON_RECIPE, _BROWSER_RECIPE))
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        lines = "".join(path.read_text() for path in self._files("debian-packages.txt")).splitlines()
+        return tuple(word for line in lines for word in line.partition("#")[0].split())
+
+    @property
+    def root(self) -> Path:
+        inputs = self._files("python-packages.txt", "configure.sh", "policies.json")
+        return home() / "runtimes" / f"{self.name}-{_digest(_FORMAT, self.packages, *map(Path.read_text, inputs))}"
 
     def prepare(self) -> Path:
         """The root, built at first use."""
-        digest = _digest(_FORMAT, self.packages, _PYTHON_LOCK.read_text())
-        return _built_once(home() / "runtimes" / f"{self.name}-{digest}", self._build)
+        return _built_once(self.root, self._build)
+
+    def _files(self, *names: str) -> list[Path]:
+        return [recipe / name for recipe in self.recipes for name in names if (recipe / name).exists()]
 
     def _build(self, root: Path, scratch: Path) -> None:
         if not debian.has_apt():
@@ -85,10 +108,15 @@ class Runtime:
             compiling = pool.submit(_compile, root, standard, f"/{standard.relative_to(root)}")
             list(pool.map(lambda path: _compile_package(root, path), sorted(installing.result().iterdir())))
             compiling.result()
+        for script in self._files("configure.sh"):
+            debian.run_step(["/bin/sh", script, root])
+        for pattern, *arguments in _INDEXERS:
+            for program in root.glob(pattern):
+                debian.run_step([*_loader(root), program, *arguments], cwd=root, env={"PKGSYSTEM_ENABLE_FSYNC": "0"})
 
     def _install_wheels(self, version: str, root: Path, scratch: Path) -> Path:
         try:
-            return wheels.install(_PYTHON_LOCK, version, root, scratch)
+            return wheels.install(self._files("python-packages.txt"), version, root, scratch)
         except SetupError as error:
             raise SetupError(
                 f"Cannot install the {self.name} runtime's Python packages. Check that pip or uv works here.\n{error}"
@@ -159,10 +187,14 @@ def _compile_package(root: Path, path: Path) -> None:
         _compile(root, path, f"/{(path if path.is_dir() else path.parent).relative_to(root)}")
 
 
+def _loader(root: Path) -> list[str]:
+    """The root's own loader runs its programs where they lie, since chroot takes root."""
+    loader = next(root.glob("usr/lib/*-linux-*/ld-linux*.so.*"))
+    return [str(loader), "--library-path", str(loader.parent.relative_to(root))]
+
+
 def _compile(root: Path, folder: Path, seen_as: str) -> None:
     """Imports take twice as long in gVisor without .pyc files, and a sandbox cannot write any."""
-    # The root's own loader runs its Python where it lies, since chroot takes root.
-    loader = next(root.glob("usr/lib/*-linux-*/ld-linux*.so.*"))
-    python = [str(loader), "--library-path", str(loader.parent.relative_to(root)), "usr/bin/python3", "-S", "-B"]
+    python = [*_loader(root), "usr/bin/python3", "-S", "-B"]
     options = ["-q", "--invalidation-mode=unchecked-hash", "-x", "sitecustomize", "-d", seen_as]
     debian.run_step([*python, "-m", "compileall", *options, folder], cwd=root, env={"PYTHONHOME": "usr"})

@@ -1,0 +1,62 @@
+"""The page that shows a sandbox's screen, and the socket behind it.
+
+The page shares the API's origin, so all of its code comes from this package. The sandbox supplies only pixels.
+"""
+
+import asyncio
+from importlib.resources import files
+
+from starlette.responses import Response
+from starlette.websockets import WebSocket
+
+from sandlot.errors import NotFoundError
+from sandlot_core.link import Link
+from sandlot_gateway import relay
+from sandlot_gateway.browser import screen
+from sandlot_guest.browser import VNC_PORT
+from sandlot_guest.wire import CHUNK_BYTES
+
+_TYPES = {
+    "index.html": "text/html",
+    "viewer.css": "text/css",
+    "viewer.js": "text/javascript",
+    "novnc.js": "text/javascript",
+    "novnc-licence.txt": "text/plain",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'",
+    # Whatever a release of noVNC offers, the sandbox gets no way to the viewer's own clipboard.
+    "Permissions-Policy": "clipboard-read=(), clipboard-write=()",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def viewer_file(name: str) -> Response:
+    if name not in _TYPES:
+        raise NotFoundError("The viewer has no such file.")
+    return Response((files(__package__) / "viewer" / name).read_bytes(), headers=_HEADERS, media_type=_TYPES[name])
+
+
+async def attach(link: Link, outer: WebSocket) -> None:
+    await screen.ready(link)
+    async with link.guard():
+        reader, writer = await asyncio.open_connection(sock=await link.tunnel(VNC_PORT), limit=CHUNK_BYTES)
+
+        async def inward() -> None:
+            while (message := await outer.receive())["type"] != "websocket.disconnect":
+                writer.write(message.get("bytes") or b"")
+                await writer.drain()
+
+        async def outward() -> None:
+            while chunk := await reader.read(CHUNK_BYTES):
+                await outer.send_bytes(chunk)
+            await outer.close()
+
+        try:
+            await outer.accept("binary" if "binary" in outer.scope.get("subprotocols", ()) else None)
+            await relay.first_of(inward(), outward())
+        finally:
+            writer.transport.abort()

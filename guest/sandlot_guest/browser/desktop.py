@@ -1,0 +1,156 @@
+"""Keep the display and Chromium running, and answer the `browser` operation."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from sandlot_guest import egress, files
+from sandlot_guest.browser import CDP_PORT, DOWNLOADS, VNC_PORT, chromium, playwright_host, png, x11
+from sandlot_guest.browser.hands import Hands
+from sandlot_guest.browser.service import Service
+from sandlot_guest.children import Children
+from sandlot_guest.tasks import spawn
+from sandlot_guest.wire import Channel, Frame, Message, Refusal
+
+T = TypeVar("T")
+
+ENVIRONMENT = {
+    **playwright_host.ENVIRONMENT,
+    "DISPLAY": x11.DISPLAY,
+    "DBUS_SESSION_BUS_ADDRESS": "disabled:",
+    "NO_AT_BRIDGE": "1",
+    "npm_config_prefix": f"{files.HOME}/.local",
+}
+_PROFILE = f"{files.HOME}/.browser"
+# Under the time that a caller waits for a reply, so that it hears the reason.
+_START_SECONDS = 55
+_LOOK_SECONDS = 0.1
+_DISPLAY = [
+    *("Xtigervnc", x11.DISPLAY, "-geometry", "1280x800", "-depth", "24", "-desktop", "Sandlot"),
+    *("-rfbport", str(VNC_PORT), "-interface", "127.0.0.1", "-SecurityTypes", "None", "-AlwaysShared"),
+    # A viewer must not change what an agent's coordinates mean, nor be locked out for others' broken connections.
+    *("-AcceptSetDesktopSize=0", "-UseBlacklist=0", "-FrameRate=20"),
+    *("-nolisten", "tcp", "-extension", "GLX", "-noreset", "-s", "0"),
+]
+_WINDOW_MANAGER = ["matchbox-window-manager", "-use_titlebar", "no"]
+_CHROMIUM = [
+    f"--remote-debugging-port={CDP_PORT}",
+    f"--user-data-dir={_PROFILE}",
+    f"--disk-cache-size={64 * 1024 * 1024}",
+    "--start-maximized",
+    "--hide-crash-restore-bubble",
+    "--disable-infobars",
+    "--disable-smooth-scrolling",
+    # Agents work in tabs that are not in front.
+    "--disable-background-timer-throttling",
+    "--disable-backgrounding-occluded-windows",
+    "--disable-renderer-backgrounding",
+    "about:blank",
+]
+
+
+def is_installed() -> bool:
+    return os.path.exists(chromium.PROGRAM) and all(shutil.which(argv[0]) for argv in (_DISPLAY, _WINDOW_MANAGER))
+
+
+class Desktop:
+    def __init__(self, children: Children) -> None:
+        self._display = Service(children, _DISPLAY, os.environ)
+        self._window_manager = Service(children, _WINDOW_MANAGER, os.environ)
+        self._chromium = Service(children, chromium.command(_CHROMIUM), dict(os.environ))
+        self._hands = Hands()
+
+    @property
+    def tags(self) -> set[int | None]:
+        return {service.tag for service in (self._display, self._window_manager, self._chromium)}
+
+    async def start(self) -> None:
+        self._downloads = await playwright_host.listen()
+        spawn("display", self._display.keep_running(_clear_display))
+        spawn("window manager", self._window_manager.keep_running(_await_display))
+        spawn("Chromium", self._chromium.keep_running(_prepare_chromium))
+
+    def bypass_proxy(self, cidrs: list[str]) -> None:
+        """Chromium started before the sandbox was claimed, and reads this only as it starts."""
+        env = {**self._chromium.env, **egress.bypassing(cidrs)}
+        if env != self._chromium.env:
+            self._chromium.env = env
+            self._chromium.restart()
+
+    async def serve(self, channel: Channel, request: Message) -> None:
+        try:
+            version = await asyncio.wait_for(_until_it_works(_version), _START_SECONDS)
+        except asyncio.TimeoutError:
+            words = (self._chromium.last_words or self._display.last_words).decode(errors="replace").strip()
+            message = f"The browser does not answer. It may be short of memory, disk or processes. It said: {words}"
+            raise Refusal("browser_unavailable", message) from None
+        try:
+            await self._serve(channel, request, version)
+        except OSError as error:
+            raise Refusal("browser_unavailable", f"The display failed, and will start again: {error}.") from None
+
+    async def _serve(self, channel: Channel, request: Message, version: Message) -> None:
+        if request["want"] == "screenshot":
+            async with x11.connect() as display:
+                image = png.encode(await display.pixels(), display.width, display.height)
+            await channel.send_message({})
+            await channel.send_data(image)
+            await channel.send(Frame.DATA, b"")
+        elif request["want"] == "info":
+            async with x11.connect() as display:
+                x, y = await display.pointer()
+            about = {"userAgent": version.get("User-Agent"), "version": version.get("Browser")}
+            screen = {"width": display.width, "height": display.height}
+            await channel.send_message({**about, "screen": screen, "cursor": {"x": x, "y": y}})
+        else:
+            if request["want"] == "input":
+                await self._hands.perform(request["steps"])
+            await channel.send_message({})
+
+
+async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        with suppress(OSError, ValueError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+            return await attempt()
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+async def _version() -> Message:
+    reader, writer = await asyncio.open_connection("127.0.0.1", CDP_PORT)
+    try:
+        writer.write(b"GET /json/version HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        await reader.readuntil(b"\r\n\r\n")
+        return dict(json.loads(await reader.readuntil(b"}")))
+    finally:
+        writer.close()
+
+
+async def _clear_display() -> None:
+    os.makedirs(os.path.dirname(x11.SOCKET), exist_ok=True)
+    _remove("/tmp/.X0-lock", x11.SOCKET)
+
+
+async def _await_display() -> None:
+    async def knock() -> None:
+        async with x11.connect():
+            pass
+
+    await _until_it_works(knock)
+
+
+async def _prepare_chromium() -> None:
+    await _await_display()
+    os.makedirs(DOWNLOADS, exist_ok=True)
+    _remove(*(f"{_PROFILE}/Singleton{name}" for name in ("Lock", "Socket", "Cookie")))
+
+
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.unlink(path)

@@ -1,0 +1,59 @@
+"""A program that the guest keeps running."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from sandlot_guest import files, process_tree
+from sandlot_guest.children import Child, Children
+from sandlot_guest.pipes import ReadEnd
+from sandlot_guest.tasks import spawn
+
+_KEPT_BYTES = 600
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
+_HEALTHY_SECONDS = 20
+
+
+class Service:
+    def __init__(self, children: Children, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        self.env = env
+        self.last_words = b""
+        self._children = children
+        self._argv = argv
+        self._child: Child | None = None
+
+    @property
+    def tag(self) -> int | None:
+        return self._child.tag if self._child else None
+
+    async def keep_running(self, prepare: Callable[[], Awaitable[None]]) -> None:
+        pause = _SHORTEST_PAUSE
+        while True:
+            started = time.monotonic()
+            try:
+                await prepare()
+                await self._run_once()
+            except OSError as error:
+                self.last_words = str(error).encode(errors="replace")
+            pause = _SHORTEST_PAUSE if time.monotonic() - started > _HEALTHY_SECONDS else min(2 * pause, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    def restart(self) -> None:
+        if self._child:
+            self._child.discard()
+
+    async def _run_once(self) -> None:
+        self._child = child = self._children.start(self._argv, self.env, files.HOME)
+        child.close_inputs()
+        for pipe in child.outputs.values():
+            spawn("service output", self._drain(pipe))
+        await child.exit
+        self._child = None
+        process_tree.kill(child.tag)
+
+    async def _drain(self, pipe: ReadEnd) -> None:
+        while not pipe.closed:
+            await pipe.ready()
+            self.last_words = (self.last_words + pipe.take())[-_KEPT_BYTES:]
