@@ -1,1 +1,8 @@
-pytest_plugins = ["support.cluster", "support.home", "support.other_python", "support.gateway", "support.world"]
+pytest_plugins = [
+    "support.cluster",
+    "support.home",
+    "support.other_python",
+    "support.gateway",
+    "support.browser",
+    "support.world",
+]

@@ -12,12 +12,13 @@ from pydantic.warnings import UnsupportedFieldAttributeWarning
 import sandlot
 from sandlot.errors import GatewayError
 from sandlot_gateway import problems
-from sandlot_gateway.api import executions, files, runs, sandboxes, tickets
+from sandlot_gateway.api import browser, executions, files, processes, runs, sandboxes, terminal, tickets
 from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
 from sandlot_gateway.compat import pybox
 from sandlot_gateway.context import Fleet
 from sandlot_gateway.fresh_runs import sweep_receipts
 from sandlot_gateway.loopback import LoopbackOnly
+from sandlot_gateway.mcp import routes as mcp_routes
 from sandlot_gateway.ticket_gate import TicketGate
 from sandlot_guest.tasks import spawn
 
@@ -67,8 +68,9 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
     else:
         app.add_middleware(Authentication, fleet=fleet)
     problems.install(app)
-    for module in (sandboxes, runs, files, tickets, executions, pybox):
+    for module in (sandboxes, runs, files, tickets, executions, browser, terminal, processes, pybox):
         app.include_router(module.router)
+    mcp_routes.install(app)
 
     @app.get("/healthz", tags=["Probes"])
     async def health() -> dict[str, str]:

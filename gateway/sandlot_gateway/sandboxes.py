@@ -60,6 +60,10 @@ class Sandboxes(Records):
         key = SANDBOX.key(sandbox)
         with suppress(TimeoutError):
             await asyncio.wait_for(self.store.cache.wait_for(key, is_settled), seconds)
+        if _is_building(self.store.cache.get(key)):
+            # The local fleet's first use of a template is no reason to fail.
+            await self.store.cache.wait_for(key, lambda now: not _is_building(now))
+            return await self._settled(sandbox, seconds)
         if not (now := self.store.cache.get(key)) or uid_of(now) != uid_of(sandbox):
             raise SandboxNotFoundError(f'Sandbox "{key.name}" was deleted, or expired, before it started.')
         return now
@@ -83,6 +87,10 @@ def describe(sandbox: Object) -> SandboxInfo:
         ttl_seconds=spec.get("ttlSeconds"),
         browser=bool(status.browser),
     )
+
+
+def _is_building(sandbox: Object | None) -> bool:
+    return bool(sandbox and status_of(sandbox).reason == "BuildingRuntime")
 
 
 def _cannot_start(sandbox: Object) -> SandlotError:
