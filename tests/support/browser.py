@@ -8,22 +8,21 @@ from playwright.sync_api import Page, sync_playwright
 
 from sandlot import Sandbox
 from support.gateway import Gateway
-from support.world import World
 
 
-def create_browser_box(gateway: Gateway, world: World) -> Sandbox:
+def create_browser_box(gateway: Gateway, world) -> Sandbox:
     return gateway.create(template="browser", network={"packages": True, "allow": world.allow}, wait=120)
 
 
 @pytest.fixture(scope="session")
-def local_browser_box(local_gateway: Gateway, local_world: World) -> Iterator[Sandbox]:
+def local_browser_box(local_gateway: Gateway, local_world) -> Iterator[Sandbox]:
     """The local fleet's `browser_box`, for tests that are too slow to run on both."""
     with create_browser_box(local_gateway, local_world) as box:
         yield box
 
 
 @pytest.fixture(scope="session")
-def cluster_browser_box(cluster_gateway: Gateway, cluster_world: World) -> Iterator[Sandbox]:
+def cluster_browser_box(cluster_gateway: Gateway, cluster_world) -> Iterator[Sandbox]:
     with create_browser_box(cluster_gateway, cluster_world) as box:
         yield box
 

@@ -1,9 +1,10 @@
-"""Start the image's Chromium, fit for a sandbox: `chromium.py ARGUMENT...`. It finds the proxy in its variables."""
+"""Start the image's Chromium, fit for a sandbox: `chromium.py ARGUMENT...`."""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 
 PROGRAM = "/usr/lib/chromium/chromium"
 # Chromium refuses this port without opening a connection. Some of its services have an address but no switch.
@@ -48,12 +49,20 @@ _FEATURES = (
 )
 
 
-def command(arguments: list[str]) -> list[str]:
+def _proxy_flags(env: Mapping[str, str]) -> list[str]:
+    """Left to read the variables itself, it would add exceptions that the sandbox's other programs do not have."""
+    if not (proxy := env.get("https_proxy")):
+        return []
+    hosts = (f"[{host}]" if ":" in host and "/" not in host else host for host in env.get("no_proxy", "").split(","))
+    return [f"--proxy-server={proxy}", "--proxy-bypass-list=" + ";".join(["<-loopback>", "*.localhost", *hosts])]
+
+
+def _command(arguments: list[str]) -> list[str]:
     """Chromium heeds only the last list of features, so the caller's and ours become one."""
     theirs = [argument.removeprefix(_DISABLE) for argument in arguments if argument.startswith(_DISABLE)]
     rest = [argument for argument in arguments if not argument.startswith(_DISABLE)]
-    return [PROGRAM, *_FLAGS, _DISABLE + ",".join([*_FEATURES, *theirs]), *rest]
+    return [PROGRAM, *_FLAGS, *_proxy_flags(os.environ), _DISABLE + ",".join([*_FEATURES, *theirs]), *rest]
 
 
 if __name__ == "__main__":
-    os.execv(PROGRAM, command(sys.argv[1:]))
+    os.execv(PROGRAM, _command(sys.argv[1:]))

@@ -6,6 +6,7 @@ import asyncio
 import json
 import os
 import shutil
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -40,6 +41,7 @@ _DISPLAY = [
 ]
 _WINDOW_MANAGER = ["matchbox-window-manager", "-use_titlebar", "no"]
 _CHROMIUM = [
+    *(sys.executable, "-IS", chromium.__file__),
     f"--remote-debugging-port={CDP_PORT}",
     f"--user-data-dir={_PROFILE}",
     f"--disk-cache-size={64 * 1024 * 1024}",
@@ -63,7 +65,7 @@ class Desktop:
     def __init__(self, children: Children) -> None:
         self._display = Service(children, _DISPLAY, os.environ)
         self._window_manager = Service(children, _WINDOW_MANAGER, os.environ)
-        self._chromium = Service(children, chromium.command(_CHROMIUM), dict(os.environ))
+        self._chromium = Service(children, _CHROMIUM, dict(os.environ))
         self._hands = Hands()
 
     @property

@@ -10,6 +10,8 @@ from sandlot_guest.browser import x11
 
 _SHIFT = 0xFFE1
 _GLIDE_STEPS, _GLIDE_PAUSE = 10, 0.02
+# Chromium takes two clicks in the same millisecond for one.
+_BUTTON_MS = 5
 # A program looks up a key when it gets round to the event, so a keycode must keep its meaning until then.
 _CATCH_UP_SECONDS = 8.0
 # Lent to characters that the layout lacks. Chromium acts on keys such as Copy and Back whatever they are mapped to.
@@ -31,7 +33,7 @@ class Hands:
                 elif kind == "glide":
                     await _glide(display, first, second)
                 elif kind == "button":
-                    await display.fake(x11.BUTTON_PRESS if second else x11.BUTTON_RELEASE, first)
+                    await display.fake(x11.BUTTON_PRESS if second else x11.BUTTON_RELEASE, first, delay_ms=_BUTTON_MS)
                 else:
                     keycodes = _find(keyboard, first) or [await self._lend(display, keyboard, first)]
                     for keycode in keycodes if second else reversed(keycodes):

@@ -46,9 +46,9 @@ class Connection:
     def remap(self, keycode: int, keysym: int) -> None:
         self._send(_CHANGE_KEYBOARD_MAPPING, 1, struct.pack("<BB2xII", keycode, 2, keysym, keysym))
 
-    async def fake(self, event: int, detail: int, x: int = 0, y: int = 0) -> None:
+    async def fake(self, event: int, detail: int, x: int = 0, y: int = 0, *, delay_ms: int = 0) -> None:
         self._xtest = self._xtest or (await self._ask(_QUERY_EXTENSION, 0, struct.pack("<H2x8s", 5, b"XTEST")))[9]
-        self._send(self._xtest, _FAKE_INPUT, struct.pack("<BB2xII8xhh8x", event, detail, 0, self._root, x, y))
+        self._send(self._xtest, _FAKE_INPUT, struct.pack("<BB2xII8xhh8x", event, detail, delay_ms, self._root, x, y))
 
     async def ping(self, seconds: float) -> None:
         """Wait until the program with the focus has handled its events so far. Not every program answers."""
