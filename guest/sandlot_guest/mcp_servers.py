@@ -10,6 +10,7 @@ import itertools
 import json
 import time
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from sandlot_guest import files, process_tree
 from sandlot_guest.children import Child
@@ -18,8 +19,9 @@ from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Channel, Frame, Message, Refusal
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
-# Callers wait for a server only while it is this young. One that is still downloading itself is left to go on.
-START_SECONDS = 40
+# A handshake or a listing that is older than this holds up no more callers. The server may be downloading itself, so
+# it is left to go on.
+PATIENCE_SECONDS = 40
 _STDERR_BYTES = 2000
 _HELLO = {
     "protocolVersion": "2025-06-18",
@@ -75,11 +77,15 @@ class McpServers:
         return server
 
 
+class _Shared(NamedTuple):
+    task: asyncio.Task[Any]
+    began: float
+
+
 class _Server:
     def __init__(self, spec: Message, child: Child) -> None:
         self.spec = spec
         self._child = child
-        self._started_at = time.monotonic()
         self._ids = itertools.count(1)
         self._pending: dict[int, asyncio.Future[bytes | Refusal]] = {}
         self._line = bytearray()
@@ -87,9 +93,8 @@ class _Server:
         self._stderr = b""
         self._ending: Refusal | None = None
         # A server that is busy with one call could not list its tools for the next.
-        self._tool_pages: dict[str | None, bytes] = {}
-        self._tools_version = 0
-        self._greeting = spawn("MCP handshake", self._greet())
+        self._tool_pages: dict[str | None, _Shared] = {}
+        self._greeting = _Shared(spawn("MCP handshake", self._greet()), time.monotonic())
         spawn("MCP server", self._supervise())
 
     @property
@@ -100,46 +105,51 @@ class _Server:
         self._end("was stopped, because the sandbox's mcpServers changed.")
 
     async def ask(self, method: str, params: Message) -> bytes:
-        await asyncio.wait([self._greeting], timeout=max(0, self._started_at + START_SECONDS - time.monotonic()))
-        if not self._greeting.done():
-            age = time.monotonic() - self._started_at
-            raise self._failure(f"has not answered `initialize` in {age:.0f} s. It may still be starting.")
-        if method != "tools/list":
-            return await self._request(method, params)
-        cursor, version = params.get("cursor"), self._tools_version
-        if not (page := self._tool_pages.get(cursor)):
-            page = await self._request(method, params)
-            if version == self._tools_version and "result" in json.loads(page):
-                self._tool_pages[cursor] = page
+        await self._await_young(self._greeting, "initialize")
+        reply = await (self._tool_page(params) if method == "tools/list" else self._request(method, params))
+        if isinstance(reply, Refusal):
+            raise reply
+        return reply
+
+    async def _tool_page(self, params: Message) -> bytes | Refusal:
+        cursor = params.get("cursor")
+        if cursor not in self._tool_pages:
+            self._tool_pages[cursor] = _Shared(
+                spawn("MCP tools", self._request("tools/list", params)), time.monotonic()
+            )
+        page: bytes | Refusal = await self._await_young(self._tool_pages[cursor], "tools/list")
+        if isinstance(page, Refusal) or "result" not in json.loads(page):
+            self._tool_pages.pop(cursor, None)
         return page
 
+    async def _await_young(self, shared: _Shared, method: str) -> Any:
+        await asyncio.wait([shared.task], timeout=max(0, shared.began + PATIENCE_SECONDS - time.monotonic()))
+        if not shared.task.done():
+            age = time.monotonic() - shared.began
+            raise self._failure(f"has not answered `{method}` in {age:.0f} s. It may still be starting.")
+        return shared.task.result()
+
     async def _greet(self) -> None:
-        try:
-            reply = json.loads(await self._request("initialize", _HELLO))
-        except Refusal:
+        if isinstance(line := await self._request("initialize", _HELLO), Refusal):
             self._end("did not get through `initialize`.")
-            return
-        if "result" in reply:
+        elif "result" in (reply := json.loads(line)):
             self._send({"method": "notifications/initialized"})
         else:
             self._end(f"refused `initialize`: {json.dumps(reply.get('error'))[:500]}.")
 
-    async def _request(self, method: str, params: Message) -> bytes:
+    async def _request(self, method: str, params: Message) -> bytes | Refusal:
         if self._ending:
-            raise self._ending
+            return self._ending
         number = next(self._ids)
-        waiter = self._pending[number] = asyncio.get_running_loop().create_future()
+        self._pending[number] = asyncio.get_running_loop().create_future()
         self._send({"id": number, "method": method, "params": params})
         try:
-            reply = await waiter
+            return await self._pending[number]
         except asyncio.CancelledError:
             self._send({"method": "notifications/cancelled", "params": {"requestId": number}})
             raise
         finally:
             del self._pending[number]
-        if isinstance(reply, Refusal):
-            raise reply
-        return reply
 
     def _send(self, message: Message) -> None:
         # In a task of its own, so that a cancelled caller never leaves half a line.
@@ -194,7 +204,6 @@ class _Server:
 
     def _on_request(self, method: str, message: Message) -> None:
         if method == "notifications/tools/list_changed":
-            self._tools_version += 1
             self._tool_pages.clear()
         elif "id" in message and method in _ANSWERS:
             self._send({"id": message["id"], "result": _ANSWERS[method]})

@@ -55,7 +55,7 @@ class SandboxAction(Action):
 
 def _plain(field: dict[str, Any]) -> dict[str, Any]:
     """An optional field is shown as its type alone, since not every model's API takes a union."""
-    branch = next((branch for branch in field.get("anyOf", ()) if branch.get("type") != "null"), {})
+    branch: dict[str, Any] = next((each for each in field.get("anyOf", ()) if each.get("type") != "null"), {})
     plain = {
         key: value for key, value in (branch | field).items() if key not in ("anyOf", "title") and value is not None
     }

@@ -15,6 +15,7 @@ from sandlot.models.results import Result
 from sandlot.models.work import Work
 from sandlot_core.link import Link
 from sandlot_core.remote_run import RemoteRun
+from sandlot_gateway import processes
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import RUNS, SandboxAction
 from sandlot_guest.tasks import spawn
@@ -45,7 +46,7 @@ class RunShell(SandboxAction):
     async def run(self, link: Link) -> CallToolResult:
         result = await _run(link, self.timeout_seconds, shell=self.command, cwd=self.cwd, session=self.session)
         ending = f"[exit code {result.exit_code}]" if result.exit_code else ""
-        text = _joined(*_streams(result), _trouble(result), ending)
+        text = content.joined(*_streams(result), _trouble(result), ending)
         return content.reply(await content.shortened(link, text or "[exit code 0, no output]"), is_error=not result.ok)
 
 
@@ -70,7 +71,9 @@ class RunPython(SandboxAction):
         values = [_as_text(bundle) for bundle in result.outputs if not _picture(bundle)]
         is_lost = result.session and not result.session.alive
         ending = "[The interpreter ended. The next call starts with no variables.]" if is_lost else ""
-        text = _joined(*_streams(result), *values, _trouble(result), ending) or ("" if pictures else "[no output]")
+        text = content.joined(*_streams(result), *values, _trouble(result), ending) or (
+            "" if pictures else "[no output]"
+        )
         said = [await content.shortened(link, text)] if text else []
         return content.reply(*said, *content.images(pictures), is_error=not result.ok)
 
@@ -88,7 +91,7 @@ async def _run(link: Link, seconds: float, **what: Any) -> Result:
 
 async def _cancel(link: Link, run_id: str) -> None:
     with suppress(SandlotError):
-        await link.ask({"op": "cancel", "id": run_id})
+        await processes.cancel(link, run_id)
 
 
 def _streams(result: Result) -> list[str]:
@@ -119,5 +122,4 @@ def _as_text(bundle: dict[str, Any]) -> str:
     return json.dumps(bundle[kind], ensure_ascii=False) if kind == "application/json" else str(bundle[kind])
 
 
-def _joined(*parts: str) -> str:
-    return "\n".join(part.removesuffix("\n") for part in parts if part)
+ACTIONS: list[type[SandboxAction]] = [RunShell, RunPython]

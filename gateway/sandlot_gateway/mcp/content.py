@@ -1,22 +1,31 @@
 """What a tool's result holds, in sizes and kinds that a model takes."""
 
 import base64
+import re
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable
+from contextlib import suppress
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 
-from sandlot.errors import SandlotError
+from sandlot.errors import FileError, SandlotError
+from sandlot.models.files import ListRequest
 from sandlot_core.link import Link
+from sandlot_gateway import workspace
 
 MAX_TEXT_BYTES = 24_000
 # Models' APIs refuse an image of more than 5 MB in base64.
 MAX_IMAGE_BYTES = 3_750_000
 MAX_IMAGES = 10
-OUTPUT_FOLDER = "/tmp/mcp-output"
-_SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF87a": "image/gif"} | {
-    b"GIF89a": "image/gif"
+_OUTPUT_FOLDER = "/tmp/mcp-output"
+_KEPT_BYTES = 32 * 1024 * 1024
+_KEPT_FILES = 100
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
 }
 
 
@@ -25,6 +34,10 @@ def reply(*parts: str | ContentBlock, is_error: bool = False) -> CallToolResult:
         TextContent(text=part.encode(errors="replace").decode()) if isinstance(part, str) else part for part in parts
     ]
     return CallToolResult(content=blocks, is_error=is_error)
+
+
+def joined(*parts: str) -> str:
+    return "\n".join(part.removesuffix("\n") for part in parts if part)
 
 
 async def or_failure(call: Awaitable[CallToolResult]) -> CallToolResult:
@@ -36,9 +49,7 @@ async def or_failure(call: Awaitable[CallToolResult]) -> CallToolResult:
 
 
 def image_type(data: bytes) -> str | None:
-    if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return "image/webp"
-    return next((kind for signature, kind in _SIGNATURES.items() if data.startswith(signature)), None)
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL)), None)
 
 
 def image(data: bytes) -> ImageContent | str:
@@ -88,10 +99,14 @@ async def shortened(link: Link, text: str) -> str:
 
 
 async def _keep(link: Link, data: bytes) -> str:
-    async def body() -> AsyncIterator[bytes]:
-        yield data
-
-    path = f"{OUTPUT_FOLDER}/{int(time.time())}-{secrets.token_hex(3)}.txt"
-    async with link.guard():
-        await link.guest.upload({"op": "write", "path": path}, body())
+    """Old files make way, so that a long conversation does not fill the disk."""
+    room = _KEPT_BYTES - len(data)
+    with suppress(FileError):
+        earlier = await workspace.list_folder(link, ListRequest(path=_OUTPUT_FOLDER))
+        for entry in reversed(earlier.entries[: _KEPT_FILES * 2]):
+            room -= max(entry.size, _KEPT_BYTES // _KEPT_FILES)
+            if room < 0:
+                await workspace.delete(link, f"{_OUTPUT_FOLDER}/{entry.name}")
+    path = f"{_OUTPUT_FOLDER}/{int(time.time())}-{secrets.token_hex(3)}.txt"
+    await workspace.write_bytes(link, path, data)
     return path

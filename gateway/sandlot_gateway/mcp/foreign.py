@@ -15,12 +15,16 @@ MAX_NAME_LENGTH = 64
 _MAX_DESCRIPTION = 4096
 _MAX_SCHEMA_BYTES = 32 * 1024
 _MAX_BLOCKS = 1000
+# An empty object takes three bytes on the wire, and seventy in the gateway's memory.
+_MAX_BRACKETS = 500_000
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _UNIONS = ("anyOf", "oneOf", "allOf")
 
 
 def read_json(data: bytes) -> dict[str, Any]:
     """Raises `ValueError`."""
+    if data.count(b"{") + data.count(b"[") > _MAX_BRACKETS:
+        raise ValueError("it has too many parts")
     try:
         value = pydantic_core.from_json(data, allow_inf_nan=False)
     except ValueError:
@@ -82,11 +86,11 @@ def _object_schema(claimed: dict[str, Any]) -> dict[str, Any]:
 
 
 async def read_result(link: Link, claimed: dict[str, Any]) -> CallToolResult:
-    blocks = [as_dict(block) for block in as_list(claimed.get("content"))]
+    blocks = as_list(claimed.get("content"))
     texts: list[str] = []
     pictures: list[str] = []
     sounds: list[ContentBlock] = []
-    for block in blocks[:_MAX_BLOCKS]:
+    for block in map(as_dict, blocks[:_MAX_BLOCKS]):
         kind, resource = block.get("type"), as_dict(block.get("resource"))
         if kind == "image" or (as_text(resource.get("mimeType")).startswith("image/") and "blob" in resource):
             pictures.append(as_text(block.get("data") or resource.get("blob")))

@@ -7,13 +7,11 @@ from mcp.types import CallToolResult, Tool
 
 from sandlot.errors import NotFoundError
 from sandlot_core.link import Link
-from sandlot_gateway.mcp import code_tools, content
+from sandlot_gateway.mcp import code_tools, content, file_tools, process_tools, screen_tools
 from sandlot_gateway.mcp.actions import SandboxAction
 
-_ALL: list[type[SandboxAction]] = [
-    *(code_tools.RunShell, code_tools.RunPython),
-]
-ACTIONS = {action.tool_name: action for action in _ALL}
+_MODULES = (code_tools, file_tools, process_tools, screen_tools)
+ACTIONS: dict[str, type[SandboxAction]] = {action.tool_name: action for module in _MODULES for action in module.ACTIONS}
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,9 @@ class OwnServer:
     has_screen: bool
 
     async def tools(self) -> list[Tool]:
-        return [action.described() for action in ACTIONS.values()]
+        return [
+            action.described() for action in ACTIONS.values() if self.has_screen or action not in screen_tools.ACTIONS
+        ]
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         if tool not in ACTIONS:

@@ -10,9 +10,9 @@ from sandlot.errors import NotFoundError, SandlotError
 from sandlot.models.sandboxes import McpServer
 from sandlot_core.link import Link
 from sandlot_gateway.mcp import content, foreign
-from sandlot_guest.mcp_servers import MAX_REPLY_BYTES, START_SECONDS
+from sandlot_guest.mcp_servers import MAX_REPLY_BYTES, PATIENCE_SECONDS
 
-_LIST_SECONDS = START_SECONDS + 10
+_LIST_SECONDS = PATIENCE_SECONDS + 10
 _CALL_SECONDS = 3600
 _MAX_PAGES = 32
 _MAX_TOOLS = 256
@@ -36,7 +36,8 @@ class StdioServer:
             known = ", ".join(listing) or "none"
             raise NotFoundError(f'The MCP server "{self.spec.name}" has no tool "{tool[:80]}". It has: {known}.')
         deadline = asyncio.get_running_loop().time() + _CALL_SECONDS
-        reply = await self._ask("tools/call", {"name": listing[tool]["name"], "arguments": arguments}, deadline)
+        params = {"name": listing[tool]["name"], "arguments": arguments}
+        reply = self._parse(await self._exchange("tools/call", params, deadline, MAX_REPLY_BYTES))
         if "result" not in reply:
             return content.reply(_error_of(reply), is_error=True)
         return await foreign.read_result(self.link, foreign.as_dict(reply["result"]))
@@ -61,9 +62,6 @@ class StdioServer:
                 break
             params = {"cursor": cursor}
         return listing
-
-    async def _ask(self, method: str, params: dict[str, Any], deadline: float) -> dict[str, Any]:
-        return self._parse(await self._exchange(method, params, deadline, MAX_REPLY_BYTES))
 
     async def _exchange(self, method: str, params: dict[str, Any], deadline: float, limit: int) -> bytes:
         request = {"op": "mcp", "server": self.spec.to_json(), "method": method, "params": params}
