@@ -1,35 +1,33 @@
-"""Run Python in a fresh sandbox, tied to this process's standard streams and signals."""
+"""Run code in a sandbox, tied to this process's standard streams and signals."""
 
 import asyncio
-import concurrent.futures
 import math
 import os
-import select
 import signal
 import sys
-import threading
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from sandlot import AsyncSandbox, GatewayError, Result, SandlotError
 from sandlot.call import Call
-from sandlot.models.work import PythonRequest
+from sandlot.models.work import ExecRequest, PythonRequest
+from sandlot_cli.standard_streams import in_thread, read_stdin, write_all
 
-T = TypeVar("T")
-
-_STDIN_CHUNK_BYTES = 1024 * 1024
 # The sandbox expires this long after the timeout, in case this process is killed before it can clean up.
 _SPARE_SECONDS = 120
 
 
-def run_attached(request: PythonRequest, *, show_output: bool) -> Result:
-    """If a signal or a closed stdout ends the run, this cleans up and then dies of that signal, as `python` does."""
-    return asyncio.run(_AttachedRun(request, show_output).run())
+def run_attached(request: ExecRequest | PythonRequest, *, show_output: bool, sandbox: str | None = None) -> Result:
+    """With no sandbox named, it runs in a fresh one.
+
+    If a signal or a closed stdout ends the run, this cleans up and then dies of that signal, as `python` does.
+    """
+    return asyncio.run(_AttachedRun(request, show_output, sandbox).run())
 
 
 class _AttachedRun:
-    def __init__(self, request: PythonRequest, show_output: bool) -> None:
+    def __init__(self, request: ExecRequest | PythonRequest, show_output: bool, sandbox: str | None) -> None:
+        self._sandbox = sandbox
         self._request = request
         self._show_output = show_output
         self._call: Call | None = None
@@ -38,7 +36,7 @@ class _AttachedRun:
         self._work: asyncio.Task[Result]
 
     async def run(self) -> Result:
-        self._work = asyncio.create_task(self._in_fresh_sandbox())
+        self._work = asyncio.create_task(self._in_sandbox())
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
@@ -53,9 +51,13 @@ class _AttachedRun:
             _die_of(signal.SIGINT)
         return result
 
-    async def _in_fresh_sandbox(self) -> Result:
-        async with AsyncSandbox.create(ttl_seconds=math.ceil(self._request.timeout_seconds) + _SPARE_SECONDS) as box:
-            call = self._call = box.call(PythonRequest, dict(self._request))
+    async def _in_sandbox(self) -> Result:
+        ttl = math.ceil(self._request.timeout_seconds) + _SPARE_SECONDS
+        opening = (
+            AsyncSandbox.connect(self._sandbox) if self._sandbox is not None else AsyncSandbox.create(ttl_seconds=ttl)
+        )
+        async with await opening as box:
+            call = self._call = box.call(type(self._request), dict(self._request))
             result = asyncio.create_task(call.result(self._on_output))
             tasks: list[asyncio.Task[Any]] = [result]
             if self._request.keep_stdin_open:
@@ -95,7 +97,7 @@ class _AttachedRun:
         if not (self._show_output and file):
             return
         try:
-            await _in_thread(lambda: _write_all(file.fileno(), data))
+            await write_all(file.fileno(), data)
         except BrokenPipeError:
             self._end(signal.SIGPIPE)
         except OSError as error:
@@ -105,47 +107,13 @@ class _AttachedRun:
 async def _feed(call: Call) -> None:
     await call.started.wait()
     try:
-        while data := await _in_thread(_read_stdin):
+        while data := await in_thread(read_stdin):
             await call.write_stdin(data)
         await call.write_stdin(b"", close=True)
     except GatewayError:
         raise  # Input may have been lost, so the code's answer cannot be trusted.
     except SandlotError:
         return  # The code closed its stdin or has ended, and the Result says how.
-
-
-def _read_stdin() -> bytes:
-    while True:
-        try:
-            return os.read(0, _STDIN_CHUNK_BYTES)
-        except BlockingIOError:
-            select.select([0], [], [])
-        except OSError:
-            return b""
-
-
-def _write_all(fd: int, data: bytes) -> None:
-    left = memoryview(data)
-    while left:
-        try:
-            left = left[os.write(fd, left) :]
-        except BlockingIOError:
-            select.select([], [fd], [])
-
-
-def _in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
-    """Unlike `asyncio.to_thread`, this lets the process exit while a read or a write is still blocked."""
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function())
-            except OSError as error:
-                future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return asyncio.wrap_future(future)
 
 
 def _die_of(number: signal.Signals) -> NoReturn:

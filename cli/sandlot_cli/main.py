@@ -4,17 +4,28 @@ import importlib
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 import sandlot
+from sandlot_cli import display
 
 COMMANDS = {
     "run": ("sandlot_cli.run", "Run Python in a fresh sandbox."),
+    "create": ("sandlot_cli.create", "Start a sandbox that stays."),
+    "ls": ("sandlot_cli.ls", "List sandboxes."),
+    "rm": ("sandlot_cli.rm", "Delete sandboxes."),
+    "exec": ("sandlot_cli.exec", "Run a command in a sandbox."),
+    "shell": ("sandlot_cli.shell", "Open a shell in a sandbox."),
+    "cp": ("sandlot_cli.cp", "Copy files into or out of a sandbox."),
+    "url": ("sandlot_cli.url", "Print a URL for a sandbox's port, browser, screen, MCP or terminal."),
+    "mcp": ("sandlot_cli.mcp", "Serve MCP over stdio, for desktop clients."),
     "doctor": ("sandlot_cli.doctor", "Try which isolation and limits really hold."),
     "serve": ("sandlot_cli.serve", "Serve the HTTP API, with sandboxes on this machine."),
     "keys": ("sandlot_cli.keys", "Manage a cluster's API keys."),
     "gateway": ("sandlot_cli.gateway", "Run the gateway, in a cluster."),
     "operator": ("sandlot_cli.operator", "Run the operator, in a cluster."),
     "proxy": ("sandlot_cli.proxy", "Run the egress proxy, in a cluster."),
+    "completion": ("sandlot_cli.completion", "Print a shell's completion script."),
 }
 # As with `env` and `docker run`, this tells Sandlot's own failure from the code's.
 RUN_FAILED = 125
@@ -34,12 +45,17 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """click's own would import every command."""
+        found = [CompletionItem(name, help=text) for name, (_, text) in COMMANDS.items() if name.startswith(incomplete)]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except sandlot.SandlotError as error:
-            click.echo(f"sandlot: {error}", err=True)
-            ctx.exit(RUN_FAILED if ctx.invoked_subcommand == "run" else 1)
+            display.complain(error)
+            ctx.exit(RUN_FAILED if ctx.invoked_subcommand in ("run", "exec", "shell") else 1)
 
 
 @click.group("sandlot", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -13,6 +13,7 @@ import struct
 import termios
 from contextlib import suppress
 
+from sandlot_guest import process_tree
 from sandlot_guest.children import Exit
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.pipes import ReadEnd, WriteEnd
@@ -32,7 +33,7 @@ async def serve(channel: Channel, request: Message, launcher: Launcher) -> None:
         raise Refusal("cannot_start_process", f"The terminal cannot start: {error.strerror}.") from None
     screen, keys = ReadEnd(os.dup(master)), WriteEnd(os.dup(master))
     channel.put(Frame.MESSAGE, b"{}")
-    showing, typing = spawn("screen", _show(screen, channel)), spawn("keys", _type(channel, keys, master))
+    showing, typing = spawn("screen", _show(screen, channel)), spawn("keys", _type(channel, keys, master, pid))
     try:
         await asyncio.wait([ending, typing], return_when=asyncio.FIRST_COMPLETED)
         showing.cancel()
@@ -48,12 +49,12 @@ async def serve(channel: Channel, request: Message, launcher: Launcher) -> None:
     finally:
         showing.cancel()
         typing.cancel()
-        groups = set() if ending.done() else {pid, _foreground(master) or pid}
-        _signal(groups, signal.SIGHUP)
+        # The shell passes this on to its jobs, so that `nohup` and `disown` mean what they do over ssh.
+        _stop(pid, ending, signal.SIGHUP)
         screen.close()
         keys.close()
         os.close(master)
-        asyncio.get_running_loop().call_later(_HANG_UP_SECONDS, _signal, groups, signal.SIGKILL)
+        asyncio.get_running_loop().call_later(_HANG_UP_SECONDS, _stop, pid, ending, signal.SIGKILL)
 
 
 def _start(request: Message, launcher: Launcher) -> tuple[int, int, asyncio.Future[Exit]]:
@@ -84,14 +85,13 @@ async def _show(screen: ReadEnd, channel: Channel) -> None:
                 await channel.send(Frame.DATA, data)
 
 
-async def _type(channel: Channel, keys: WriteEnd, master: int) -> None:
+async def _type(channel: Channel, keys: WriteEnd, master: int, shell: int) -> None:
     with suppress(OSError):
         while True:
             kind, payload = await channel.receive()
             if kind is not Frame.DATA:
                 _set_size(master, parse_message(kind, payload))
-                # Not every gVisor sends this by itself.
-                _signal({_foreground(master)} - {0}, signal.SIGWINCH)
+                _announce_size(shell)
                 continue
             writing = spawn("keys", _write(keys, payload))
             # While the program reads nothing, neither do we, and only a write can show that the caller has left.
@@ -105,17 +105,18 @@ async def _write(keys: WriteEnd, data: bytes) -> None:
 
 
 def _set_size(master: int, size: Message) -> None:
-    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", size["rows"], size["columns"], 0, 0))
+    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", size["rows"], size["cols"], 0, 0))
 
 
-def _foreground(master: int) -> int:
-    """The process group that the keys go to, or 0."""
-    with suppress(OSError):
-        return max(os.tcgetpgrp(master), 0)
-    return 0
+def _announce_size(shell: int) -> None:
+    """gVisor neither sends this signal nor tells us which job is in the foreground, so all of them get it."""
+    for pid in process_tree.pids():
+        with suppress(OSError):
+            if os.getsid(pid) == shell:
+                os.kill(pid, signal.SIGWINCH)
 
 
-def _signal(groups: set[int], number: int) -> None:
-    for group in groups - {1}:
+def _stop(shell: int, ending: asyncio.Future[Exit], number: int) -> None:
+    if not ending.done():
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, number)
+            os.killpg(shell, number)

@@ -28,19 +28,27 @@ from sandlot.errors import (
     TooLargeError,
 )
 from sandlot.functions.decorator import sandboxed
+from sandlot.models.files import FileInfo, FileList, Match, Matches
+from sandlot.models.processes import ProcessInfo, ProcessOutput, SessionInfo
 from sandlot.models.results import Result, RunError, Usage
 from sandlot.models.sandboxes import SandboxInfo
+from sandlot.process import AsyncProcess, Process
 from sandlot.sandbox import Sandbox
+from sandlot.terminal import AsyncTerminal, Terminal
 
 __version__ = "0.1.0"
 __all__ = [
+    "AsyncProcess",
     "AsyncSandbox",
+    "AsyncTerminal",
     "AuthenticationError",
     "CapacityError",
     "ConflictError",
     "DiskFullError",
     "FileError",
+    "FileInfo",
     "FileKindError",
+    "FileList",
     "FileMissingError",
     "FilePermissionError",
     "FunctionError",
@@ -48,7 +56,12 @@ __all__ = [
     "GatewayError",
     "InstallError",
     "InvalidRequestError",
+    "Match",
+    "Matches",
     "NotFoundError",
+    "Process",
+    "ProcessInfo",
+    "ProcessOutput",
     "RemoteTraceback",
     "Result",
     "ResultError",
@@ -60,8 +73,10 @@ __all__ = [
     "SandboxStartError",
     "SandboxUnavailableError",
     "SandlotError",
+    "SessionInfo",
     "SetupError",
     "ShippingError",
+    "Terminal",
     "TooLargeError",
     "Usage",
     "sandboxed",

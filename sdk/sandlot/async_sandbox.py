@@ -5,18 +5,17 @@ from __future__ import annotations
 import asyncio
 import base64
 import builtins
-import codecs
-import inspect
 import json
 import os
 import sys
 import uuid
-from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from sandlot.browser import AsyncBrowser
 from sandlot.call import Call
 from sandlot.connection import Connection, checked, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
@@ -25,13 +24,25 @@ from sandlot.errors import InvalidRequestError, SandboxNotFoundError, SandlotErr
 from sandlot.files import AsyncFiles
 from sandlot.functions.parcel import DEFAULT_VENV, Parcel, collect, echo
 from sandlot.functions.replies import Reply
-from sandlot.models.fields import Name
+from sandlot.models.fields import Label, Name
+from sandlot.models.processes import (
+    DEFAULT_KEPT_BYTES,
+    ProcessInfo,
+    ProcessList,
+    SessionInfo,
+    SessionKind,
+    SessionList,
+    StartRequest,
+)
 from sandlot.models.results import Result
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HTTP_TTL_SECONDS, CreateSandbox, SandboxInfo, SandboxList
+from sandlot.models.terminal import TerminalRequest
 from sandlot.models.tickets import DEFAULT_TICKET_SECONDS, Purpose, TicketInfo, TicketRequest, Urls
 from sandlot.models.work import DEFAULT_OUTPUT_BYTES, DEFAULT_TIMEOUT_SECONDS, ExecRequest, PythonRequest
-
-OnText = Callable[[str], object]
+from sandlot.opening import Opening
+from sandlot.process import AsyncProcess
+from sandlot.terminal import AsyncTerminal
+from sandlot.text_callbacks import OnText, TextCallbacks
 
 
 class AsyncSandbox:
@@ -41,6 +52,7 @@ class AsyncSandbox:
         self.name = info.name
         self.info = info
         self.files = AsyncFiles(connection, info.name)
+        self.browser = AsyncBrowser(connection, info.name)
         self._connection = connection
         self._owned = owned
         self._shipped_classes: dict[int, Mapping[int, type]] = {}
@@ -64,19 +76,20 @@ class AsyncSandbox:
         env: Mapping[str, str] | None = None,
         resources: Mapping[str, str | float] | None = None,
         network: Mapping[str, Any] | None = None,
+        mcp_servers: Sequence[Mapping[str, Any]] | None = None,
         ttl_seconds: int | None = HTTP_TTL_SECONDS,
         detach: bool = False,
         wait: float = 60,
         url: str | None = None,
         api_key: str | None = None,
-    ) -> Creation:
+    ) -> Opening[AsyncSandbox]:
         """Start a sandbox, waiting up to `wait` seconds for it. Await this, or use it in `async with`.
 
         With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
         """
         spec = {"template": template, "name": name, "env": env, "resources": resources, "ttlSeconds": ttl_seconds}
-        spec["network"] = network
-        return Creation(cls._create(spec, detach, wait, url, api_key))
+        spec |= {"network": network, "mcpServers": mcp_servers}
+        return Opening(cls._create(spec, detach, wait, url, api_key))
 
     @classmethod
     async def _create(cls, spec: dict[str, Any], detach: bool, wait: float, url: str | None, key: str | None) -> Self:
@@ -119,7 +132,7 @@ class AsyncSandbox:
             after = page.next
         return found
 
-    def create_alike(self) -> Creation:
+    def create_alike(self) -> Opening[AsyncSandbox]:
         """Start a sandbox with this one's template, variables, limits and network, but none of its files."""
         info, endpoint = self.info, self._connection.endpoint
         return self.create(
@@ -161,6 +174,7 @@ class AsyncSandbox:
         command: str | Sequence[str],
         *,
         venv: str | None = None,
+        session: str | None = None,
         stdin: str | bytes | None = None,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
@@ -169,10 +183,73 @@ class AsyncSandbox:
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
     ) -> Result:
-        """Run a string in bash, or a list as a program and its arguments. The callbacks get output as it comes."""
-        what = {"shell" if isinstance(command, str) else "command": command, "venv": venv}
+        """Run a string in bash, or a list as a program and its arguments. The callbacks get output as it comes.
+
+        A named `session` keeps its folder, variables and functions from one command to the next.
+        """
+        what = {"shell" if isinstance(command, str) else "command": command, "venv": venv, "session": session}
         call = self.call(ExecRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
         return await _result(call, on_stdout, on_stderr)
+
+    async def start(
+        self,
+        command: str | Sequence[str],
+        *,
+        venv: str | None = None,
+        session: str | None = None,
+        stdin: str | bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        timeout: float | None = None,
+        max_output_bytes: int = DEFAULT_KEPT_BYTES,
+    ) -> AsyncProcess:
+        """Start a command in the background. Unless `stdin` is given, its standard input stays open for `write`."""
+        what = {"shell" if isinstance(command, str) else "command": command, "venv": venv, "session": session}
+        fields = {**what, **_options(stdin, env, cwd, timeout, max_output_bytes), "keepStdinOpen": stdin is None}
+        with checked():
+            body = StartRequest.model_validate({**fields, "encoding": "base64"}).to_json()
+        path, headers = f"/sandboxes/{self.name}/processes", {"Idempotency-Key": uuid.uuid4().hex}
+        reply = await self._connection.request("POST", path, json=body, headers=headers)
+        return AsyncProcess(self._connection, self.name, parse(ProcessInfo, reply))
+
+    async def processes(self) -> builtins.list[AsyncProcess]:
+        """The background processes, oldest first, with those that ended lately."""
+        found = parse(ProcessList, await self._connection.request("GET", f"/sandboxes/{self.name}/processes"))
+        return [AsyncProcess(self._connection, self.name, info) for info in found.items]
+
+    async def process(self, id: str) -> AsyncProcess:
+        """Take up a background process that any client started."""
+        process = AsyncProcess(self._connection, self.name, ProcessInfo(id=id, running=True))
+        await process.refresh()
+        return process
+
+    async def sessions(self) -> builtins.list[SessionInfo]:
+        return parse(SessionList, await self._connection.request("GET", f"/sandboxes/{self.name}/sessions")).items
+
+    async def end_session(self, session: str, *, kind: SessionKind | None = None) -> None:
+        """End the shell session and the Python session of that name, or just one `kind`, with their processes."""
+        with checked():
+            TypeAdapter(Label).validate_python(session)
+        path = f"/sandboxes/{self.name}/sessions/{session}"
+        await self._connection.request_once("DELETE", path, params={"kind": kind} if kind else None)
+
+    def terminal(
+        self,
+        command: str | None = None,
+        *,
+        rows: int = 24,
+        cols: int = 80,
+        cwd: str | None = None,
+        venv: str | None = None,
+        term: str = "xterm-256color",
+    ) -> Opening[AsyncTerminal]:
+        """Open an interactive bash, or run a script, on a terminal. Await this, or use it in `async with`."""
+        with checked():
+            request = TerminalRequest(shell=command, rows=rows, cols=cols, cwd=cwd, venv=venv, term=term)
+        return Opening(self._terminal(request))
+
+    async def _terminal(self, request: TerminalRequest) -> AsyncTerminal:
+        return AsyncTerminal(await self._connection.websocket(f"/s/{self.name}/terminal", request.to_json()))
 
     async def python(
         self,
@@ -254,32 +331,6 @@ class AsyncSandbox:
             return Call(self._connection, self.name, kind.model_validate({**fields, "encoding": "base64"}))
 
 
-class Creation(Coroutine[Any, Any, AsyncSandbox]):
-    """A coroutine that also works as `async with AsyncSandbox.create() as box`."""
-
-    def __init__(self, creating: Coroutine[Any, Any, AsyncSandbox]) -> None:
-        self._creating = creating
-
-    def __await__(self) -> Generator[Any, None, AsyncSandbox]:
-        return self._creating.__await__()
-
-    def send(self, value: Any) -> Any:
-        return self._creating.send(value)
-
-    def throw(self, *error: Any) -> Any:
-        return self._creating.throw(*error)
-
-    def close(self) -> None:
-        self._creating.close()
-
-    async def __aenter__(self) -> AsyncSandbox:
-        self._sandbox = await self._creating
-        return self._sandbox
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._sandbox.delete()
-
-
 def _as_json(value: object) -> object:
     """Tuples become lists and number keys text, as in `result`. What JSON cannot hold is left for the model to name."""
     try:
@@ -289,7 +340,11 @@ def _as_json(value: object) -> object:
 
 
 def _options(
-    stdin: str | bytes | None, env: Mapping[str, str] | None, cwd: str | None, timeout: float, max_output_bytes: int
+    stdin: str | bytes | None,
+    env: Mapping[str, str] | None,
+    cwd: str | None,
+    timeout: float | None,
+    max_output_bytes: int,
 ) -> dict[str, Any]:
     try:
         data = stdin and base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
@@ -305,17 +360,7 @@ def _options(
 
 
 async def _result(call: Call, on_stdout: OnText | None, on_stderr: OnText | None) -> Result:
-    callbacks = {name: callback for name, callback in (("stdout", on_stdout), ("stderr", on_stderr)) if callback}
-    if not callbacks:
-        return await call.result()
-    decoders = {name: codecs.getincrementaldecoder("utf-8")(errors="replace") for name in callbacks}
-
-    async def deliver(stream: str, data: bytes, *, final: bool = False) -> None:
-        text = decoders[stream].decode(data, final) if stream in callbacks else ""
-        if text and inspect.isawaitable(delivery := callbacks[stream](text)):
-            await delivery
-
-    result = await call.result(deliver)
-    for stream in callbacks:
-        await deliver(stream, b"", final=True)
+    callbacks = TextCallbacks(on_stdout, on_stderr)
+    result = await call.result(callbacks.deliver if callbacks else None)
+    await callbacks.finish()
     return result

@@ -70,6 +70,18 @@ def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Co
     return call
 
 
+def blocking_wrapped(
+    method: Callable[Concatenate[Any, P], Awaitable[Any]], wrap: Callable[[Any], T]
+) -> Callable[Concatenate[Any, P], T]:
+    """The blocking form of an async method that makes async objects."""
+
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return wrap(wait(method(self._twin, *args, **kwargs)))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
 def blocking_factory(factory: Callable[P, Awaitable[Any]], wrap: Callable[[Any], T]) -> Callable[P, T]:
     """The blocking form of a function that makes async objects."""
 

@@ -6,7 +6,7 @@ import json
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -14,6 +14,9 @@ from pydantic import BaseModel, ValidationError
 from sandlot import errors
 from sandlot.endpoint import Endpoint
 from sandlot.home import home
+
+if TYPE_CHECKING:
+    from websockets.asyncio.client import ClientConnection
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -83,6 +86,28 @@ class Connection:
                 f"The local gateway (its log is {home()}/gateway.log)" if self.endpoint.socket else self.endpoint.url
             )
             raise Dropped(f"{where} did not answer: {str(error) or type(error).__name__}") from error
+
+    async def websocket(self, path: str, query: dict[str, Any]) -> "ClientConnection":
+        from websockets.asyncio.client import connect, unix_connect
+        from websockets.exceptions import InvalidStatus, WebSocketException
+
+        url = httpx.URL(f"{self.endpoint.url}{path}", params=query)
+        uri = str(url).replace("http", "ws", 1)
+        options: dict[str, Any] = {
+            "additional_headers": {"Authorization": f"Bearer {self.endpoint.api_key}"},
+            "ssl": _tls() if url.scheme == "https" else None,
+            "open_timeout": _TIMEOUT.read,
+            "close_timeout": 2,
+            "ping_interval": None,  # The gateway pings. Its answer to ours would wait behind output that is unread.
+        }
+        try:
+            socket = self.endpoint.socket
+            return await (unix_connect(socket, uri, **options) if socket else connect(uri, **options))
+        except InvalidStatus as refused:
+            response = httpx.Response(refused.response.status_code, request=httpx.Request("GET", url))
+            raise _problem(response, bytes(refused.response.body)) from None
+        except (WebSocketException, OSError) as error:
+            raise Dropped(f"{self.endpoint.url} did not open a WebSocket: {error}") from error
 
     async def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
         client = await _client(self.endpoint)

@@ -1,17 +1,34 @@
 """A sandbox's files. Relative paths start at its home folder, /workspace."""
 
-import io
+import builtins
 import os
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from sandlot.blocking import blocking
-from sandlot.connection import Connection
-from sandlot.errors import TooLargeError
+from sandlot.connection import Connection, checked, parse
+from sandlot.errors import FileError, FileKindError, FileMissingError, TooLargeError
+from sandlot.models.fields import Model, Request
+from sandlot.models.files import (
+    DEFAULT_ENTRIES,
+    DEFAULT_MATCHES,
+    DEFAULT_SEARCH_SECONDS,
+    FileInfo,
+    FileList,
+    FolderRequest,
+    GlobRequest,
+    ListRequest,
+    Matches,
+    MoveRequest,
+    Replacement,
+    ReplaceRequest,
+    SearchRequest,
+)
 from sandlot_guest.wire import CHUNK_BYTES
 
+M = TypeVar("M", bound=Model)
 AnyPath = str | os.PathLike[str]
 
 
@@ -24,44 +41,140 @@ class AsyncFiles:
         """With a `limit`, a file of more bytes than that raises TooLargeError instead of filling memory."""
         if limit is None:
             return await self._connection.request("GET", self._route, params=_query(path))
-        data = io.BytesIO()
         async with self._connection.stream("GET", self._route, params=_query(path)) as response:
-            async for chunk in response.aiter_bytes():
-                if data.write(chunk) and data.tell() > limit:
-                    raise TooLargeError(f"{os.fspath(path)} is larger than {limit:,} bytes.")
-        return data.getvalue()
+            return b"".join([chunk async for chunk in _at_most(limit, path, response.aiter_bytes())])
 
     async def read_text(self, path: AnyPath, encoding: str = "utf-8") -> str:
         return (await self.read(path)).decode(encoding)
 
-    async def write(self, path: AnyPath, data: bytes | str | BinaryIO) -> None:
+    async def write(self, path: AnyPath, data: bytes | str | BinaryIO, *, append: bool = False) -> None:
         """Make or replace a file, and its parent folders. An open file is streamed."""
+        params = {**_query(path), "append": append}
         if isinstance(data, bytes | bytearray | memoryview | str):
             content = data.encode() if isinstance(data, str) else bytes(data)
-            await self._connection.request("PUT", self._route, params=_query(path), content=content)
+            send = self._connection.request_once if append else self._connection.request
+            await send("PUT", self._route, params=params, content=content)
         else:
-            await self._connection.request_once("PUT", self._route, params=_query(path), content=_chunks(data))
+            await self._connection.request_once("PUT", self._route, params=params, content=_chunks(data))
 
     async def upload(self, local: AnyPath, path: AnyPath) -> None:
-        """Stream a file from this machine into the sandbox."""
+        """Stream a file, or what a folder holds, into the sandbox. A broken upload changes nothing."""
+        from sandlot_guest import archives
+
+        if os.path.isdir(local):
+            archive = archives.pack(os.fspath(local))
+            await self._connection.request_once("PUT", f"{self._route}/archive", params=_query(path), content=archive)
+            return
         with open(local, "rb") as file:
             await self.write(path, file)
 
-    async def download(self, path: AnyPath, local: AnyPath) -> None:
-        """Stream a file to this machine. It appears there whole or not at all."""
-        partial = Path(local).with_name(f".sandlot-{uuid.uuid4().hex}")
+    async def download(self, path: AnyPath, local: AnyPath, *, limit: int | None = None) -> builtins.list[str]:
+        """Stream a file, or what a folder holds, to this machine. It appears there whole or not at all.
+
+        Nothing is written outside `local`. Returns a folder's names that were left out, such as links that lead
+        outside it. More than `limit` bytes raise TooLargeError.
+        """
         try:
-            async with self._connection.stream("GET", self._route, params=_query(path)) as response:
+            await self._download_file(path, Path(local), limit)
+            return []
+        except FileKindError:
+            pass
+        return await self._download_folder(path, local, limit)
+
+    async def _download_file(self, path: AnyPath, local: Path, limit: int | None) -> None:
+        async with self._connection.stream("GET", self._route, params=_query(path)) as response:
+            local.parent.mkdir(parents=True, exist_ok=True)
+            partial = local.parent / f".sandlot-{uuid.uuid4().hex}"
+            try:
                 with open(partial, "xb") as file:
-                    async for chunk in response.aiter_bytes():
+                    async for chunk in _at_most(limit, path, response.aiter_bytes()):
                         file.write(chunk)
-            partial.replace(local)
-        finally:
-            partial.unlink(missing_ok=True)
+                partial.replace(local)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    async def _download_folder(self, path: AnyPath, local: AnyPath, limit: int | None) -> builtins.list[str]:
+        from sandlot_guest import archives
+
+        async with self._connection.stream("GET", f"{self._route}/archive", params=_query(path)) as response:
+            try:
+                chunks = _at_most(limit, path, response.aiter_bytes())
+                return await archives.unpack(chunks, os.fspath(local), outward_links=False)
+            except archives.BadArchive as error:
+                raise FileError(f"The sandbox's archive of {os.fspath(path)} cannot be used: {error}.") from None
+
+    async def stat(self, path: AnyPath) -> FileInfo:
+        return parse(FileInfo, await self._connection.request("GET", f"{self._route}/stat", params=_query(path)))
+
+    async def exists(self, path: AnyPath) -> bool:
+        try:
+            await self.stat(path)
+        except (FileMissingError, FileKindError):
+            return False
+        return True
+
+    async def list(
+        self, path: AnyPath = ".", *, depth: int = 1, hidden: bool = True, limit: int = DEFAULT_ENTRIES
+    ) -> FileList:
+        """What a folder holds, down to `depth` levels."""
+        return await self._get("list", ListRequest, FileList, **_query(path), depth=depth, hidden=hidden, limit=limit)
+
+    async def glob(
+        self,
+        pattern: str,
+        path: AnyPath = ".",
+        *,
+        hidden: bool = False,
+        exclude: Sequence[str] = (),
+        limit: int = DEFAULT_ENTRIES,
+    ) -> FileList:
+        """The paths under a folder that fit a pattern such as `src/**/*.{py,md}`."""
+        fields = {"pattern": pattern, "hidden": hidden, "exclude": exclude, "limit": limit}
+        return await self._get("glob", GlobRequest, FileList, **_query(path), **fields)
+
+    async def search(
+        self,
+        pattern: str,
+        path: AnyPath = ".",
+        *,
+        glob: str | None = None,
+        ignore_case: bool = False,
+        hidden: bool = False,
+        exclude: Sequence[str] = (),
+        limit: int = DEFAULT_MATCHES,
+        timeout: float = DEFAULT_SEARCH_SECONDS,
+    ) -> Matches:
+        """The lines that match a regular expression, in a file or throughout a folder."""
+        which = {**_query(path), "glob": glob, "hidden": hidden, "exclude": exclude}
+        how = {"pattern": pattern, "ignore_case": ignore_case, "limit": limit, "timeout_seconds": timeout}
+        return await self._get("search", SearchRequest, Matches, **which, **how)
+
+    async def mkdir(self, path: AnyPath) -> FileInfo:
+        """Make a folder and its parents, unless it exists."""
+        return await self._post("mkdir", FolderRequest, FileInfo, **_query(path))
+
+    async def move(self, source: AnyPath, destination: AnyPath, *, overwrite: bool = False) -> FileInfo:
+        """Give a file or a folder a new path."""
+        paths = {"source": os.fspath(source), "destination": os.fspath(destination)}
+        return await self._post("move", MoveRequest, FileInfo, **paths, overwrite=overwrite)
+
+    async def replace(self, path: AnyPath, old: str, new: str, *, all: bool = False) -> Replacement:
+        """Replace text that occurs exactly once, or with `all`, everywhere. Otherwise it raises ConflictError."""
+        return await self._post("replace", ReplaceRequest, Replacement, **_query(path), old=old, new=new, all=all)
 
     async def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
         """Delete a file or an empty folder; with `recursive`, a folder and all in it."""
         await self._connection.request_once("DELETE", self._route, params={**_query(path), "recursive": recursive})
+
+    async def _get(self, action: str, kind: type[Request], reply: type[M], /, **fields: object) -> M:
+        with checked():
+            query = kind.model_validate(fields).to_json()
+        return parse(reply, await self._connection.request("GET", f"{self._route}/{action}", params=query))
+
+    async def _post(self, action: str, kind: type[Request], reply: type[M], /, **fields: object) -> M:
+        with checked():
+            body = kind.model_validate(fields).to_json()
+        return parse(reply, await self._connection.request_once("POST", f"{self._route}/{action}", json=body))
 
 
 class Files:
@@ -73,6 +186,14 @@ class Files:
     write = blocking(AsyncFiles.write)
     upload = blocking(AsyncFiles.upload)
     download = blocking(AsyncFiles.download)
+    stat = blocking(AsyncFiles.stat)
+    exists = blocking(AsyncFiles.exists)
+    list = blocking(AsyncFiles.list)
+    glob = blocking(AsyncFiles.glob)
+    search = blocking(AsyncFiles.search)
+    mkdir = blocking(AsyncFiles.mkdir)
+    move = blocking(AsyncFiles.move)
+    replace = blocking(AsyncFiles.replace)
     delete = blocking(AsyncFiles.delete)
 
 
@@ -82,4 +203,13 @@ def _query(path: AnyPath) -> dict[str, str]:
 
 async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
     while chunk := file.read(CHUNK_BYTES):
+        yield chunk
+
+
+async def _at_most(limit: int | None, path: AnyPath, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in chunks:
+        size += len(chunk)
+        if limit is not None and size > limit:
+            raise TooLargeError(f"{os.fspath(path)} is larger than {limit:,} bytes.")
         yield chunk

@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from sandlot.async_sandbox import AsyncSandbox
-from sandlot.blocking import blocking, blocking_factory, wait
+from sandlot.blocking import blocking, blocking_factory, blocking_wrapped, wait
+from sandlot.browser import Browser
 from sandlot.files import Files
 from sandlot.functions.parcel import Parcel
 from sandlot.models.sandboxes import SandboxInfo
 from sandlot.models.tickets import Urls
+from sandlot.process import AsyncProcess, Process
+from sandlot.terminal import Terminal
 
 
 def _one(twin: AsyncSandbox) -> Sandbox:
@@ -22,6 +25,10 @@ def _many(twins: builtins.list[AsyncSandbox]) -> builtins.list[Sandbox]:
     return [Sandbox(twin) for twin in twins]
 
 
+def _processes(twins: builtins.list[AsyncProcess]) -> builtins.list[Process]:
+    return [Process(twin) for twin in twins]
+
+
 class Sandbox:
     """Make one with `create` or `connect`. Leaving a `with` block deletes a sandbox that `create` made."""
 
@@ -29,6 +36,7 @@ class Sandbox:
         self._twin = twin
         self.name = twin.name
         self.files = Files(twin.files)
+        self.browser = Browser(twin.browser)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -54,6 +62,12 @@ class Sandbox:
     refresh = blocking(AsyncSandbox.refresh)
     delete = blocking(AsyncSandbox.delete)
     exec = blocking(AsyncSandbox.exec)
+    start = blocking_wrapped(AsyncSandbox.start, Process)
+    process = blocking_wrapped(AsyncSandbox.process, Process)
+    processes = blocking_wrapped(AsyncSandbox.processes, _processes)
+    sessions = blocking(AsyncSandbox.sessions)
+    end_session = blocking(AsyncSandbox.end_session)
+    terminal = blocking_wrapped(AsyncSandbox.terminal, Terminal)
     python = blocking(AsyncSandbox.python)
     venv_install = blocking(AsyncSandbox.venv_install)
     venv_cmd = blocking(AsyncSandbox.venv_cmd)

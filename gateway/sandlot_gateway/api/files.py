@@ -1,4 +1,4 @@
-"""A sandbox's files, as raw bytes that pass straight through."""
+"""A sandbox's files, and whole folders as tar. Their bytes pass straight through."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -9,27 +9,41 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from sandlot.models import fields
+from sandlot.models.files import (
+    FileInfo,
+    FileList,
+    FolderRequest,
+    GlobRequest,
+    ListRequest,
+    Matches,
+    MoveRequest,
+    Replacement,
+    ReplaceRequest,
+    SearchRequest,
+)
 from sandlot_core.link import Link
-from sandlot_gateway import routing
+from sandlot_gateway import routing, workspace
 from sandlot_gateway.api.parameters import BYTES, Linked
 from sandlot_guest.wire import Message
 
 router = routing.router("/api/v1/sandboxes/{name}/files", "Files")
 FilePath = Annotated[fields.Path, Query(description="A relative path starts at /workspace.")]
-_HEADERS = [(b"content-type", b"application/octet-stream"), (b"x-content-type-options", b"nosniff")]
+_TAR = "application/x-tar"
+_ARCHIVE = {"content": {_TAR: {"schema": {"type": "string", "format": "binary"}}}}
 
 
 class Download(Response):
     """If it breaks midway the connection is cut, so that no client takes a part for the whole."""
 
-    def __init__(self, link: Link, request: Message) -> None:
+    def __init__(self, link: Link, request: Message, media_type: str = "application/octet-stream") -> None:
         super().__init__()
+        self._head = [(b"content-type", media_type.encode()), (b"x-content-type-options", b"nosniff")]
         self._link = link
         self._request = request
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._link.guard(), self._link.guest.download(self._request) as chunks:
-            await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+            await send({"type": "http.response.start", "status": 200, "headers": self._head})
             with suppress(ClientDisconnect):
                 await routing.while_connected(receive, _forward(chunks, send))
 
@@ -46,12 +60,59 @@ async def read_file(path: FilePath, link: Linked) -> Response:
 
 
 @router.put("", status_code=204, openapi_extra={"requestBody": BYTES})
-async def write_file(path: FilePath, request: Request, link: Linked) -> None:
+async def write_file(path: FilePath, request: Request, link: Linked, append: bool = False) -> None:
     """Makes the parent folders. A broken upload leaves the old file whole."""
-    async with link.guard():
-        await link.guest.upload({"op": "write", "path": path}, request.stream())
+    await workspace.write_bytes(link, path, request.stream(), append=append)
 
 
 @router.delete("", status_code=204)
 async def delete_file(path: FilePath, link: Linked, recursive: bool = False) -> None:
-    await link.ask({"op": "delete", "path": path, "recursive": recursive})
+    await workspace.delete(link, path, recursive=recursive)
+
+
+@router.get("/archive", response_class=Response, responses={200: _ARCHIVE})
+async def read_folder(path: FilePath, link: Linked) -> Response:
+    """What the folder holds. The sandbox makes the archive, so unpack it as one that may be hostile."""
+    return Download(link, {"op": "pack", "path": path}, _TAR)
+
+
+@router.put("/archive", status_code=204, openapi_extra={"requestBody": _ARCHIVE})
+async def write_folder(path: FilePath, request: Request, link: Linked) -> None:
+    """Adds an uncompressed tar archive's files to the folder. A broken upload changes nothing."""
+    await workspace.unpack(link, path, request.stream())
+
+
+@router.get("/stat")
+async def stat_file(path: FilePath, link: Linked) -> FileInfo:
+    return await workspace.stat(link, path)
+
+
+@router.get("/list")
+async def list_folder(query: Annotated[ListRequest, Query()], link: Linked) -> FileList:
+    return await workspace.list_folder(link, query)
+
+
+@router.get("/glob")
+async def glob_files(query: Annotated[GlobRequest, Query()], link: Linked) -> FileList:
+    return await workspace.glob(link, query)
+
+
+@router.get("/search")
+async def search_files(query: Annotated[SearchRequest, Query()], link: Linked) -> Matches:
+    return await workspace.search(link, query)
+
+
+@router.post("/mkdir")
+async def make_folder(body: FolderRequest, link: Linked) -> FileInfo:
+    return await workspace.mkdir(link, body.path)
+
+
+@router.post("/move")
+async def move_file(body: MoveRequest, link: Linked) -> FileInfo:
+    return await workspace.move(link, body)
+
+
+@router.post("/replace")
+async def replace_text(body: ReplaceRequest, link: Linked) -> Replacement:
+    """The file changes all at once, or not at all."""
+    return await workspace.replace(link, body)

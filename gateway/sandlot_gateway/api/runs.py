@@ -9,11 +9,12 @@ from fastapi import Depends, Header, Path, Query, Request, Response
 from pydantic import field_validator
 
 from sandlot.models import fields
+from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import Encoding, ExecRequest, PythonRequest, RunRequest, Work
 from sandlot_core.link import Link
 from sandlot_core.remote_run import RemoteRun, end_session
-from sandlot_gateway import routing
+from sandlot_gateway import processes, routing
 from sandlot_gateway.api.parameters import BYTES, Linked
 from sandlot_gateway.context import Caller
 from sandlot_gateway.fresh_runs import FreshRun
@@ -80,9 +81,9 @@ async def run_python(
 
 
 @router.delete("/sandboxes/{name}/sessions/{session}", status_code=204)
-async def delete_session(session: fields.Label, link: Linked) -> None:
-    """Cancels its cells, and ends its interpreter with the processes under it."""
-    await end_session(link, session)
+async def delete_session(session: fields.Label, link: Linked, kind: SessionKind | None = None) -> None:
+    """Cancels its runs, and ends the processes under it. With no `kind`, both the shell's and Python's of that name."""
+    await end_session(link, session, kind)
 
 
 @router.post("/run", response_model=Result)
@@ -104,16 +105,15 @@ async def attach_to_run(run_id: RunId, link: Linked, delivery: Delivery, encodin
 @router.post("/sandboxes/{name}/runs/{run_id}/cancel", status_code=204)
 async def cancel_run(run_id: RunId, link: Linked) -> None:
     """Ends it and every process that it started. A run that has not arrived yet will never start."""
-    await link.ask({"op": "cancel", "id": run_id})
+    await processes.cancel(link, run_id)
 
 
 @router.post("/sandboxes/{name}/runs/{run_id}/signal", status_code=204)
 async def signal_run(run_id: RunId, body: SignalRequest, link: Linked) -> None:
-    await link.ask({"op": "signal", "id": run_id, "signal": body.signal})
+    await processes.signal(link, run_id, body.signal)
 
 
 @router.post("/sandboxes/{name}/runs/{run_id}/stdin", status_code=204, openapi_extra={"requestBody": BYTES})
 async def feed_run(run_id: RunId, request: Request, link: Linked, close: bool = False) -> None:
     """For a run that was started with `keepStdinOpen`."""
-    async with link.guard():
-        await link.guest.upload({"op": "stdin", "id": run_id, "close": close}, request.stream())
+    await processes.write_stdin(link, run_id, request.stream(), close=close)

@@ -40,7 +40,7 @@ _SHELLS_OWN = (
 # It is called both after the command and on exit, because the command may exit, or set an exit trap of its own.
 _SAVE = f"""
 __sandlot_save() {{
-  builtin local __sandlot_status=$? __sandlot_options=$SHELLOPTS __sandlot_name
+  builtin local __sandlot_status="$?" __sandlot_options="$SHELLOPTS" __sandlot_name
   builtin set +aeuvx
   [[ $__sandlot_fd ]] && {{
     builtin printf '%s\\0' "$PWD"
@@ -167,12 +167,20 @@ class BashSessions:
         """Queue the command or raise a `Refusal`, at once. Awaiting the answer sees the command through."""
         env, venv = self._launcher.surroundings(request)
         cwd = request["cwd"] and files.tidy(files.folder(request["cwd"]))
-        if (name := request["session"]) not in self._by_name:
-            if len(self._by_name) >= MAX_SESSIONS:
-                raise Refusal("too_many_sessions", f"A sandbox has at most {MAX_SESSIONS} shell sessions. End one.")
-            self._by_name[name] = _Session(self._launcher)
+        name = request["session"]
+        # Put back last, so that the order is that of last use.
+        self._by_name[name] = self._by_name.pop(name, None) or self._new_session()
         self._by_name[name].enqueue(command)
         return self._by_name[name].perform(command, {**request, "cwd": cwd, "wholeEnv": env, "venvFolder": venv})
+
+    def _new_session(self) -> _Session:
+        """A name that starts with _ lets an idle session be forgotten to make room. Its processes go on."""
+        if len(self._by_name) >= MAX_SESSIONS:
+            spare = [name for name, each in self._by_name.items() if name.startswith("_") and not each.commands]
+            if not spare:
+                raise Refusal("too_many_sessions", f"A sandbox has at most {MAX_SESSIONS} shell sessions. End one.")
+            del self._by_name[spare[0]]
+        return _Session(self._launcher)
 
     def end(self, name: str) -> bool:
         if session := self._by_name.pop(name, None):

@@ -1,5 +1,6 @@
 """Questions about a sandbox's files, changes to them, and the answers."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, StrictBool
@@ -39,6 +40,12 @@ class FileList(Model):
     truncated: bool
     """Whether there may be more."""
 
+    def __iter__(self) -> Iterator[FileInfo]:  # type: ignore[override]
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
 
 class Match(Model):
     path: str
@@ -52,6 +59,12 @@ class Matches(Model):
     matches: list[Match]
     truncated: bool
     """Whether the limit or the timeout ended the search."""
+
+    def __iter__(self) -> Iterator[Match]:  # type: ignore[override]
+        return iter(self.matches)
+
+    def __len__(self) -> int:
+        return len(self.matches)
 
 
 class Replacement(Model):
