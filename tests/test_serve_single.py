@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
 from support.gateway import SANDLOT, serve
+from support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +75,26 @@ def test_it_listens_on_loopback_only(host, tmp_path):
 
     assert done.returncode == 2
     assert "loopback" in done.stderr
+
+
+def test_only_an_admitted_call_at_the_root_starts_the_sandbox_and_it_is_made_again(single):
+    def sandbox():
+        return single.get("/api/v1/sandboxes/default")
+
+    def run(command):
+        return single.post("/v1/bash/exec", json={"command": command}).json()["data"]["stdout"]
+
+    assert single.get("/v1/sandbox", headers={"Origin": "https://page.test"}).status_code == 403
+    assert sandbox().status_code == 404
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, ["touch a", "touch b"]))
+    assert run("ls a b") == "a\nb\n"
+    assert (sandbox().json()["template"], sandbox().json()["ttlSeconds"]) == ("browser", None)
+    assert sandbox().json()["network"] == {"allow": ["*"], "packages": True}
+    assert '"success": true' in single.post("/cmd", json={"command": "version"}).text
+    assert "html" in single.get("/vnc/").headers["content-type"]
+
+    single.delete("/api/v1/sandboxes/default")
+    wait_until(lambda: sandbox().status_code == 404, "the sandbox to go")
+    assert run("ls a || echo fresh") == "fresh\n"

@@ -73,13 +73,13 @@ class CommandResult:
 
 
 class Interface:
-    """The commands and files of Cua's `computer.interface`."""
+    """The commands, files, screen, mouse and keyboard of Cua's `computer.interface`."""
 
     def __init__(self, box: AsyncSandbox) -> None:
         self._box = box
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"sandlot.cua has no interface.{name}. It offers run_command and the file methods.")
+        raise AttributeError(f"sandlot.cua has no interface.{name}. It offers commands, files and the screen.")
 
     async def run_command(self, command: str) -> CommandResult:
         return CommandResult.of(await self._box.exec(command, timeout=MAX_TIMEOUT_SECONDS))
@@ -117,6 +117,44 @@ class Interface:
 
     async def write_text(self, path: str, content: str, encoding: str = "utf-8", append: bool = False) -> None:
         await self.write_bytes(path, content.encode(encoding), append)
+
+    async def screenshot(self) -> bytes:
+        return await self._box.browser.screenshot()
+
+    async def get_screen_size(self) -> dict[str, int]:
+        return (await self._box.browser.info()).screen.to_json()
+
+    async def get_cursor_position(self) -> dict[str, int]:
+        return (await self._box.browser.info()).cursor.to_json()
+
+    async def move_cursor(self, x: int, y: int) -> None:
+        await self._box.browser.move(x, y)
+
+    async def left_click(self, x: int | None = None, y: int | None = None) -> None:
+        await self._box.browser.click(x, y)
+
+    async def right_click(self, x: int | None = None, y: int | None = None) -> None:
+        await self._box.browser.click(x, y, button="right")
+
+    async def double_click(self, x: int | None = None, y: int | None = None) -> None:
+        await self._box.browser.click(x, y, count=2)
+
+    async def drag_to(self, x: int, y: int, button: str = "left") -> None:
+        await self._box.browser.act({"type": "drag", "x": x, "y": y, "button": button})
+
+    async def scroll_down(self, clicks: int = 1) -> None:
+        await self._box.browser.scroll(dy=clicks)
+
+    async def scroll_up(self, clicks: int = 1) -> None:
+        await self._box.browser.scroll(dy=-clicks)
+
+    async def type_text(self, text: str) -> None:
+        await self._box.browser.type(text)
+
+    async def hotkey(self, *keys: str) -> None:
+        await self._box.browser.press(*keys)
+
+    press = press_key = hotkey
 
     async def _ask(self, expression: str, path: str) -> Any:
         run = await self._box.python(f"import os\nresult = {expression}", {"path": _from_home(path)})

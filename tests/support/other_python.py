@@ -1,5 +1,8 @@
-"""The `other_python` fixture: Python 3.12, which is not the sandbox's, with the SDK and whatever a test adds."""
+"""The `other_python` fixture: Python 3.12, which is not the sandbox's, with the SDK and other products' clients."""
 
+import ast
+import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -9,11 +12,23 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 VERSION = "3.12"
+_LOCK = ROOT / "requirements/clients.txt"
+_QUIET = {
+    "DO_NOT_TRACK": "1",
+    "CUA_TELEMETRY": "off",
+    "ANONYMIZED_TELEMETRY": "false",
+    "BROWSER_USE_CLOUD_SYNC": "false",
+    "BROWSER_USE_VERSION_CHECK": "false",
+}
 
 
-def install(python: str, *arguments: str) -> None:
-    pip = [sys.executable, "-m", "pip", "--python", python]
-    subprocess.run([*pip, "install", "--quiet", "--no-compile", *arguments], check=True)
+def run_program(python: str, program: Path, *arguments: str, folder: Path, **env: str) -> str:
+    """What it prints. Its telemetry is off, and its home is `folder`."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
+    env = {**inherited, **_QUIET, "HOME": str(folder), "TMPDIR": str(folder), **env}
+    done = subprocess.run([python, program, *arguments], env=env, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def _interpreter(folder: Path) -> str:
@@ -27,11 +42,25 @@ def _interpreter(folder: Path) -> str:
     return str(folder / "bin/python")
 
 
+def _pip_settings() -> dict[str, str]:
+    """uv does not read pip's configuration."""
+    listing = subprocess.check_output([sys.executable, "-m", "pip", "config", "list"], text=True)
+    settings = dict(line.split("=", 1) for line in listing.splitlines())
+    return {
+        variable: ast.literal_eval(settings[key])
+        for name, variable in [("index-url", "UV_DEFAULT_INDEX"), ("cert", "SSL_CERT_FILE")]
+        for section in ("global", "install", ":env:")
+        if (key := f"{section}.{name}") in settings
+    }
+
+
 @pytest.fixture(scope="session")
-def other_python(tmp_path_factory: pytest.TempPathFactory) -> str:
-    folder = tmp_path_factory.mktemp("other-python")
-    subprocess.run([_interpreter(folder / "conda"), "-m", "venv", "--without-pip", folder / "venv"], check=True)
-    python = str(folder / "venv/bin/python")
-    install(python, "httpx", "pydantic")
-    (folder / f"venv/lib/python{VERSION}/site-packages/sandlot.pth").write_text(f"{ROOT}/sdk\n{ROOT}/guest\n")
+def other_python(sandlot_home: Path) -> str:
+    folder = sandlot_home / f"clients-{hashlib.sha256(_LOCK.read_bytes()).hexdigest()[:12]}"
+    python, paths = str(folder / "venv/bin/python"), folder / f"venv/lib/python{VERSION}/site-packages/sandlot.pth"
+    if not paths.exists():
+        subprocess.run([_interpreter(folder / "conda"), "-m", "venv", "--without-pip", folder / "venv"], check=True)
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--require-hashes"]
+        subprocess.run([*install, "--python", python, "-r", _LOCK], env={**_pip_settings(), **os.environ}, check=True)
+    paths.write_text(f"{ROOT}/sdk\n{ROOT}/guest\n")
     return python

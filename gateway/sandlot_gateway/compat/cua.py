@@ -1,0 +1,76 @@
+"""The one route of Cua's computer server.
+
+Its client takes any reply but `data: {...}` for a lost command, and sends that again, so errors have this shape too.
+The second try goes to /ws unless the reply was empty. We do not serve /ws, so nothing runs twice.
+"""
+
+import asyncio
+import json
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel, ValidationError
+from starlette.types import Receive, Scope, Send
+
+from sandlot.errors import InvalidRequestError, SandlotError, TooLargeError, describe_invalid
+from sandlot_gateway import routing
+from sandlot_gateway.compat.patience import patiently
+from sandlot_gateway.context import Caller, Tenant
+
+router = routing.router("/s/{name}", "Other products' clients")
+# The client gives up at 300 s, whatever it has been sent.
+_ANSWER_SECONDS = 285
+
+
+class Command(BaseModel, defer_build=True):
+    command: str
+    params: dict[str, Any] | None = None
+
+
+def failure(error: SandlotError) -> Response:
+    return _answer({"success": False, "error": str(error)})
+
+
+def _answer(fields: dict[str, Any]) -> Response:
+    return Response(f"data: {json.dumps(fields)}\n\n", media_type="text/plain")
+
+
+class _Reply(Response):
+    def __init__(self, caller: Tenant, name: str) -> None:
+        super().__init__()
+        self._caller = caller
+        self._name = name
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await patiently(self._serve, scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from sandlot_gateway.compat.cua_commands import perform
+
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                order = await _read(Request(scope, receive))
+                link = await self._caller.sandboxes.link(self._name)
+                reply = _answer({"success": True, **await perform(link, order.command, order.params or {})})
+        except SandlotError as error:
+            reply = failure(error)
+        except ValidationError as error:
+            reply = failure(InvalidRequestError(describe_invalid(error.errors())))
+        except TimeoutError:
+            reply = failure(SandlotError("The command is still running, but Cua's client will wait no longer."))
+        await reply(scope, receive, send)
+
+
+async def _read(request: Request) -> Command:
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > routing.MAX_BODY_BYTES:
+            raise TooLargeError("A command is at most 32 MiB.")
+    return Command.model_validate_json(data)
+
+
+@router.post("/cmd")
+async def call_as_cua(name: str, caller: Caller) -> Response:
+    """For the `cua-computer` package. It takes `{command, params}`, and answers `data: ` and a JSON object."""
+    return _Reply(caller, name)
