@@ -175,7 +175,14 @@ def test_default_config(default: list[Manifest]) -> None:
                 "requests": {"cpu": "50m", "memory": "128Mi"},
                 "network": {"allow": ["*"], "packages": True, "direct": []},
                 "warm": 2,
-            }
+            },
+            "browser": {
+                "image": "localhost/sandlot/browser:0.1.0",
+                "resources": {"cpu": "2", "memory": "2Gi", "disk": "4Gi", "processes": 1024},
+                "requests": {"cpu": "100m", "memory": "512Mi"},
+                "network": {"allow": ["*"], "packages": True, "direct": []},
+                "warm": 1,
+            },
         },
         "pods": {"imagePullPolicy": "IfNotPresent", "imagePullSecrets": [], "nodeSelector": {}, "tolerations": []},
         "proxy": {"allowPrivate": [], "alsoPrivate": []},

@@ -42,6 +42,24 @@ templates:
       direct: []
     # Started pods kept ready, in each tenant.
     warm: 2
+  # All that `python` has, with Chromium on a virtual display, and Node.
+  browser:
+    image:
+      repository: localhost/sandlot/browser
+      tag: ""
+    resources:
+      cpu: "2"
+      memory: 2Gi
+      disk: 4Gi
+      processes: 1024
+    requests:
+      cpu: 100m
+      memory: 512Mi
+    network:
+      allow: ["*"]
+      packages: true
+      direct: []
+    warm: 1
 
 # The indexes that `network.packages` opens. `secret` names a Secret in the release's namespace, with the keys
 # `username` and `password`, or `token`. Only the proxy sees it.

@@ -22,6 +22,8 @@ _FASTEST_GROWTH = 2 * 1024**3  # Bytes a second. The next look comes before code
 _SHORTEST_PAUSE, _BUSY_PAUSE, _IDLE_PAUSE = 0.01, 0.2, 2.0
 # What gVisor's kernel spends on a process. The host counts it, but /proc/meminfo does not.
 _BYTES_PER_PROCESS = 1024 * 1024
+# The host also counts Chromium's code and the buffers that it maps from /tmp, and a look takes longer beside it.
+_BROWSER_RESERVE = 384 * 1024 * 1024
 _COUNT_SECONDS = 1.0
 # Chromium starts and ends about this many threads between two counts.
 _THREAD_DRIFT = 16
@@ -36,6 +38,8 @@ class Watchdog:
         self._children = children
         self._disk = disk
         self._memory_limit = memory_limit + _memory_used()  # The guest's own memory is not the user's.
+        if desktop:
+            self._memory_limit -= min(_BROWSER_RESERVE, memory_limit // 4)
 
     async def watch_memory_and_processes(self) -> None:
         while True:

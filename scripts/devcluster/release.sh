@@ -41,7 +41,8 @@ deploy() {
   [[ $(helm version --short) == v3.* ]] || options+=(--force-conflicts)
   helm upgrade --install sandlot charts/sandlot --namespace sandlot-system --create-namespace "${options[@]}" \
     --values "$parts/values.yaml" --set-string "image.tag=$(<"$STATE/control-plane.tag")" \
-    --set-string "templates.python.image.tag=$(<"$STATE/python.tag")" >/dev/null
+    --set-string "templates.python.image.tag=$(<"$STATE/python.tag")" \
+    --set-string "templates.browser.image.tag=$(<"$STATE/browser.tag")" >/dev/null
   await_rollout
   retry ask_gateway /readyz
 }

@@ -1,8 +1,9 @@
-# The `python` sandbox. The build context is the repository's root, and the operator sets the pod's command.
+# The sandboxes: build with `--target python` or `--target browser`. They share their first layers.
+# The build context is the repository's root, and the operator sets the pod's command.
 # For a private package index, pass the build secrets `pip-conf` (a pip.conf) and `index-ca` (its CA bundle).
 ARG BASE=debian:bookworm-slim
 
-FROM ${BASE}
+FROM ${BASE} AS python-packages
 COPY guest/sandlot_guest/runtime/debian-packages.txt /tmp/debian-packages.txt
 # Imports take twice as long in gVisor without .pyc files, and a sandbox cannot write any to its read-only root.
 RUN apt-get update \
@@ -26,6 +27,26 @@ RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=
     && find /usr/local/lib -type d -name tests -prune -exec rm -r {} + \
     && python3 -m compileall -q -j0 --invalidation-mode unchecked-hash /usr/local/lib
 WORKDIR /workspace
+
+FROM python-packages AS browser-packages
+COPY guest/sandlot_guest/runtime/browser /tmp/recipe
+RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
+    if [ -s /run/secrets/index-ca ]; then export PIP_CERT=/run/secrets/index-ca; fi \
+    && apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        $(sed 's/#.*//' /tmp/recipe/debian-packages.txt) \
+    && python3 -m pip install --no-cache-dir --no-deps --require-hashes --only-binary=:all: \
+        -r /tmp/recipe/python-packages.txt \
+    && sh /tmp/recipe/configure.sh / \
+    && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/recipe
+
+# The guest changes most often, so it comes last in each.
+FROM browser-packages AS browser
+COPY guest/sandlot_guest /opt/sandlot/sandlot_guest
+RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/sandlot && chmod -R a+rX /opt/sandlot
+USER 1000:1000
+
+FROM python-packages AS python
 COPY guest/sandlot_guest /opt/sandlot/sandlot_guest
 RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/sandlot && chmod -R a+rX /opt/sandlot
 USER 1000:1000
