@@ -30,9 +30,10 @@ def command(source: str, destination: str, as_json: bool) -> None:
     As with `cp -r`, the copy goes inside a destination that is a folder, and FOLDER/. is just what FOLDER holds.
     """
     inward, outward = _REMOTE.fullmatch(destination), _REMOTE.fullmatch(source)
+    left_out: list[str] = []
     try:
         if inward and not outward:
-            path, left_out = _upload(Sandbox.connect(inward[1]), source, inward[2] or "."), []
+            path = _upload(Sandbox.connect(inward[1]), source, inward[2] or ".")
         elif outward and not inward:
             path, left_out = _download(Sandbox.connect(outward[1]), outward[2] or ".", destination)
         else:

@@ -15,6 +15,7 @@ from sandlot_guest.tasks import off_loop
 from sandlot_guest.wire import MAX_DOCUMENT_BYTES, Frame, Message, Refusal
 
 _WALK_SECONDS = 20
+_START_SECONDS = 10
 _ROOM_BYTES = MAX_DOCUMENT_BYTES // 2
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
 
@@ -76,6 +77,7 @@ async def search(request: Message, launcher: Launcher) -> Message:
     launcher.order(worker, json.dumps({**request, "path": path}))
     matches: list[Message] = []
     try:
+        await asyncio.wait_for(worker.outputs[Frame.REPORT].ready(), _START_SECONDS)
         reading = _read_matches(worker.outputs[Frame.REPORT], matches, request["limit"])
         truncated = await asyncio.wait_for(reading, request["timeoutSeconds"])
     except asyncio.TimeoutError:
@@ -91,7 +93,7 @@ async def _read_matches(pipe: ReadEnd, matches: list[Message], limit: int) -> bo
     while not pipe.closed:
         await pipe.ready()
         *lines, rest = (rest + pipe.take()).split(b"\n")
-        for line in lines:
+        for line in filter(None, lines):
             found = json.loads(line)
             if "invalid" in found:
                 raise Refusal("invalid_request", f"The pattern cannot be used: {found['invalid']}.")

@@ -1,6 +1,7 @@
 """Search files for a regular expression, in a process of its own: nothing else can interrupt a slow match.
 
-It reads its order from one pipe, and writes a line of JSON for each match to another, then one about the whole.
+It reads its order from one pipe, and writes to another: an empty line once it is ready, a line of JSON for each
+match, and one about the whole.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ def main() -> None:
     with open(int(sys.argv[1]), "rb") as orders:
         order = json.load(orders)
     with open(int(sys.argv[2]), "w", buffering=1) as report:
+        print(file=report)
         try:
             pattern = re.compile(order["pattern"], re.IGNORECASE if order["ignoreCase"] else 0)
             glob = order["glob"] or "*"

@@ -12,6 +12,7 @@ import signal
 import struct
 import termios
 from contextlib import suppress
+from typing import Any
 
 from sandlot_guest import process_tree
 from sandlot_guest.children import Exit
@@ -35,7 +36,8 @@ async def serve(channel: Channel, request: Message, launcher: Launcher) -> None:
     channel.put(Frame.MESSAGE, b"{}")
     showing, typing = spawn("screen", _show(screen, channel)), spawn("keys", _type(channel, keys, master, pid))
     try:
-        await asyncio.wait([ending, typing], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [ending, typing]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         showing.cancel()
         if ending.done():
             for _ in range(_LAST_READS):

@@ -88,8 +88,8 @@ class AsyncSandbox:
         With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
         """
         spec = {"template": template, "name": name, "env": env, "resources": resources, "ttlSeconds": ttl_seconds}
-        spec |= {"network": network, "mcpServers": mcp_servers}
-        return Opening(cls._create(spec, detach, wait, url, api_key))
+        grants = {"network": network, "mcpServers": mcp_servers}
+        return Opening(cls._create({**spec, **grants}, detach, wait, url, api_key))
 
     @classmethod
     async def _create(cls, spec: dict[str, Any], detach: bool, wait: float, url: str | None, key: str | None) -> Self:

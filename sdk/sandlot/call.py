@@ -6,6 +6,7 @@ import inspect
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from typing import Any
 
 from sandlot.connection import RETRY_PAUSES, Connection, Dropped, parse
 from sandlot.errors import SandlotError
@@ -80,7 +81,7 @@ class Call:
             await asyncio.sleep(pause)
 
     async def _follow_once(self, on_output: OnOutput) -> Result:
-        options = {
+        options: dict[str, Any] = {
             "json": self._body,
             "params": self._offsets,
             "headers": {"Idempotency-Key": self.id, "Accept": NDJSON},

@@ -91,7 +91,7 @@ def test_search_refuses_what_it_cannot_do(box, project):
 
 def test_a_slow_search_ends_with_what_it_found(box, path):
     box.files.write(path, "aa\n" + "a" * 80 + "b\n")
-    found = box.files.search("(a+)+$", path, timeout=3)
+    found = box.files.search("(a+)+$", path, timeout=2)
     assert ([match.line for match in found], found.truncated) == ([1], True)
     wait_until(lambda: not is_running(box, "search_worker"), "the search to be killed")
 

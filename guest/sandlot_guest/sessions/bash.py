@@ -169,7 +169,7 @@ class BashSessions:
         cwd = request["cwd"] and files.tidy(files.folder(request["cwd"]))
         name = request["session"]
         # Put back last, so that the order is that of last use.
-        self._by_name[name] = self._by_name.pop(name, None) or self._new_session()
+        self._by_name[name] = self._by_name.pop(name) if name in self._by_name else self._new_session()
         self._by_name[name].enqueue(command)
         return self._by_name[name].perform(command, {**request, "cwd": cwd, "wholeEnv": env, "venvFolder": venv})
 
@@ -183,9 +183,9 @@ class BashSessions:
         return _Session(self._launcher)
 
     def end(self, name: str) -> bool:
-        if session := self._by_name.pop(name, None):
-            session.end()
-        return bool(session)
+        if found := name in self._by_name:
+            self._by_name.pop(name).end()
+        return found
 
     def describe(self) -> list[Message]:
         return [

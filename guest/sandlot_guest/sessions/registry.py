@@ -39,9 +39,9 @@ class Sessions:
         return session.perform(cell, order, partial(self._launcher.start_python, "sessions.worker", env, venv))
 
     def end(self, name: str) -> bool:
-        if session := self._by_name.pop(name, None):
-            session.end()
-        return bool(session)
+        if found := name in self._by_name:
+            self._by_name.pop(name).end()
+        return found
 
     def describe(self) -> list[Message]:
         in_use = {name: session for name, session in self._by_name.items() if session.in_use}
