@@ -69,6 +69,10 @@ def test_python_keeps_state_and_shows_values_errors_and_plots(tools):
     assert base64.b64decode(picture.data, validate=True).startswith(PNG)
 
 
+def test_python_says_when_its_variables_are_lost(tools):
+    assert "state is lost" in tools.error("run_python", code="import os; os._exit(1)", session="mcp-doomed")
+
+
 def test_the_note_on_long_output_leads_to_all_of_it(tools):
     whole = "é漢" * 12_000 + "end"
     shown = tools.text("run_shell", command="""printf 'é漢%.0s' {1..12000}; echo end""")

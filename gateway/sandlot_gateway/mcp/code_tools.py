@@ -69,11 +69,7 @@ class RunPython(SandboxAction):
         result = await _run(link, self.timeout_seconds, python=self.code, session=self.session, want_result=False)
         pictures = [picture for bundle in result.outputs if (picture := _picture(bundle))]
         values = [_as_text(bundle) for bundle in result.outputs if not _picture(bundle)]
-        is_lost = result.session and not result.session.alive
-        ending = "[The interpreter ended. The next call starts with no variables.]" if is_lost else ""
-        text = content.joined(*_streams(result), *values, _trouble(result), ending) or (
-            "" if pictures else "[no output]"
-        )
+        text = content.joined(*_streams(result), *values, _trouble(result)) or ("" if pictures else "[no output]")
         said = [await content.shortened(link, text)] if text else []
         return content.reply(*said, *content.images(pictures), is_error=not result.ok)
 
@@ -104,9 +100,10 @@ def _trouble(result: Result) -> str:
         return ""
     if result.status == "timeout":
         return f"[{error.message} Give a larger timeout_seconds, or use start_process.]"
-    if error.traceback.strip() and error.traceback.strip() in result.stderr:
-        return ""
-    return error.traceback or f"[{error.type}: {error.message}]"
+    # The message may add to the traceback: a host that was refused, or a session that was lost.
+    is_told = error.traceback and error.message in error.traceback
+    traceback = "" if error.traceback.strip() in result.stderr else error.traceback
+    return content.joined(traceback, "" if is_told else f"[{error.type}: {error.message}]")
 
 
 def _picture(bundle: dict[str, Any]) -> str | None:
