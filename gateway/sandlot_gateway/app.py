@@ -14,7 +14,8 @@ from sandlot.errors import GatewayError
 from sandlot_gateway import problems
 from sandlot_gateway.api import browser, executions, files, processes, runs, sandboxes, terminal, tickets
 from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
-from sandlot_gateway.compat import pybox
+from sandlot_gateway.compat import aio, cua, pybox
+from sandlot_gateway.compat.single import SingleSandbox
 from sandlot_gateway.context import Fleet
 from sandlot_gateway.fresh_runs import sweep_receipts
 from sandlot_gateway.loopback import LoopbackOnly
@@ -64,11 +65,12 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
     # The last that is added sees a request first.
     app.add_middleware(TicketGate, fleet=fleet)
     if keyless_namespace:
+        app.add_middleware(SingleSandbox, fleet=fleet, namespace=keyless_namespace)
         app.add_middleware(LoopbackOnly, namespace=keyless_namespace)
     else:
         app.add_middleware(Authentication, fleet=fleet)
     problems.install(app)
-    for module in (sandboxes, runs, files, tickets, executions, browser, terminal, processes, pybox):
+    for module in (sandboxes, runs, files, tickets, executions, browser, terminal, processes, aio, cua, pybox):
         app.include_router(module.router)
     mcp_routes.install(app)
 

@@ -40,7 +40,9 @@ def test_pod_passes_the_restricted_standard(lasting, pod):
 
 def test_code_gets_no_token_and_no_service_links(tenant, shared, pod):
     assert (pod["spec"]["automountServiceAccountToken"], pod["spec"]["enableServiceLinks"]) == (False, False)
-    code = "import os; result = [os.getuid(), os.path.exists('/var/run/secrets'), list(os.environ)]"
+    code = (
+        "import os; result = [os.getuid(), any(files for *_, files in os.walk('/var/run/secrets')), list(os.environ)]"
+    )
     uid, has_token, variables = tenant.run(shared, python=code)["result"]
     assert uid != 0
     assert not has_token
