@@ -33,7 +33,7 @@ def test_a_model_calls_the_browsers_tools(gateway, browser_box, world, other_pyt
     assert "Page Title: Order" in printed
 
 
-def test_a_download_is_plotted_in_the_sandbox(gateway, browser_box, world, other_python, tmp_path):
+def test_a_download_is_plotted_in_the_sandbox(local_gateway, local_browser_box, local_world, other_python, tmp_path):
     def write_code(request):
         path, sample = re.search(r"The file (\S+) begins:\n(.*)", last_message(request)).groups()
         assert sample == "month,units"
@@ -41,8 +41,14 @@ def test_a_download_is_plotted_in_the_sandbox(gateway, browser_box, world, other
             "content": f"```python\nimport pandas\npandas.read_csv({path!r}).plot().figure.savefig('plot.png')\n```"
         }
 
-    arguments = f"{world.allowed_url}/order.html", "Sales as CSV", "Plot the units", "--sandbox", browser_box.name
-    access = {"SANDLOT_URL": gateway.url, "SANDLOT_API_KEY": gateway.api_key}
+    arguments = (
+        f"{local_world.allowed_url}/order.html",
+        "Sales as CSV",
+        "Plot the units",
+        "--sandbox",
+        local_browser_box.name,
+    )
+    access = {"SANDLOT_URL": local_gateway.url, "SANDLOT_API_KEY": local_gateway.api_key}
     with scripted_model(write_code) as model:
         run_program(other_python, EXAMPLES / "download_and_plot.py", *arguments, folder=tmp_path, **model, **access)
 

@@ -111,3 +111,19 @@ def test_an_upload_may_name_its_path_last_and_is_kept_only_if_whole(gateway, box
 
     assert (upload("old", "--b--\r\n"), upload("new", "")) == (200, 422)
     assert box.files.read("form.txt") == b"old"
+
+
+def test_aios_calls_with_no_session_do_not_use_sessions_up(local_gateway):
+    def call(route, **body):
+        return local_gateway.http.post(f"{box.urls.base}/v1/{route}", json=body).json()["data"]
+
+    with local_gateway.create() as box:
+        call("shell/exec", command="A=1", id="named")
+        pid = call("shell/exec", command="sleep 600 & echo $!")["output"]
+        for _ in range(64):
+            call("shell/exec", command=":")
+        assert call("shell/exec", command=f"kill -0 {pid} && echo $A", id="named")["output"] == "1"
+
+        kernels = [call("jupyter/execute", code="")["session_id"] for _ in range(4)]
+        listed = local_gateway.http.get(f"{box.urls.base}/v1/jupyter/sessions").json()["data"]["sessions"]
+        assert list(listed) == kernels[1:]

@@ -45,11 +45,8 @@ def check_a_shells_command_can_be_killed():
     assert aio.shell.kill_process(id=shell).data.status == "terminated"
 
 
-def check_commands_without_a_session_do_not_run_out_of_them():
-    kept = aio.shell.exec_command(command="B=2", id="kept").data.session_id
-    for number in range(66):
-        assert aio.shell.exec_command(command=f"echo {number}").data.output == str(number)
-    assert aio.shell.exec_command(command="echo $B", id=kept).data.output == "2"
+def check_all_shells_can_be_ended():
+    aio.shell.exec_command(command="sleep 600", async_mode=True)
     aio.shell.cleanup_all_sessions()
     assert aio.shell.list_sessions().data.sessions == {}
 

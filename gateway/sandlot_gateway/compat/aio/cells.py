@@ -26,7 +26,9 @@ def status(result: Result) -> str:
 
 
 def outputs(result: Result) -> list[Reply]:
-    streams = {"stdout": result.stdout, "stderr": result.stderr}
+    # Jupyter gives a traceback once, as the error.
+    stderr = result.stderr.removesuffix(result.error.traceback) if result.error else result.stderr
+    streams = {"stdout": result.stdout, "stderr": stderr}
     found: list[Reply] = [
         {"output_type": "stream", "name": name, "text": text} for name, text in streams.items() if text
     ]
