@@ -94,7 +94,10 @@ def test_only_an_admitted_call_at_the_root_starts_the_sandbox_and_it_is_made_aga
     assert sandbox().json()["network"] == {"allow": ["*"], "packages": True}
     assert '"success": true' in single.post("/cmd", json={"command": "version"}).text
     assert "html" in single.get("/vnc/").headers["content-type"]
+    assert single.get("/cdp/json/version").json()["webSocketDebuggerUrl"].startswith("ws://")
+    listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    assert "browser_navigate" in single.post("/mcp", json=listing, headers={"Accept": "application/json"}).text
 
-    single.delete("/api/v1/sandboxes/default")
-    wait_until(lambda: sandbox().status_code == 404, "the sandbox to go")
+    single.post("/v1/bash/exec", json={"command": "kill -KILL 1"})
+    wait_until(lambda: sandbox().json()["phase"] == "Failed", "the sandbox to die")
     assert run("ls a || echo fresh") == "fresh\n"

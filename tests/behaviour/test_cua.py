@@ -179,6 +179,17 @@ def test_the_interface_handles_files(computer):
         computer.interface.set_wallpaper("a.png")
 
 
+def test_the_interface_sees_the_screen_and_works_the_mouse(computer):
+    async def main(screen):
+        await screen.left_click(300, 320)
+        await screen.drag_to(310, 330)
+        await screen.hotkey("ctrl", "a")
+        assert await screen.get_cursor_position() == {"x": 310, "y": 330}
+        assert int.from_bytes((await screen.screenshot())[16:20]) == (await screen.get_screen_size())["width"]
+
+    asyncio.run(main(computer.interface))
+
+
 def test_the_default_is_the_computer_started_last_until_it_stops(computer, fleet):
     @sandboxed()
     def is_marked():
