@@ -108,7 +108,8 @@ result = {
 
 
 def _cpu(box: Sandbox) -> Finding:
-    # gVisor's own CPU clock cannot see the host's throttling, so count the time that a busy loop loses.
+    # gVisor's own CPU clock cannot see the host's throttling, so compare the work that a loop gets done
+    # with the pace of its quick steps. A busy machine can only lower that.
     # The loop computes, because one that only reads the clock may wait on system calls, which no quota counts.
     code = """
 import time
@@ -117,13 +118,13 @@ while times[-1] - times[0] < 1:
     sum(range(50_000))
     times.append(time.monotonic())
 steps = [after - before for before, after in zip(times, times[1:])]
-result = sum(step for step in steps if step < 0.015) / sum(steps)
+result = sorted(steps)[len(steps) // 10] * len(steps) / sum(steps)
 """
     if "cpu" in box.info.unenforced_limits:
         return Finding("warn", "nothing limits it", _RUN_AS_ROOT)
     share = _ask(box, code)
     seen = f"a busy loop got {share:.2f} cores under a limit of 0.5"
-    if share < 0.8:
+    if share < 0.7:
         return Finding("ok", seen)
     return Finding("FAIL", seen, "Check that the kubelet's cpuCFSQuota is on, and that runsc does not ignore cgroups.")
 
