@@ -117,6 +117,15 @@ def test_a_memory_hog_is_stopped_and_the_browser_is_spared(box):
     assert box.exec("pgrep -ox chromium").stdout == before
 
 
+def test_the_browsers_threads_count_towards_the_process_limit(local_gateway):
+    with local_gateway.create(template="browser", resources={"processes": 200}) as small:
+        small.browser.info()
+
+        result = small.python("import subprocess\nwhile True: subprocess.Popen(['sleep', '60'])", timeout=120)
+
+    assert "process limit of 200" in result.error.message, result
+
+
 def test_the_viewer_keeps_its_ticket_to_itself(box):
     reply = httpx.get(box.urls.vnc.rstrip("/"), follow_redirects=True)
 
