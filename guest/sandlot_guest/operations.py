@@ -8,7 +8,8 @@ import signal
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from sandlot_guest import files, tunnel
+from sandlot_guest import file_edits, file_queries, files, folders, processes, terminal, tunnel
+from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.egress import Egress, bypassing
 from sandlot_guest.launcher import Launcher
@@ -27,6 +28,7 @@ class Operations:
     disk: DiskMeter
     egress: Egress
     mcp: McpServers
+    desktop: Desktop | None
 
     async def perform(self, channel: Channel, request: Message) -> None:
         operation: Callable[[Channel, Message], Awaitable[None]] | None = getattr(self, f"_{request['op']}", None)
@@ -38,8 +40,11 @@ class Operations:
         self.egress.proxy = proxy = request.get("proxy")
         self.launcher.set_env({**bypassing(proxy["direct"] if proxy else []), **request["env"]})
         self.mcp.set_listed(request.get("mcpServers", []))
+        if self.desktop:
+            self.desktop.bypass_proxy(proxy["direct"] if proxy else [])
         kernel = os.uname()
-        await channel.send_message({"gvisor": kernel.version == _GVISOR_VERSION or "gvisor" in kernel.release})
+        is_gvisor = kernel.version == _GVISOR_VERSION or "gvisor" in kernel.release
+        await channel.send_message({"gvisor": is_gvisor, "browser": bool(self.desktop)})
 
     async def _run(self, channel: Channel, request: Message) -> None:
         """Start a run unless it is known, or only attach to it when there is nothing to start."""
@@ -70,15 +75,62 @@ class Operations:
     async def _mcp(self, channel: Channel, request: Message) -> None:
         await self.mcp.serve(channel, request)
 
+    async def _browser(self, channel: Channel, request: Message) -> None:
+        if not self.desktop:
+            raise Refusal("no_browser", "This sandbox's image has no browser.")
+        await self.desktop.serve(channel, request)
+
     async def _tunnel(self, channel: Channel, request: Message) -> None:
         await tunnel.to_port(channel, request["port"])
 
     async def _read(self, channel: Channel, request: Message) -> None:
-        await files.send(channel, request["path"])
+        await files.send(channel, request["path"], request.get("offset", 0))
 
     async def _write(self, channel: Channel, request: Message) -> None:
-        await files.receive(channel, request["path"], self.disk)
+        await files.receive(channel, request["path"], self.disk, request.get("append", False))
 
     async def _delete(self, channel: Channel, request: Message) -> None:
         await files.delete(request["path"], request["recursive"])
         await channel.send_message({})
+
+    async def _stat(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(file_queries.stat(request["path"]))
+
+    async def _list(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await file_queries.listing(request))
+
+    async def _glob(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await file_queries.glob(request))
+
+    async def _search(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await file_queries.search(request, self.launcher))
+
+    async def _mkdir(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(file_edits.make_folder(request["path"]))
+
+    async def _move(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await file_edits.move(request))
+
+    async def _replace(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await file_edits.replace(request, self.disk))
+
+    async def _pack(self, channel: Channel, request: Message) -> None:
+        await folders.send(channel, request["path"])
+
+    async def _unpack(self, channel: Channel, request: Message) -> None:
+        await folders.receive(channel, request["path"], self.disk)
+
+    async def _start(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await processes.start(self.runs, request))
+
+    async def _processes(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(processes.listing(self.runs))
+
+    async def _output(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(await processes.output(self.runs, request))
+
+    async def _sessions(self, channel: Channel, request: Message) -> None:
+        await channel.send_document(self.runs.sessions())
+
+    async def _terminal(self, channel: Channel, request: Message) -> None:
+        await terminal.serve(channel, request, self.launcher)
