@@ -39,11 +39,13 @@ class McpServers:
         self._launcher = launcher
         self._servers: dict[str, _Server] = {}
         self._listed: set[str] = set()
+        self._removed: set[str] = set()
 
     def set_listed(self, names: Iterable[str]) -> None:
         """Stop the servers that have left the Sandbox's list."""
         before, self._listed = self._listed, set(names)
-        for name in before - self._listed:
+        self._removed = (self._removed | before) - self._listed
+        for name in self._removed:
             if server := self._servers.pop(name, None):
                 server.stop()
 
@@ -64,6 +66,9 @@ class McpServers:
             await channel.send(Frame.DATA, b"")
 
     def _running(self, spec: Message) -> _Server:
+        # A gateway may not have heard yet, and nothing would ever stop the server that it started.
+        if spec["name"] in self._removed:
+            raise _failure(spec, "is no longer in the sandbox's mcpServers.")
         server = self._servers.get(spec["name"])
         if server and server.spec == spec and not server.has_ended:
             return server

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from sandlot.models.sandboxes import Network, PodReference, SandboxSpec, SandboxStatus
+from sandlot.models.sandboxes import McpServer, Network, PodReference, SandboxSpec, SandboxStatus
 from sandlot_core.link import status_of
 from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Object, created_at, name_of, namespace_of, owner_of, uid_of
 from sandlot_core.store.base import Store
@@ -67,7 +67,7 @@ class Sandboxes:
                     await self._regrant(sandbox, spec, status)
                     return 0
                 if status.reason != "Running" or status.conditions[0].observed_generation != _generation(sandbox):
-                    await self._configure(sandbox, spec, machine)
+                    await self._configure(sandbox, spec, machine, status.template_mcp_servers)
                     status.mcp_servers = spec.mcp_servers
             else:
                 status = await self._start(sandbox, spec, machine)
@@ -108,7 +108,7 @@ class Sandboxes:
         machine = machine or await self._machines.acquire(sandbox, shape)
         if not machine.address:
             raise machine.obstacle or Obstacle("Starting", "its pod is starting.")
-        about = await self._configure(sandbox, spec, machine)
+        about = await self._configure(sandbox, spec, machine, shape.spec.mcp_servers)
         return SandboxStatus(
             phase="Running",
             isolation="gvisor",
@@ -128,7 +128,9 @@ class Sandboxes:
         names = ", ".join(sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))) or "none"
         raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}". The templates are: {names}.')
 
-    async def _configure(self, sandbox: Object, spec: SandboxSpec, machine: Machine) -> Message:
+    async def _configure(
+        self, sandbox: Object, spec: SandboxSpec, machine: Machine, template_servers: list[McpServer] | None
+    ) -> Message:
         ring, namespace = self._machines.ring, namespace_of(sandbox)
         guest = Guest(machine.address or "", ring.guest_key(namespace, machine.name))
         proxy = {
@@ -136,7 +138,7 @@ class Sandboxes:
             "credential": ring.egress_credential(namespace, name_of(sandbox), uid_of(sandbox)),
             "direct": self._machines.direct_ranges(namespace, spec.template),
         }
-        servers = [server.name for server in spec.mcp_servers or ()]
+        servers = [server.name for server in [*(template_servers or ()), *(spec.mcp_servers or ())]]
         request = {"op": "configure", "env": spec.env or {}, "proxy": proxy, "mcpServers": servers}
         reply = None
         with suppress(OSError, Refusal):
