@@ -5,4 +5,5 @@ pytest_plugins = [
     "support.gateway",
     "support.browser",
     "support.world",
+    "support.thorough",
 ]

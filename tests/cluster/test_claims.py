@@ -65,23 +65,25 @@ def test_create_and_patch_at_once_give_one_pod_with_the_last_spec(tenant):
     assert len(tenant.pods("template", template)) == 1
 
 
-def test_fifty_claims_pair_with_pods_across_an_operator_restart(cluster, tenant):
-    template = tenant.template(warm=10)
+@pytest.mark.parametrize("count", [15, pytest.param(50, marks=pytest.mark.thorough)])
+def test_a_burst_of_claims_pairs_with_pods_across_an_operator_restart(cluster, tenant, count):
+    warm = count // 5
+    template = tenant.template(warm=warm)
     tenant.reaches("sandboxtemplate", template, "PoolFull")
-    claims = [tenant.manifest("Sandbox", template=template) for _ in range(50)]
+    claims = [tenant.manifest("Sandbox", template=template) for _ in range(count)]
 
     def running():
         return [
             box for box in tenant.all("sandboxes", tenant.selector) if box.get("status", {}).get("phase") == "Running"
         ]
 
-    tenant.submit(*claims[:40])
+    tenant.submit(*claims[:-warm])
     with operator_stopped(cluster):
-        assert len(running()) < 40
-        tenant.submit(*claims[40:])
+        assert len(running()) < count
+        tenant.submit(*claims[-warm:])
     tenant.kubectl("wait", "sandboxes", tenant.selector, "--for=condition=Ready", "--timeout=200s")
 
-    wait_until(lambda: len(tenant.pool(template)) == 10, "the pool to be back at its size")
+    wait_until(lambda: len(tenant.pool(template)) == warm, "the pool to be back at its size")
     by_status = [(box["metadata"]["uid"], box["status"]["pod"]["uid"]) for box in running()]
     by_owner = [
         (owner["uid"], pod["metadata"]["uid"])
@@ -89,7 +91,7 @@ def test_fifty_claims_pair_with_pods_across_an_operator_restart(cluster, tenant)
         for owner in pod["metadata"]["ownerReferences"]
     ]
     assert sorted(by_status) == sorted(by_owner)
-    assert len({pod for _, pod in by_status}) == 50
+    assert len({pod for _, pod in by_status}) == count
 
     tenant.delete("sandboxtemplate", template)
     tenant.delete_every("sandboxes")
