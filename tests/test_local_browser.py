@@ -33,12 +33,17 @@ def idle_socket(box):
         yield socket
 
 
+@pytest.fixture(scope="module")
+def other(local_gateway, local_world):
+    """A second browser, with limits that are quick to reach."""
+    limits = {"memory": "1Gi", "processes": 200}
+    with local_gateway.create(template="browser", network={"allow": local_world.allow}, resources=limits) as sandbox:
+        yield sandbox
+
+
 @pytest.mark.usefixtures("idle_socket")  # So that it idles meanwhile.
-def test_a_new_browser_asks_for_nothing_itself_and_sees_nothing_of_another(box, local_gateway, local_world):
-    with (
-        ThreadPoolExecutor(1) as pool,
-        local_gateway.create(template="browser", network={"allow": local_world.allow}) as other,
-    ):
+def test_a_new_browser_asks_for_nothing_itself_and_sees_nothing_of_another(box, other, local_world):
+    with ThreadPoolExecutor(1) as pool:
         # A run that fails is told of any host that the proxy refused while it lasted.
         witness = pool.submit(other.exec, "mkfifo done; cat done; exit 1", timeout=240)
         box.files.write("private.txt", "mine")
@@ -56,6 +61,24 @@ def test_a_new_browser_asks_for_nothing_itself_and_sees_nothing_of_another(box, 
 
         other.exec("echo >done")
         assert witness.result().error is None
+
+
+def test_a_memory_hog_is_stopped_and_the_browser_is_spared(other):
+    other.browser.info()
+    before = other.exec("pgrep -ox chromium").stdout
+
+    result = other.python("held = []\nwhile True: held.append(b'x' * 2**24)", timeout=120)
+
+    assert result.status == "out_of_memory"
+    assert other.exec("pgrep -ox chromium").stdout == before
+
+
+def test_the_browsers_threads_count_towards_the_process_limit(other):
+    other.browser.info()
+
+    result = other.python("import subprocess\nwhile True: subprocess.Popen(['sleep', '60'])", timeout=120)
+
+    assert "process limit of 200" in result.error.message, result
 
 
 def test_an_idle_cdp_socket_is_pinged_so_that_proxies_keep_it(idle_socket):
@@ -105,25 +128,6 @@ def test_npm_installs_through_the_mirror(box):
     result = box.exec(script, timeout=120)
 
     assert result.stdout == "2000\n", result
-
-
-def test_a_memory_hog_is_stopped_and_the_browser_is_spared(box):
-    box.browser.info()
-    before = box.exec("pgrep -ox chromium").stdout
-
-    result = box.python("held = []\nwhile True: held.append(b'x' * 2**24)", timeout=120)
-
-    assert result.status == "out_of_memory"
-    assert box.exec("pgrep -ox chromium").stdout == before
-
-
-def test_the_browsers_threads_count_towards_the_process_limit(local_gateway):
-    with local_gateway.create(template="browser", resources={"processes": 200}) as small:
-        small.browser.info()
-
-        result = small.python("import subprocess\nwhile True: subprocess.Popen(['sleep', '60'])", timeout=120)
-
-    assert "process limit of 200" in result.error.message, result
 
 
 def test_the_viewer_keeps_its_ticket_to_itself(box):
