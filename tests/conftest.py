@@ -5,5 +5,6 @@ pytest_plugins = [
     "support.gateway",
     "support.browser",
     "support.world",
+    "support.signals",
     "support.thorough",
 ]

@@ -8,6 +8,7 @@ import sys
 
 from sandlot import Sandbox
 from support.cluster import ROOT
+from support.gateway import SANDLOT
 from support.home import has_exited, stop_user_gateway, user_gateway_pid
 from support.waiting import wait_until
 
@@ -57,3 +58,10 @@ def test_it_starts_again_after_it_was_killed(sandlot_home):
     wait_until(lambda: has_exited(pid), "the gateway to die")
     with Sandbox.create() as box:
         assert box.exec("echo hi").stdout == "hi\n"
+
+
+def test_signals_that_its_starter_ignored_still_work_in_sandboxes(sandlot_home):
+    stop_user_gateway(sandlot_home)
+    code = "import signal; print(signal.SIG_IGN in map(signal.getsignal, (1, 2, 3)))"
+    command = ["sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh", SANDLOT, "run", "-c", code]
+    assert subprocess.check_output(command, stdin=subprocess.DEVNULL) == b"False\n"

@@ -40,13 +40,13 @@ def test_the_default_sandbox_is_made_at_first_use_replaced_if_lost_and_deleted_a
         assert listed["run_shell"].input_schema["required"] == ["command"]
         assert listed["delete_sandbox"].input_schema["required"] == ["sandbox"]
         assert gateway.names() <= before
-        tools.text("write_file", path="mine", content="kept")
-        assert tools.text("run_shell", command="cat mine") == "kept"
-        tools.error("run_shell", command="cat mine", sandbox=box.name)
+        tools.text("write_file", path="only-here", content="kept")
+        assert tools.text("run_shell", command="cat only-here") == "kept"
+        tools.error("run_shell", command="cat only-here", sandbox=box.name)
         first = Sandbox.connect(default_name(tools), **gateway.access)
         assert first.info.network.allow == ["example.com"]
         first.delete()
-        assert "a new one" in tools.error("run_shell", command="cat mine")
+        assert "a new one" in tools.error("run_shell", command="cat only-here")
         second = default_name(tools)
     wait_until(lambda: second not in gateway.names(), "the sandbox to be deleted")
 

@@ -4,6 +4,8 @@ import pytest
 
 from sandlot.cua import Computer
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.mark.parametrize(
     "ceiling", [{"allow": ["allowed.test", "*.other.test:8443"], "packages": True}, {"allow": ["*"]}, {}]

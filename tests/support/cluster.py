@@ -74,7 +74,9 @@ def _environment_after(command: str) -> dict[str, str]:
 
 
 @pytest.fixture(scope="session")
-def cluster() -> Iterator[Cluster]:
+def cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    if "not cluster" in request.config.getoption("markexpr"):
+        pytest.fail("This test uses the cluster, so it needs the `cluster` mark.", pytrace=False)
     mode = os.environ.get("SANDLOT_TEST_CLUSTER", "")
     if mode not in ("", "reuse"):
         pytest.fail(f'SANDLOT_TEST_CLUSTER is "{mode}". Set it to "reuse", or leave it unset.', pytrace=False)
