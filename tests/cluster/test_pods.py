@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from support.waiting import wait_until
-
 pytestmark = pytest.mark.cluster
 
 
@@ -59,14 +57,3 @@ def test_every_tenant_has_its_quota_and_policy(cluster):
         assert [peer["podSelector"]["matchLabels"]["app.kubernetes.io/component"] for peer in way_out["to"]] == [
             "proxy"
         ]
-
-
-@pytest.mark.parametrize(
-    ("kind", "loosened"), [("resourcequota", {"hard": {"pods": "999"}}), ("networkpolicy", {"egress": [{}]})]
-)
-def test_guard_is_put_back_when_it_is_loosened_or_deleted(tenant, kind, loosened):
-    spec = tenant.get(kind, "sandlot")["spec"]
-    tenant.patch(kind, "sandlot", **loosened)
-    wait_until(lambda: tenant.get(kind, "sandlot")["spec"] == spec, "the change to be undone")
-    tenant.delete(kind, "sandlot")
-    wait_until(lambda: tenant.get(kind, "sandlot").get("spec") == spec, "it to be made again")

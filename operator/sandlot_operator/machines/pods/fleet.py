@@ -10,7 +10,7 @@ from kubernetes.utils import parse_quantity
 from sandlot.models.sandboxes import PodReference, TemplateSpec
 from sandlot_core.config import PROXY_PORT, Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import TEMPLATE, Key, Kind, Object, labels_of, name_of
+from sandlot_core.objects import TEMPLATE, Key, Kind, Object, labels_of, name_of, namespace_of
 from sandlot_core.store.base import Conflict, Rejected, Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
@@ -73,6 +73,10 @@ class PodMachines(Machines):
         return manifests.pod_spec(self._config, shape, name and self.ring.guest_key(namespace, name))
 
     async def _create(self, record: Object) -> Object:
+        # The API server ignores a quota until its controller has counted it.
+        quota = self.store.cache.get(Key(QUOTA, namespace_of(record), _GUARD_NAME)) or {}
+        if self._quotas[namespace_of(record)] and not (quota.get("status") or {}).get("hard"):
+            raise Obstacle("Starting", "Kubernetes has not begun to enforce its namespace's quota yet.")
         try:
             return await super()._create(record)
         except Rejected as refusal:
