@@ -34,7 +34,8 @@ def test_ctrl_c_and_job_control_work(box):
         expect(terminal, "job2")
         terminal.write("\x03")
         expect(terminal, "$ ")
-        terminal.write("echo status$?; kill -9 %1; wait; exit 4\n")
+        # bash's own `exit` refuses while it still takes the killed job for a stopped one.
+        terminal.write("echo status$?; kill -9 %1; exec sh -c 'exit 4'\n")
         assert b"status130" in b"".join(terminal)
         assert terminal.exit_code == 4
 
