@@ -48,15 +48,7 @@ def main() -> None:
         os.environ.update(browser.ENVIRONMENT)
     os.environ.setdefault("LANG", "C.UTF-8")
     _rename_process()
-    _stop_ignoring_signals()
     asyncio.run(_serve(listener, settings))
-
-
-def _stop_ignoring_signals() -> None:
-    """runsc passes on what its parent ignored, as `nohup` and `&` do, and then Ctrl-C would stop nothing in here."""
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
-        if signal.getsignal(number) is signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)  # Unlike ignoring, a handler is not inherited.
 
 
 def _rename_process() -> None:
