@@ -87,8 +87,9 @@ def test_an_idle_cdp_socket_is_pinged_so_that_proxies_keep_it(idle_socket):
     assert "Chrome/" in idle_socket.recv()
 
 
-def test_heavy_pages_do_not_crash_and_a_huge_screenshot_arrives(box):
-    with attached(box) as page:
+def test_heavy_pages_do_not_crash_and_a_huge_screenshot_arrives(local_gateway):
+    # In the shared sandbox, what other tests left running would count against the same memory limit.
+    with local_gateway.create(template="browser") as box, attached(box) as page:
         # Twenty of these are five times the size of /dev/shm.
         page.set_content("<canvas width=2000 height=2000></canvas>" * 20)
         page.evaluate("document.querySelectorAll('canvas').forEach(c => c.getContext('2d').fillRect(0, 0, 1e4, 1e4))")
