@@ -105,5 +105,6 @@ def _extra_threads(pid: int) -> int:
 def _memory_used() -> int:
     with open("/proc/meminfo", "rb", buffering=0) as file:
         lines = file.read(8192).splitlines()
-    kilobytes = sum(int(line.split()[1]) for line in lines if line.startswith((b"AnonPages:", b"Shmem:")))
+    # Unlike Linux, gVisor counts shared memory in this figure too.
+    kilobytes = sum(int(line.split()[1]) for line in lines if line.startswith(b"AnonPages:"))
     return 1024 * kilobytes + _BYTES_PER_PROCESS * len(process_tree.pids())
