@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sandlot.models.executions import QUOTE_THE_KEY, ExecutionSpec, ExecutionStatus
 from sandlot.models.fields import MAX_NAME_LENGTH, NAME_PATTERN, Model
-from sandlot.models.sandboxes import SandboxSpec, SandboxStatus, TemplateSpec, TemplateStatus
+from sandlot.models.sandboxes import MAX_WARM_TOO_LOW, SandboxSpec, SandboxStatus, TemplateSpec, TemplateStatus
 from sandlot_core.receipts import ReceiptSpec
 from sandlot_core.structural import Schema, structural_schema
 
@@ -12,6 +12,7 @@ GROUP = "sandlot.dev"
 VERSION = "v1alpha1"
 
 _RULES = "x-kubernetes-validations"
+_CHANGEABLE = ("cancel", "ttlSecondsAfterFinished")
 # Names become label values.
 _NAME_RULE = {
     "rule": f"size(self.metadata.name) <= {MAX_NAME_LENGTH} && self.metadata.name.matches('{NAME_PATTERN}')",
@@ -24,6 +25,8 @@ def definitions() -> list[Schema]:
 
 
 def _template() -> Schema:
+    spec = _spec(TemplateSpec)
+    spec[_RULES] = [{"rule": "!has(self.maxWarm) || self.maxWarm >= self.warm", "message": MAX_WARM_TOO_LOW}]
     columns = [
         _column("Warm", ".spec.warm", "integer"),
         _column("Ready", ".status.ready", "integer"),
@@ -31,7 +34,7 @@ def _template() -> Schema:
         _column("Image", ".spec.image", wide=True),
         _column("Message", _condition("Ready", "message"), wide=True),
     ]
-    return _public("SandboxTemplate", "sandboxtemplates", _spec(TemplateSpec), TemplateStatus, columns)
+    return _public("SandboxTemplate", "sandboxtemplates", spec, TemplateStatus, columns)
 
 
 def _sandbox() -> Schema:
@@ -58,7 +61,7 @@ def _execution() -> Schema:
         {"rule": "!has(self.input) || has(self.python)", "message": "input is only for python"},
         {"rule": "!has(self.sandbox) || !has(self.template)", "message": "give sandbox or template, not both"},
         {"rule": "self.cancel || !oldSelf.cancel", "message": "cancel cannot go back to false"},
-        *_unchanging((name for name in spec["properties"] if name != "cancel"), "make a new Execution"),
+        *_unchanging((name for name in spec["properties"] if name not in _CHANGEABLE), "make a new Execution"),
     ]
     # CEL sees only the keys that a schema names, and a value of no fixed type only through dyn().
     refused = {"description": f"Refused. {QUOTE_THE_KEY}", "x-kubernetes-preserve-unknown-fields": True}

@@ -85,8 +85,12 @@ def phase_of(resource: Object) -> str:
 
 
 def created_at(resource: Object) -> float:
-    """The timestamp is in whole seconds, so this is the latest moment at which it can have been made."""
-    return datetime.fromisoformat(resource["metadata"]["creationTimestamp"]).timestamp() + 1
+    return latest_moment(resource["metadata"]["creationTimestamp"])
+
+
+def latest_moment(stamp: str) -> float:
+    """A timestamp is in whole seconds, so this is the latest moment that it can stand for."""
+    return datetime.fromisoformat(stamp).timestamp() + 1
 
 
 def timestamp(moment: float | None = None) -> str:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sandlot.errors import SandboxUnavailableError, SandlotError
-from sandlot.models.executions import MAX_OUTCOME_BYTES, ExecutionSpec, ExecutionStatus
+from sandlot.models.executions import FINISHED_TTL_SECONDS, MAX_OUTCOME_BYTES, ExecutionSpec, ExecutionStatus
 from sandlot.models.results import Result, RunError
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HOPELESS_REASONS
 from sandlot.models.work import Work
@@ -26,6 +26,7 @@ from sandlot_core.objects import (
     Key,
     Object,
     created_at,
+    latest_moment,
     name_of,
     namespace_of,
     owner_of,
@@ -80,7 +81,7 @@ class Executions:
         active = execution if execution and phase_of(execution) in ("Pending", "Running") else None
         await self._release(key, uid_of(active) if active else None)
         if not active:
-            return None
+            return await self._expire(execution) if execution else None
         status = ExecutionStatus.model_validate(active.get("status") or {})
         try:
             spec = spec_of(active, ExecutionSpec)
@@ -94,6 +95,12 @@ class Executions:
             status.conditions = condition(active, "Complete", False, obstacle.reason, obstacle.message)
             await report(self._store, EXECUTION, active, status)
             return _GRACE_SECONDS / 5
+        return None
+
+    async def _expire(self, execution: Object) -> float | None:
+        if (left := _life_left(execution, time.time())) > 0:
+            return left
+        await self._store.delete(EXECUTION, execution, unchanged=True)
         return None
 
     async def _release(self, key: Key, active_uid: str | None) -> None:
@@ -171,6 +178,12 @@ async def _run(link: Link, uid: str, spec: ExecutionSpec) -> Result:
         return outcomes.lost(uid, error)
     except SandlotError as error:
         return Result(id=uid, status="error", error=RunError(type="InvalidSpec", message=str(error)))
+
+
+def _life_left(finished: Object, now: float) -> float:
+    ttl = int(finished["spec"].get("ttlSecondsAfterFinished", FINISHED_TTL_SECONDS))
+    ended = (finished["status"].get("conditions") or [{}])[0].get("lastTransitionTime")
+    return (latest_moment(ended) if ended else created_at(finished)) + ttl - now
 
 
 def _why_not(name: str, sandbox: Object | None, *, overdue: bool) -> Obstacle:

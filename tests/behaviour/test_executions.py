@@ -47,6 +47,12 @@ def test_an_execution_is_listed_until_it_is_deleted(gateway, box, start):
     assert box.exec("true").ok
 
 
+def test_an_execution_expires_after_it_has_finished_and_not_before(gateway, box, start):
+    name = start(sandbox=box.name, shell="sleep 2.5; echo done", ttlSecondsAfterFinished=1)
+    assert ended(gateway, name)["outcome"]["stdout"] == "done\n"
+    wait_until(lambda: gateway.http.get(f"/executions/{name}").status_code == 404, "it to expire")
+
+
 def test_the_same_key_runs_an_execution_once(gateway, box, start):
     headers = {"Idempotency-Key": uuid.uuid4().hex}
     name = start(headers, sandbox=box.name, shell="echo x >> executed")

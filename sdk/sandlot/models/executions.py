@@ -8,11 +8,12 @@ from pydantic import StrictBool, model_validator
 
 from sandlot.models.fields import Model, Name
 from sandlot.models.results import Result
-from sandlot.models.sandboxes import Status
+from sandlot.models.sandboxes import Lifetime, Status
 from sandlot.models.work import CommandFields, PythonFields
 
 MAX_SPEC_BYTES = 256 * 1024
 MAX_OUTCOME_BYTES = 32 * 1024
+FINISHED_TTL_SECONDS = 86_400
 QUOTE_THE_KEY = 'YAML reads a bare y, n, yes, no, on or off as true or false. Quote the key in input, as in "y": 3'
 
 
@@ -26,7 +27,7 @@ def huge_integers(value: object) -> Iterator[int]:
 
 
 class ExecutionSpec(PythonFields, CommandFields):
-    """One run, at most once: exactly one of python, shell and command. Only `cancel` can change."""
+    """One run, at most once: exactly one of python, shell and command. Only `cancel` and its TTL can change."""
 
     sandbox: Name | None = None
     """The Sandbox to run in. Without it, a fresh one is made from `template` and destroyed afterwards."""
@@ -34,6 +35,8 @@ class ExecutionSpec(PythonFields, CommandFields):
     """The template of the fresh sandbox. The default is `python`."""
     cancel: StrictBool = False
     """Set it to true to end the run."""
+    ttl_seconds_after_finished: Lifetime = FINISHED_TTL_SECONDS
+    """Delete it this long after it has succeeded or failed."""
 
     @model_validator(mode="after")
     def _check_storable(self) -> Self:

@@ -1,8 +1,8 @@
 """Sandboxes and their templates, as resources and over HTTP."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictBool, StrictInt
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from sandlot.models.fields import NAME_PATTERN, Argument, Cores, Disk, Env, Memory, Model, Name, Request
 from sandlot.models.hosts import Cidr, HostEntry
@@ -11,11 +11,14 @@ from sandlot.models.tickets import Urls
 DEFAULT_TEMPLATE = "python"
 HTTP_TTL_SECONDS = 3600
 OWN_MCP_SERVER = "sandbox"
+MAX_WARM_TOO_LOW = "maxWarm must be at least warm"
 # A Pending sandbox with one of these reasons will not start until somebody changes the cluster.
 HOPELESS_REASONS = frozenset({"TemplateNotFound", "RuntimeClassMissing", "ImageUnavailable", "PodRefused"})
 
 Processes = Annotated[StrictInt, Field(ge=8, le=32_768)]
 Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400)]
+PoolSize = Annotated[StrictInt, Field(ge=0, le=10_000)]
+ModuleName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z0-9_]+)*$", max_length=128)]
 
 
 class Condition(Model):
@@ -134,8 +137,18 @@ class TemplateSpec(Request):
     """The most that a sandbox may ask to reach. The default is nothing."""
     mcp_servers: McpServers | None = None
     """MCP servers whose tools all of its sandboxes offer."""
-    warm: Annotated[StrictInt, Field(ge=0, le=10_000)] = 0
+    preload: Annotated[list[ModuleName], Field(max_length=64)] | None = None
+    """Python modules to import before any call arrives, such as pandas. Their memory counts against the limit."""
+    warm: PoolSize = 0
     """How many started pods to keep ready for new sandboxes."""
+    max_warm: PoolSize | None = None
+    """How large the pool may grow while claims have to wait. The default is `warm`."""
+
+    @model_validator(mode="after")
+    def _check_pool(self) -> Self:
+        if self.max_warm is not None and self.max_warm < self.warm:
+            raise ValueError(MAX_WARM_TOO_LOW)
+        return self
 
 
 class TemplateStatus(Status):
@@ -153,7 +166,7 @@ class SandboxSpec(Request):
     env: Env | None = None
     """Environment variables for everything that runs in it. They are not secret."""
     resources: Resources | None = None
-    """Limits, at most the template's. Other limits than the template's mean a cold start."""
+    """Limits, at most the template's. Other limits mean a cold start, until the pool has grown for them."""
     network: Network | None = None
     """What it may reach, at most the template's. The default is nothing."""
     mcp_servers: McpServers | None = None

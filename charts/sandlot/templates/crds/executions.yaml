@@ -41,11 +41,13 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: 'One run, at most once: exactly one of python, shell and command. Only `cancel` can change.'
+        description: 'One run, at most once: exactly one of python, shell and command. Only `cancel` and its TTL
+          can change.'
         type: object
         properties:
           spec:
-            description: 'One run, at most once: exactly one of python, shell and command. Only `cancel` can change.'
+            description: 'One run, at most once: exactly one of python, shell and command. Only `cancel` and its
+              TTL can change.'
             type: object
             properties:
               stdin:
@@ -132,6 +134,12 @@ spec:
                 description: Set it to true to end the run.
                 type: boolean
                 default: false
+              ttlSecondsAfterFinished:
+                description: Delete it this long after it has succeeded or failed.
+                type: integer
+                minimum: 1
+                maximum: 315360000
+                default: 86400
             x-kubernetes-validations:
             - rule: '[has(self.python), has(self.shell), has(self.command)].exists_one(given, given)'
               message: give exactly one of python, shell, command
