@@ -160,12 +160,29 @@ spec:
                       maxProperties: 256
                       additionalProperties:
                         type: string
+              preload:
+                description: Python modules to import before any call arrives, such as pandas. Their memory counts
+                  against the limit.
+                type: array
+                maxItems: 64
+                items:
+                  type: string
+                  pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z0-9_]+)*$
+                  maxLength: 128
               warm:
                 description: How many started pods to keep ready for new sandboxes.
                 type: integer
                 minimum: 0
                 maximum: 10000
                 default: 0
+              maxWarm:
+                description: How large the pool may grow while claims have to wait. The default is `warm`.
+                type: integer
+                minimum: 0
+                maximum: 10000
+            x-kubernetes-validations:
+            - rule: '!has(self.maxWarm) || self.maxWarm >= self.warm'
+              message: maxWarm must be at least warm
           status:
             description: The state of the template's pool.
             type: object

@@ -227,6 +227,8 @@ def test_pull_secrets_reach_every_pod() -> None:
         ({"tenants": [{"namespace": "sandlot-system"}]}, "release's namespace"),
         ({"runtimeClassName": ""}, "runtimeClassName"),
         ({"templates": {"python": {"warm": -1}}}, "warm"),
+        ({"templates": {"python": {"maxWarm": 1}}}, "maxWarm must be at least warm"),
+        ({"templates": {"python": {"preload": ["scikit-learn"]}}}, "preload"),
         ({"templates": {"python": {"resources": {"memory": "512MB"}}}}, "memory"),
         ({"templates": {"python": {"resources": {"gpu": 1}}}}, "gpu"),
         ({"templates": {"other": {"warm": 1}}}, "image"),

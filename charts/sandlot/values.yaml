@@ -40,8 +40,12 @@ templates:
       allow: ["*"]
       packages: true
       direct: []
+    # Python modules to import before any call arrives.
+    # preload: [numpy, pandas]
     # Started pods kept ready, in each tenant.
     warm: 2
+    # How large the pool may grow while claims have to wait.
+    # maxWarm: 20
   # All that `python` has, with Chromium on a virtual display, and Node.
   browser:
     image:

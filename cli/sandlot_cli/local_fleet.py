@@ -4,8 +4,8 @@ import asyncio
 import fcntl
 import os
 import resource
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -31,6 +31,7 @@ from sandlot_operator.machines.local.runner import Runner
 
 NAMESPACE = "local"
 _ALLOW_PRIVATE = "SANDLOT_ALLOW_PRIVATE"
+_PRELOAD = "SANDLOT_PRELOAD"
 _KINDS = [TEMPLATE, SANDBOX, EXECUTION, RECEIPT, SECRET, MACHINE]
 
 
@@ -45,16 +46,27 @@ def hold_state(folder: Path, *, wait: bool = False) -> None:
         raise SetupError(f"Cannot use {folder}: {error.strerror}.") from None
 
 
+def _listed(variable: str) -> list[str]:
+    return os.environ.get(variable, "").replace(",", " ").split()
+
+
+@contextmanager
+def _naming(variable: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise SetupError(f"{variable}: {describe_invalid(error.errors())}") from None
+
+
 def _config() -> Config:
     network = NetworkCeiling(allow=["*"], packages=True)
-    python = TemplateSpec(image=DEFAULT_TEMPLATE, resources=Limits(), network=network, warm=2)
+    with _naming(_PRELOAD):
+        python = TemplateSpec(image=DEFAULT_TEMPLATE, network=network, preload=_listed(_PRELOAD), warm=2, max_warm=6)
     # It has no pool: an idle Chromium takes too much of a machine that may never need it.
     roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
     browser = TemplateSpec(image="browser", resources=roomy, network=network)
-    try:
-        proxy = ProxyConfig(allow_private=os.environ.get(_ALLOW_PRIVATE, "").replace(",", " ").split())
-    except ValidationError as error:
-        raise SetupError(f"{_ALLOW_PRIVATE}: {describe_invalid(error.errors())}") from None
+    with _naming(_ALLOW_PRIVATE):
+        proxy = ProxyConfig(allow_private=_listed(_ALLOW_PRIVATE))
     return Config(
         namespace=NAMESPACE,
         tenants=[TenantConfig(namespace=NAMESPACE)],

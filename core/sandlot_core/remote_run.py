@@ -2,13 +2,12 @@
 
 import asyncio
 import base64
-import math
 import time
 import uuid
 from collections.abc import Awaitable, Callable
 
 from sandlot.errors import SandlotError
-from sandlot.models.fields import MAX_TIMEOUT_SECONDS, amount
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, Work
@@ -50,15 +49,14 @@ def start_message(work: Work) -> Message:
     }
 
 
-def start_request(link: Link, start: Message) -> Message:
-    cpus = {"cpus": math.ceil(amount(cpu))} if (cpu := link.limits.get("cpu")) else {}
-    return {"start": start | cpus, "fingerprint": digest(start)}
+def start_request(start: Message) -> Message:
+    return {"start": start, "fingerprint": digest(start)}
 
 
 async def end_session(link: Link, session: str, kind: SessionKind | None = None) -> None:
     """With no `kind`, both the shell session and the Python session of that name."""
     start = {"endSession": session, "kind": kind}
-    await link.ask({"op": "run", "id": uuid.uuid4().hex, "start": start, "fingerprint": digest(start), "live": False})
+    await link.ask({"op": "run", "id": uuid.uuid4().hex, **start_request(start), "live": False})
 
 
 class RemoteRun:
@@ -70,7 +68,7 @@ class RemoteRun:
         self._link = link
         self._request: Message = {"op": "run", "id": run_id}
         if work:
-            self._request |= start_request(link, start_message(work))
+            self._request |= start_request(start_message(work))
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
@@ -108,7 +106,7 @@ class RemoteRun:
             await asyncio.sleep(0.2)
 
     async def _attach(self, on_output: OnOutput | None) -> Message:
-        async with self._link.guest.operation({**self._request, "live": bool(on_output)}) as (channel, facts):
+        async with self._link.guest.repeatable({**self._request, "live": bool(on_output)}) as (channel, facts):
             if not self._request.pop("start", None) and not self.started.is_set():
                 self._is_python = facts.get("python") is True
                 if isinstance(timeout := facts.get("timeout"), float | int):

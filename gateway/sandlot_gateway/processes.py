@@ -89,7 +89,7 @@ async def start(link: Link, request: StartRequest, run_id: str | None = None) ->
     """The same `run_id` again gives the same process."""
     message = start_message(Work.of(request))
     message |= {"background": True, "timeout": request.timeout_seconds or _FOREVER_SECONDS}
-    order = {"op": "start", "id": run_id or uuid.uuid4().hex, **start_request(link, message)}
+    order = {"op": "start", "id": run_id or uuid.uuid4().hex, **start_request(message)}
     return (await link.fetch(order, _Process)).info(link)
 
 

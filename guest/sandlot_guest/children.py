@@ -9,13 +9,14 @@ import resource
 import signal
 import subprocess
 import termios
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sandlot_guest import process_tree
 from sandlot_guest.pipes import ReadEnd, WriteEnd
+from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Frame
 
 # Room above the limit, so that a call can still clean up after code that used every process.
@@ -27,6 +28,10 @@ class Exit(NamedTuple):
     cpu_seconds: float
     peak_bytes: int
 
+    @classmethod
+    def of(cls, wait_status: int, cpu_seconds: float, peak_kilobytes: int) -> Exit:
+        return cls(os.waitstatus_to_exitcode(wait_status), cpu_seconds, 1024 * peak_kilobytes)
+
 
 @dataclass
 class Child:
@@ -37,6 +42,11 @@ class Child:
     outputs: dict[Frame, ReadEnd]
     orders: WriteEnd | None  # Only a Python worker takes orders.
 
+    def order(self, text: str, *, last: bool = True) -> Child:
+        assert self.orders
+        spawn("orders", self.orders.write(text.encode(errors="surrogateescape"), close=last))
+        return self
+
     def close_inputs(self) -> None:
         self.stdin.close()
         if self.orders:
@@ -44,17 +54,50 @@ class Child:
 
     def discard(self) -> None:
         if not self.exit.done():
-            os.kill(self.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
         self.close_inputs()
         for pipe in self.outputs.values():
             pipe.close()
+
+
+class Plumbing:
+    """The pipes of a process that is about to start: its standard streams, then a worker's orders and report."""
+
+    def __init__(self, *, worker: bool) -> None:
+        is_inward = (True, False, False, True, False)[: 5 if worker else 3]
+        pipes = [os.pipe()[:: -1 if inward else 1] for inward in is_inward]
+        self._ours, self._theirs = zip(*pipes, strict=True)
+
+    @contextmanager
+    def handing_over(self) -> Iterator[Sequence[int]]:
+        """The process's ends, which are closed here afterwards."""
+        try:
+            yield self._theirs
+        except BaseException:
+            self.abandon()
+            raise
+        finally:
+            _close(*self._theirs)
+
+    def abandon(self) -> None:
+        _close(*self._ours)
+
+    def child(self, pid: int, tag: int, ended: asyncio.Future[Exit]) -> Child:
+        stdin, stdout, stderr, *extra = self._ours
+        outputs = {Frame.STDOUT: ReadEnd(stdout), Frame.STDERR: ReadEnd(stderr)}
+        if extra:
+            outputs[Frame.REPORT] = ReadEnd(extra[1])
+        return Child(pid, tag, ended, WriteEnd(stdin), outputs, WriteEnd(extra[0]) if extra else None)
 
 
 class Children:
     def __init__(self, process_limit: int) -> None:
         self.process_limit = process_limit
         self.threads = 0  # Counted only where there is a browser, which has hundreds.
-        self._waiting: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[Exit]]] = {}
+        self._waiting: dict[int, asyncio.Future[Exit]] = {}
+        self._started: dict[int, subprocess.Popen[bytes]] = {}  # One that is dropped would reap its own process.
+        self._kept_awake: set[int] = set()
         ceiling = process_limit + 2 * RESERVED_PROCESSES
         resource.setrlimit(resource.RLIMIT_NPROC, (ceiling, ceiling))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -64,35 +107,24 @@ class Children:
         # Threads count against the limit but are not listed, and the guest may have a few.
         return len(process_tree.pids()) + self.threads >= self.process_limit - 2
 
-    def start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str, *, worker: bool = False) -> Child:
-        """A worker gets two more pipes, for its orders and its report, named by its last two arguments."""
+    def start(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, *, worker: bool = False, keep: Sequence[int] = ()
+    ) -> Child:
+        """A worker's last two arguments name the pipes for its orders and its report. It inherits `keep` too."""
         limit = self._next_limit()
-        inward = [os.pipe() for _ in range(1 + worker)]
-        outward = [os.pipe() for _ in range(2 + worker)]
-        extra = [inward[1][0], outward[2][1]] if worker else []
-        try:
-            with process_tree.new_tag() as tag:
-                process = subprocess.Popen(
-                    [*argv, *map(str, extra)],
-                    stdin=inward[0][0],
-                    stdout=outward[0][1],
-                    stderr=outward[1][1],
-                    pass_fds=extra,
-                    env=env,
-                    cwd=cwd,
-                    start_new_session=True,
-                )
-        except BaseException:
-            _close(*(end for _, end in inward), *(end for end, _ in outward))
-            raise
-        finally:
-            _close(*(end for end, _ in inward), *(end for _, end in outward))
-        ended = self._watch(process, limit)
-        kinds = (Frame.STDOUT, Frame.STDERR, Frame.REPORT)
-        outputs = {kind: ReadEnd(end) for kind, (end, _) in zip(kinds, outward, strict=False)}
-        return Child(
-            process.pid, tag, ended, WriteEnd(inward[0][1]), outputs, WriteEnd(inward[1][1]) if worker else None
-        )
+        plumbing = Plumbing(worker=worker)
+        with plumbing.handing_over() as (stdin, stdout, stderr, *extra), process_tree.new_tag() as tag:
+            process = subprocess.Popen(
+                [*argv, *map(str, extra)],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=[*extra, *keep],
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
+            )
+        return plumbing.child(process.pid, tag, self._watch(process, limit))
 
     def start_on_terminal(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int
@@ -117,22 +149,38 @@ class Children:
     def _watch(self, process: subprocess.Popen[bytes], limit: int) -> asyncio.Future[Exit]:
         with suppress(ProcessLookupError):
             resource.prlimit(process.pid, resource.RLIMIT_NPROC, (limit, limit))
-        ended: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
-        self._waiting[process.pid] = process, ended
+        self._started[process.pid] = process
+        return self.expect(process.pid)
+
+    def expect(self, pid: int) -> asyncio.Future[Exit]:
+        """Its end is seen here if it is the guest's child by then. Otherwise its parent calls for `settle`."""
+        ended = self._waiting[pid] = asyncio.get_running_loop().create_future()
         return ended
 
+    def settle(self, pid: int, ending: Exit) -> None:
+        self._kept_awake.discard(pid)
+        if process := self._started.pop(pid, None):
+            process.returncode = ending.code
+        if ended := self._waiting.pop(pid, None):
+            ended.set_result(ending)
+
+    def settle_vanished(self, pids: Set[int]) -> None:
+        """For the children of a process that was killed, perhaps between reaping one and saying so."""
+        for pid in pids - set(process_tree.pids()):
+            self.settle(pid, Exit(-signal.SIGKILL, 0, 0))
+
+    def keep_awake(self, pid: int) -> None:
+        """For a process that reports the ends of others: if code stops it, it is continued."""
+        self._kept_awake.add(pid)
+
     def reap(self) -> None:
-        while True:
-            try:
-                pid, status, usage = os.wait4(-1, os.WNOHANG)
-            except ChildProcessError:
-                return
-            if not pid:
-                return
-            if pid in self._waiting:
-                process, ended = self._waiting.pop(pid)
-                process.returncode = os.waitstatus_to_exitcode(status)
-                ended.set_result(Exit(process.returncode, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024))
+        with suppress(ChildProcessError):
+            while (changed := os.wait4(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                pid, status, usage = changed
+                if not os.WIFSTOPPED(status):
+                    self.settle(pid, Exit.of(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss))
+                elif pid in self._kept_awake:
+                    os.kill(pid, signal.SIGCONT)
 
 
 def _take_terminal() -> None:

@@ -9,11 +9,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from sandlot_guest.handshake import greet_guest
+from sandlot_guest.idle_channels import IdleChannels
 from sandlot_guest.wire import CHUNK_BYTES, Channel, Frame, Message, WireError
 
 CONNECT_SECONDS = 5.0
 # A guest shares its CPU limit with the user's code, so a healthy one can be this slow.
 REPLY_SECONDS = 60.0
+
+_idle = IdleChannels()
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,28 @@ class Guest:
             yield channel, await asyncio.wait_for(self._open(channel, request), REPLY_SECONDS)
         finally:
             channel.abort()
+
+    @asynccontextmanager
+    async def repeatable(self, request: Message) -> AsyncIterator[tuple[Channel, Message]]:
+        """As `operation`, on a connection that is kept for the next one. The block must read every reply."""
+        request = {**request, "keepAlive": True}
+        reply = None
+        channel = _idle.take(self)
+        try:
+            if channel:
+                try:
+                    reply = await asyncio.wait_for(_exchange(channel, request), REPLY_SECONDS)
+                except ConnectionError:
+                    channel.abort()
+            if not channel or reply is None:
+                channel = await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
+                reply = await asyncio.wait_for(self._open(channel, request), REPLY_SECONDS)
+            yield channel, reply
+        except BaseException:
+            if channel:
+                channel.abort()
+            raise
+        _idle.keep(self, channel)
 
     async def ask(self, request: Message) -> Message:
         async with self.operation(request) as (_, reply):
@@ -76,8 +101,12 @@ class Guest:
 
     async def _open(self, channel: Channel, request: Message) -> Message:
         await greet_guest(channel, self.key)
-        await channel.send_message(request)
-        return await channel.receive_message()
+        return await _exchange(channel, request)
+
+
+async def _exchange(channel: Channel, request: Message) -> Message:
+    await channel.send_message(request)
+    return await channel.receive_message()
 
 
 async def _paced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -1,7 +1,7 @@
 """Process 1 of a sandbox: listen, check each caller, and do what it asks.
 
-Its settings are JSON in SANDLOT_GUEST: `key`, `listen`, `memory`, `disk`, `processes`, and for a guest that
-starts as root only to make its socket, the `user` to become.
+Its settings are JSON in SANDLOT_GUEST: `key`, `listen`, `cpus`, `memory`, `disk`, `processes`, `preload`, and for a
+guest that starts as root only to make its socket, the `user` to become.
 """
 
 from __future__ import annotations
@@ -73,16 +73,16 @@ def _listen(address: str | int) -> socket.socket:
 
 async def _serve(listener: socket.socket, settings: Message) -> None:
     children = Children(settings["processes"])
-    launcher = Launcher(children)
+    launcher = Launcher(children, settings["cpus"], settings["preload"])
     disk = DiskMeter([files.HOME, "/tmp"], settings["disk"])
     runs = Runs(launcher, children, disk, output_budget=min(settings["memory"] // 16, 32 * 1024 * 1024))
     desktop = browser.Desktop(children) if browser.is_installed() else None
-    watchdog = Watchdog(runs, children, disk, settings["memory"], desktop)
+    watchdog = Watchdog(runs, children, disk, settings["memory"], launcher.interpreters, desktop)
+    launcher.set_env({})  # This starts Python, so it comes after the watchdog has seen what the guest alone takes.
     spawn("memory watchdog", watchdog.watch_memory_and_processes())
     spawn("disk watchdog", watchdog.watch_disk())
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, os._exit, 128 + signal.SIGTERM)
-    launcher.prepare_worker()
     way_out = egress.Egress(runs.note_refusal)
     await way_out.listen()
     if desktop:
@@ -100,7 +100,8 @@ async def _answer(operations: Operations, key: str, reader: asyncio.StreamReader
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         await asyncio.wait_for(greet_caller(channel, key), _GREETING_SECONDS)
         try:
-            await operations.perform(channel, await channel.receive_message(_MAX_REQUEST_BYTES))
+            while await operations.perform(channel, await channel.receive_message(_MAX_REQUEST_BYTES)):
+                pass
         except Refusal as refusal:
             await channel.send_message({"refusal": refusal.code, "message": str(refusal)})
             # Closing on an upload that is still coming would reset the connection and lose the refusal.

@@ -71,10 +71,10 @@ async def search(request: Message, launcher: Launcher) -> Message:
         else:
             files.open_regular(path).close()
     try:
-        worker = launcher.start_python("search_worker", {**os.environ, "PYTHONNOUSERSITE": "1"}, None)
+        worker = launcher.interpreters.start_afresh("search_worker", {**os.environ, "PYTHONNOUSERSITE": "1"}, None)
     except OSError as error:
         raise Refusal("cannot_start_process", f"The search cannot start: {error.strerror}.") from None
-    launcher.order(worker, json.dumps({**request, "path": path}))
+    worker.order(json.dumps({**request, "path": path}))
     matches: list[Message] = []
     try:
         await asyncio.wait_for(worker.outputs[Frame.REPORT].ready(), _START_SECONDS)

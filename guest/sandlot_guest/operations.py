@@ -30,13 +30,16 @@ class Operations:
     mcp: McpServers
     desktop: Desktop | None
 
-    async def perform(self, channel: Channel, request: Message) -> None:
+    async def perform(self, channel: Channel, request: Message) -> bool:
+        """Return whether the connection may carry another request."""
         operation: Callable[[Channel, Message], Awaitable[None]] | None = getattr(self, f"_{request['op']}", None)
         if not operation:
             raise Refusal("unsupported", f"The sandbox's image is too old for {request['op']}. Rebuild it.")
         await operation(channel, request)
+        return bool(request.get("keepAlive"))
 
     async def _configure(self, channel: Channel, request: Message) -> None:
+        problem = await self.launcher.interpreters.first_loaded()
         self.egress.proxy = proxy = request.get("proxy")
         self.launcher.set_env({**bypassing(proxy["direct"] if proxy else []), **request["env"]})
         self.mcp.set_listed(request.get("mcpServers", []))
@@ -44,7 +47,7 @@ class Operations:
             self.desktop.bypass_proxy(proxy["direct"] if proxy else [])
         kernel = os.uname()
         is_gvisor = kernel.version == _GVISOR_VERSION or "gvisor" in kernel.release
-        await channel.send_message({"gvisor": is_gvisor, "browser": bool(self.desktop)})
+        await channel.send_message({"gvisor": is_gvisor, "browser": bool(self.desktop), "preloadProblem": problem})
 
     async def _run(self, channel: Channel, request: Message) -> None:
         """Start a run unless it is known, or only attach to it when there is nothing to start."""

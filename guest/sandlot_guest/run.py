@@ -103,8 +103,10 @@ class Run:
             hangup.cancel()
             output.unfollow(channel)
         if self.outcome.done():
-            await output.replay(channel, [Frame.REPORT] if live else [*printed, Frame.REPORT])
-            await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
+            with channel.gathering():
+                await output.replay(channel, [Frame.REPORT] if live else [*printed, Frame.REPORT])
+                await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
+        await asyncio.wait([hangup])  # It must have let go of the connection before the next request is read.
 
     async def _pump(self, kind: Frame, pipe: ReadEnd) -> None:
         # After the run, this goes on reading, so that a background process neither blocks nor gets SIGPIPE.

@@ -128,9 +128,7 @@ class Runs:
         self.active.discard(run)
         if not self.active:
             self.busy.clear()
-        if not run.session:
-            # Give the reply a head start on the next worker.
-            asyncio.get_running_loop().call_later(0.005, self._launcher.prepare_worker)
+        self._launcher.interpreters.prepare_soon()
 
     async def _note_limits(self, run: Run, ending: Exit | None) -> None:
         """A run can meet a limit and end between two of the watchdog's looks."""

@@ -16,6 +16,7 @@ from sandlot_guest import process_tree
 from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.interpreters import Interpreters
 from sandlot_guest.runs import Runs
 
 _FASTEST_GROWTH = 2 * 1024**3  # Bytes a second. The next look comes before code this fast could reach a limit.
@@ -31,9 +32,16 @@ _THREAD_DRIFT = 16
 
 class Watchdog:
     def __init__(
-        self, runs: Runs, children: Children, disk: DiskMeter, memory_limit: int, desktop: Desktop | None
+        self,
+        runs: Runs,
+        children: Children,
+        disk: DiskMeter,
+        memory_limit: int,
+        interpreters: Interpreters,
+        desktop: Desktop | None,
     ) -> None:
         self._desktop = desktop
+        self._interpreters = interpreters
         self._runs = runs
         self._children = children
         self._disk = disk
@@ -70,8 +78,8 @@ class Watchdog:
 
     def _kill_largest(self) -> None:
         # The browser's processes share much, so their sum would outweigh a real hog. Each stands alone, and
-        # the price of a greedy page is then just its tab.
-        apart = self._desktop.tags if self._desktop else set()
+        # the price of a greedy page is then just its tab. Nor does a fork server take its workers with it.
+        apart = self._interpreters.tags | (self._desktop.tags if self._desktop else set())
         pages: Counter[tuple[int, int | None]] = Counter()
         for process in process_tree.living():
             pages[process.tag, process.pid if process.tag in apart else None] += process.resident_pages

@@ -1,6 +1,7 @@
 """Frames between a caller and the guest: a kind byte, a four-byte length, then the payload.
 
-A connection carries one operation: the handshake, a request message, and that operation's replies.
+A connection carries the handshake, a request message, and that operation's replies. After a request with
+`keepAlive`, another may follow.
 """
 
 from __future__ import annotations
@@ -8,7 +9,8 @@ from __future__ import annotations
 import asyncio
 import json
 import struct
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -16,6 +18,7 @@ PROTOCOL_VERSION = 1
 CHUNK_BYTES = 256 * 1024
 MAX_REPORT_BYTES = 17 * 1024 * 1024
 MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
+_GATHERED_BYTES = 64 * 1024
 _HEADER = struct.Struct("!BI")
 # A frame of a run's output starts with its place in the stream, so a caller that reattaches sees nothing twice.
 OFFSET = struct.Struct("!Q")
@@ -47,6 +50,7 @@ class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._gathered: bytearray | None = None
 
     @property
     def streams(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
@@ -55,8 +59,32 @@ class Channel:
 
     def put(self, kind: Frame, payload: bytes) -> None:
         """Queue a frame without waiting for the other side."""
+        frame = _HEADER.pack(kind, len(payload)) + payload
+        if self._gathered is None:
+            self._write(frame)
+            return
+        self._gathered += frame
+        if len(self._gathered) >= _GATHERED_BYTES:
+            self._write(bytes(self._gathered))
+            self._gathered.clear()
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Small frames leave together as the block ends, since each write is a slow system call in gVisor."""
+        self._gathered = gathered = bytearray()
+        try:
+            yield
+        finally:
+            self._gathered = None
+            self._write(bytes(gathered))
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._writer.is_closing() or self._reader.at_eof())
+
+    def _write(self, data: bytes) -> None:
         if not self._writer.is_closing():
-            self._writer.write(_HEADER.pack(kind, len(payload)) + payload)
+            self._writer.write(data)
 
     async def drain(self) -> None:
         await self._writer.drain()

@@ -1,15 +1,18 @@
 """Run one piece of Python as `python` would, and report on it through a pipe apart from what it prints.
 
-The report is two lines of JSON: what happened, then the value of `result`.
+The order is a line of JSON. The report is two: what happened, then the value of `result`. An order that names a
+`module` makes this a worker of that kind instead.
 """
 
 from __future__ import annotations
 
+import importlib
 import json
 import linecache
 import os
 import sys
 import types
+from collections.abc import Mapping
 from typing import Any
 
 from sandlot_guest.error_report import describe
@@ -19,16 +22,34 @@ from sandlot_guest.result_json import NotJSON, dump_result
 def main() -> None:
     orders, report = map(int, sys.argv[1:])
     os.set_inheritable(report, False)
-    with open(orders, "rb") as pipe:
-        order = json.loads(pipe.read() or b"null")
-    if order:
-        raise SystemExit(_obey(order, report))
+    raise SystemExit(work(orders, report)[0])
 
 
-def _obey(order: dict[str, Any], report: int) -> object:
-    """Return what the process is to exit with."""
-    pid = os.getpid()
+def work(orders: int, report: int) -> tuple[object, dict[str, Any]]:
+    """Return what the process is to exit with, and the code's globals."""
+    with open(orders, "rb", closefd=False) as pipe:
+        order = json.loads(pipe.readline() or b"null")
+    if not order:
+        os._exit(0)
+    _set_env(order["env"])
+    if "module" in order:
+        sys.argv[1:] = str(orders), str(report)
+        raise SystemExit(importlib.import_module(order["module"]).main())
+    os.close(orders)
     variables = _become_main(order)
+    return _obey(order, variables, report), variables
+
+
+def rehearse() -> None:
+    """Do what every call does, so that what is built or copied at first use is there before the call."""
+    variables: dict[str, Any] = json.loads(b'{"number": 1}')
+    _execute("result = [number + 1]", "<rehearsal>", variables)
+    dump_result(variables["result"])
+    del linecache.cache["<rehearsal>"]
+
+
+def _obey(order: dict[str, Any], variables: dict[str, Any], report: int) -> object:
+    pid = os.getpid()
     ending = _execute(order["source"], order["filename"], variables)
     error = None
     status: object = 0
@@ -53,11 +74,14 @@ def _obey(order: dict[str, Any], report: int) -> object:
     return status
 
 
+def _set_env(env: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - env.keys():
+        del os.environ[name]
+    os.environ.update(env)
+
+
 def _become_main(order: dict[str, Any]) -> dict[str, Any]:
     os.chdir(order["cwd"])
-    for name in os.environ.keys() - order["env"].keys():
-        del os.environ[name]
-    os.environ.update(order["env"])
     sys.path[0] = ""
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     is_file = not order["filename"].startswith("<")

@@ -1,71 +1,130 @@
-"""Keep each template's warm machines ready."""
+"""Keep each template's warm machines ready, without getting in the way of the sandboxes that they are for."""
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from sandlot.models.sandboxes import TemplateStatus
-from sandlot_core.objects import TEMPLATE, Key, Object, owner_of, uid_of
-from sandlot_core.store.base import Store
+from sandlot_core.objects import TEMPLATE, Key, Object, name_of, namespace_of, owner_of, uid_of
+from sandlot_core.store.base import Conflict, Store
+from sandlot_operator.demand import Demand
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.shapes import shape_of
 from sandlot_operator.statuses import Obstacle, condition, report
 
 _RETRY_SECONDS = 2.0
 _AFTER_A_DEATH_SECONDS = 15.0
+_DEMAND_SECONDS = 5.0
+# About how long a stopped pod takes to free its quota.
+_RELEASE_SECONDS = 3.0
+# Starting a machine takes CPU and API writes from a claim and its first call, so a pool waits for a lull.
+_LULL_SECONDS = 0.25
+_LONGEST_WAIT_SECONDS = 2.0
+
+
+@dataclass
+class _State:
+    demand: Demand = field(default_factory=Demand)
+    death: Obstacle | None = None
+    mourned_until: float = 0
+    last_claim: float = 0
+    waiting_since: float | None = None
 
 
 class Pools:
-    def __init__(self, store: Store, machines: Machines) -> None:
+    def __init__(self, store: Store, machines: Machines, wake: Callable[[Key], None]) -> None:
         self._store = store
         self._machines = machines
-        self._deaths: dict[Key, tuple[float, Obstacle]] = {}
-        self._short: defaultdict[str, set[str]] = defaultdict(set)
+        self._wake = wake
+        self._states: defaultdict[Key, _State] = defaultdict(_State)
+        self._short: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
-    def note_shortage(self, sandbox: Key, short: bool) -> None:
-        """While a sandbox waits for quota or room, its namespace's pools take none."""
-        names = self._short[sandbox.namespace]
-        (names.add if short else names.discard)(sandbox.name)
+    async def acquire(self, sandbox: Object, shape: Shape) -> Machine:
+        key = Key(TEMPLATE, namespace_of(sandbox), shape.template)
+        state = self._states[key]
+        state.last_claim = time.monotonic()
+        machine = await self._machines.acquire(sandbox, shape)
+        state.last_claim = time.monotonic()
+        if (shape.spec.max_warm or 0) > shape.spec.warm:
+            state.demand.note(shape, state.last_claim, waited=not machine.address)
+            self._wake(key)
+        return machine
+
+    async def note_shortage(self, sandbox: Key, short: bool) -> None:
+        """While a sandbox waits for quota or room, its namespace's pools take none, and shrink by one at each try."""
+        waiting, now = self._short[sandbox.namespace], time.monotonic()
+        if not short:
+            waiting.pop(sandbox.name, None)
+        elif now >= waiting.get(sandbox.name, 0):
+            waiting[sandbox.name] = now + _RELEASE_SECONDS
+            await self._give_way(sandbox.namespace)
+
+    async def _give_way(self, namespace: str) -> None:
+        pools = [self._machines.pool(namespace, name_of(each)) for each in self._store.cache.all(TEMPLATE, namespace)]
+        if largest := max(pools, key=len, default=None):
+            with suppress(Conflict):
+                await self._machines.stop(largest[-1])
 
     async def reconcile(self, key: Key) -> float | None:
         template = self._store.cache.get(key)
         if not template:
-            self._deaths.pop(key, None)
-            await self._trim(key, None, None)
+            self._states.pop(key, None)
+            for machine in self._pool(key):
+                await self._machines.stop(machine)
             return None
+        state = self._states[key]
+        if wait := _wait_for_lull(state, time.monotonic()):
+            return wait
         try:
-            shape = shape_of(template)
-            await self._trim(key, template, shape)
-            await self._fill(key, template, shape)
+            wanted = state.demand.wanted(shape_of(template), time.monotonic())
+            await self._fill(key, template, await self._trim(key, template, wanted))
             waiting = [machine for machine in self._pool(key) if not machine.address]
             if waiting:
                 raise waiting[-1].obstacle or Obstacle("Filling", "its pods are starting.")
-            state, retry = (True, "PoolFull", f"{shape.spec.warm} warm pods are ready."), None
+            facts = True, "PoolFull", f"{sum(count for _, count in wanted)} warm pods are ready."
+            retry = None if state.demand.is_over else _DEMAND_SECONDS
         except Obstacle as obstacle:
-            state, retry = (False, obstacle.reason, obstacle.message), _RETRY_SECONDS
+            facts, retry = (False, obstacle.reason, obstacle.message), _RETRY_SECONDS
+        state.waiting_since = None
         ready = sum(bool(machine.address) for machine in self._pool(key))
-        status = TemplateStatus(ready=ready, conditions=condition(template, "Ready", *state))
+        status = TemplateStatus(ready=ready, conditions=condition(template, "Ready", *facts))
         await report(self._store, TEMPLATE, template, status)
         return retry
 
     def _pool(self, key: Key) -> list[Machine]:
         return self._machines.pool(key.namespace, key.name)
 
-    async def _trim(self, key: Key, template: Object | None, shape: Shape | None) -> None:
-        room = shape.spec.warm if shape else 0
+    async def _trim(self, key: Key, template: Object, wanted: list[tuple[Shape, int]]) -> list[Shape]:
+        """Stop the machines that are not wanted, and return a shape for each one that is missing."""
+        places: defaultdict[str, list[Shape]] = defaultdict(list)
+        for shape, count in wanted:
+            places[self._machines.fingerprint(shape)] += [shape] * count
         for machine in self._pool(key):
-            if machine.ended and machine.obstacle:
-                self._deaths[key] = time.monotonic() + _AFTER_A_DEATH_SECONDS, machine.obstacle
-            current = template and shape and owner_of(machine.record) == uid_of(template)
-            if room and current and shape and not machine.ended and self._machines.fits(machine, shape):
-                room -= 1
+            if machine.ended:
+                state = self._states[key]
+                state.death, state.mourned_until = machine.obstacle, time.monotonic() + _AFTER_A_DEATH_SECONDS
+            if places[machine.fingerprint] and not machine.ended and owner_of(machine.record) == uid_of(template):
+                places[machine.fingerprint].pop()
             else:
                 await self._machines.stop(machine)
+        return [shape for shapes in places.values() for shape in shapes]
 
-    async def _fill(self, key: Key, template: Object, shape: Shape) -> None:
-        for _ in range(shape.spec.warm - len(self._pool(key))):
-            until, death = self._deaths.get(key, (0, None))
-            if death and time.monotonic() < until:
-                raise Obstacle(death.reason, f"a warm pod ended: {death.message}")
+    async def _fill(self, key: Key, template: Object, missing: list[Shape]) -> None:
+        state = self._states[key]
+        for shape in missing:
+            if state.death and time.monotonic() < state.mourned_until:
+                raise Obstacle(state.death.reason, f"a warm pod ended: {state.death.message}")
             if self._short[key.namespace]:
                 raise Obstacle("Filling", "sandboxes are waiting for quota or room, and they come first.")
             await self._machines.start_warm(template, shape)
+
+
+def _wait_for_lull(state: _State, now: float) -> float:
+    """Claims that never pause would drain the pool, so the wait has an end."""
+    if now >= state.last_claim + _LULL_SECONDS:
+        return 0
+    if state.waiting_since is None:
+        state.waiting_since = now
+    return max(0, min(state.last_claim + _LULL_SECONDS, state.waiting_since + _LONGEST_WAIT_SECONDS) - now)

@@ -39,7 +39,7 @@ class Sandboxes:
             sandbox = None
         machine = await self._keep_one(key, sandbox)
         if not sandbox or status_of(sandbox).phase == "Failed":
-            self._pools.note_shortage(key, False)
+            await self._pools.note_shortage(key, False)
             return life_left if sandbox else None
         retry = await self._advance(sandbox, machine)
         return min((delay for delay in (retry, life_left) if delay is not None), default=None)
@@ -81,7 +81,8 @@ class Sandboxes:
                 status.conditions = condition(sandbox, "Ready", False, obstacle.reason, obstacle.message)
             if not obstacle.final:
                 retry = _next_knock(sandbox, time.time()) if isinstance(obstacle, _NotListening) else _RETRY_SECONDS
-        self._pools.note_shortage(SANDBOX.key(sandbox), status.reason in ("QuotaExceeded", "NoRoom"))
+        is_short = status.reason in ("QuotaExceeded", "NoRoom")
+        await self._pools.note_shortage(SANDBOX.key(sandbox), is_short)
         await report(self._store, SANDBOX, sandbox, status)
         return retry
 
@@ -102,13 +103,18 @@ class Sandboxes:
         shape = await self._shape(namespace_of(sandbox), spec)
         check_network(spec.network, shape)
         # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
-        if machine and (not self._machines.fits(machine, shape) or (machine.ended and machine.was_warm)):
+        if machine and (
+            machine.fingerprint != self._machines.fingerprint(shape) or (machine.ended and machine.was_warm)
+        ):
             await self._machines.stop(machine)
             machine = None
-        machine = machine or await self._machines.acquire(sandbox, shape)
+        machine = machine or await self._pools.acquire(sandbox, shape)
         if not machine.address:
             raise machine.obstacle or Obstacle("Starting", "its pod is starting.")
         about = await self._configure(sandbox, spec, machine, shape.spec.mcp_servers)
+        if problem := about.get("preloadProblem"):
+            message = f'the preload of template "{shape.template}" failed: {problem}'
+            raise Obstacle("PreloadFailed", message, final=True)
         return SandboxStatus(
             phase="Running",
             isolation="gvisor",

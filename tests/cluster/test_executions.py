@@ -47,7 +47,7 @@ def test_fresh_sandbox_is_destroyed_afterwards(tenant, small):
     assert status["outcome"]["result"] == 42
     tenant.vanishes("sandbox", status["sandbox"])
     tenant.vanishes("pods", f"--selector=sandlot.dev/sandbox={status['sandbox']}")
-    assert ("Normal", "Succeeded") in tenant.events(name)
+    wait_until(lambda: ("Normal", "Succeeded") in tenant.events(name), "the Event")
 
 
 def test_deleting_an_execution_destroys_its_fresh_sandbox(tenant, small):

@@ -34,6 +34,8 @@ def try_yaml(cluster, kind, spec, name="trial", verb=("create",)):
         ("Sandbox", "{resources: {memory: 512MB}}", "spec.resources.memory"),
         ("SandboxTemplate", "{warm: 1}", "spec.image"),
         ("SandboxTemplate", "{image: a, warm: -1}", "spec.warm"),
+        ("SandboxTemplate", "{image: a, warm: 3, maxWarm: 2}", "maxWarm must be at least warm"),
+        ("SandboxTemplate", "{image: a, preload: [scikit-learn]}", "spec.preload"),
     ],
 )
 def test_bad_spec_is_refused_by_name(cluster, kind, spec, said):

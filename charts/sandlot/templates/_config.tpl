@@ -20,6 +20,9 @@
       {{- $_ := set $amounts $key (include "sandlot.quantity" $amount) -}}
     {{- end -}}
   {{- end -}}
+  {{- if and (not (kindIs "invalid" $template.maxWarm)) (lt (int $template.maxWarm) (int $template.warm)) -}}
+    {{- fail (printf "templates.%s.maxWarm must be at least warm." $name) -}}
+  {{- end -}}
   {{- $_ := set $templates $name $template -}}
 {{- end -}}
 

@@ -29,6 +29,8 @@ WATCH_SECONDS = 30
 STALL_SECONDS = 5
 _REQUEST_SECONDS = 20
 _PAGE = 500
+# An Event is a write like any other, and would compete with the claims of the same burst.
+_GOOD_NEWS_SECONDS = 1.0
 _log = logging.getLogger(__name__)
 
 
@@ -170,6 +172,8 @@ class KubernetesStore(Store):
         return version
 
     async def _post(self, event: Object) -> None:
+        if event["type"] == "Normal":
+            await asyncio.sleep(_GOOD_NEWS_SECONDS)
         try:
             await self.create(EVENT, event)
         except SandlotError as error:

@@ -11,16 +11,26 @@ from typing import Any
 _shown: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-class BackendChooser:
+class _BackendChooser:
     """An import hook that finds nothing. MPLBACKEND would reach child processes, which cannot import this module."""
 
     @staticmethod
     def find_spec(name: str, *_: object) -> None:
         if name == "matplotlib.pyplot":
-            settings = sys.modules["matplotlib"].rcParams
-            chosen = dict.get(settings, "backend")  # Plain indexing would make matplotlib choose.
-            if not isinstance(chosen, str) or chosen.lower() == "agg":
-                settings["backend"] = "module://sandlot_guest.sessions.backend"
+            _choose_backend()
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _BackendChooser)
+    if "matplotlib.pyplot" in sys.modules:  # The template preloads it.
+        _choose_backend()
+
+
+def _choose_backend() -> None:
+    settings = sys.modules["matplotlib"].rcParams
+    chosen = dict.get(settings, "backend")  # Plain indexing would make matplotlib choose.
+    if not isinstance(chosen, str) or chosen.lower() == "agg":
+        settings["backend"] = "module://sandlot_guest.sessions.backend"
 
 
 def to_png(figure: Any) -> bytes:

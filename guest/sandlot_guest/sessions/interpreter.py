@@ -40,11 +40,10 @@ class Interpreter:
 
     def begin(self, order: Message) -> None:
         """A tag for each cell tells its processes from those that earlier cells left running."""
-        assert self._child.orders
         self.tag = process_tree.retag(self._child.pid)
         self.cells_begun += 1
         self.idle = asyncio.get_running_loop().create_future()
-        spawn("orders", self._child.orders.write(json.dumps(order).encode() + b"\n"))
+        self._child.order(json.dumps(order) + "\n", last=False)
 
     def signal(self, number: int) -> None:
         if not self._child.exit.done():

@@ -36,7 +36,9 @@ class Sessions:
         env = {**env, "SANDLOT_SESSION": ":".join([files.HOME, *self._image_packages])}
         self._by_name[name] = session
         session.enqueue(cell)
-        return session.perform(cell, order, partial(self._launcher.start_python, "sessions.worker", env, venv))
+        return session.perform(
+            cell, order, partial(self._launcher.interpreters.turn_into, "sessions.worker", env, venv)
+        )
 
     def end(self, name: str) -> bool:
         if found := name in self._by_name:

@@ -75,7 +75,7 @@ class Shell(InteractiveShell):
         shell.loop_runner = _run_awaiting
         shell.displayhook.do_full_cache = False  # `Out` would keep every value that a cell ever showed.
         shell.display_formatter.formatters["image/png"].for_type_by_name("matplotlib.figure", "Figure", figures.to_png)
-        sys.meta_path.insert(0, figures.BackendChooser)
+        figures.install()
         warnings.filterwarnings("ignore", "To exit: use")
         return shell  # type: ignore[no-any-return]
 

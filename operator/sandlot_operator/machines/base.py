@@ -62,6 +62,10 @@ class Machine:
         return bool(self.obstacle and self.obstacle.final)
 
     @property
+    def fingerprint(self) -> str:
+        return annotations_of(self.record).get(_SHAPE_ANNOTATION, "")
+
+    @property
     def was_warm(self) -> bool:
         return _WARM_ANNOTATION in annotations_of(self.record)
 
@@ -109,8 +113,9 @@ class Machines(ABC):
         machines = self._labelled(namespace, POOL_LABEL, template)
         return sorted(machines, key=lambda machine: (not machine.address, bool(machine.obstacle)))
 
-    def fits(self, machine: Machine, shape: Shape) -> bool:
-        return annotations_of(machine.record).get(_SHAPE_ANNOTATION) == self._fingerprint(shape)
+    def fingerprint(self, shape: Shape) -> str:
+        """Machines with the same one can stand in for each other."""
+        return digest(self._describe("", "", shape))[:16]
 
     async def start_warm(self, template: Object, shape: Shape) -> Machine:
         name = f"{shape.template[:50].rstrip('-')}-{secrets.token_hex(6)}"
@@ -124,7 +129,7 @@ class Machines(ABC):
             with suppress(Conflict, Missing):
                 return await self._claim(machine, sandbox)
         # The name is fixed, so that trying again after a lost reply cannot make a second one.
-        name = f"{name_of(sandbox)[:50].rstrip('-')}-{digest([uid_of(sandbox), self._fingerprint(shape)])[:12]}"
+        name = f"{name_of(sandbox)[:50].rstrip('-')}-{digest([uid_of(sandbox), self.fingerprint(shape)])[:12]}"
         return await self._start(namespace, name, shape, {SANDBOX_LABEL: name_of(sandbox)}, SANDBOX.as_owner(sandbox))
 
     async def stop(self, machine: Machine) -> None:
@@ -135,14 +140,10 @@ class Machines(ABC):
         records = self.store.cache.labelled(self.kind, namespace, label, value)
         return [self.read(record) for record in sorted(records, key=_age)]
 
-    def _fingerprint(self, shape: Shape) -> str:
-        return digest(self._describe("", "", shape))[:16]
-
     def _claimable(self, namespace: str, shape: Shape) -> Machine | None:
-        wanted = self._fingerprint(shape)
+        wanted = self.fingerprint(shape)
         for machine in self.pool(namespace, shape.template):
-            fits = annotations_of(machine.record).get(_SHAPE_ANNOTATION) == wanted
-            if fits and not machine.ended and machine.uid not in self._claiming:
+            if machine.fingerprint == wanted and not machine.ended and machine.uid not in self._claiming:
                 return machine
         return None
 
@@ -164,7 +165,7 @@ class Machines(ABC):
         await self.prepare(namespace)
         metadata = {
             "labels": {TEMPLATE_LABEL: shape.template, **labels},
-            "annotations": {_SHAPE_ANNOTATION: self._fingerprint(shape)},
+            "annotations": {_SHAPE_ANNOTATION: self.fingerprint(shape)},
             "ownerReferences": owners,
         }
         spec = self._describe(namespace, name, shape)

@@ -1,6 +1,6 @@
 """Room above a sandbox's limits, so that the guest can stop the code that passes one before the host ends it all."""
 
-# gVisor's kernel, the guest and a spare Python worker.
+# gVisor's kernel, the guest, and the Python processes that wait for a call.
 MEMORY_OVERHEAD_BYTES = 96 * 1024 * 1024
 # What code can write between two of the guest's looks at the disk.
 DISK_HEADROOM_BYTES = 256 * 1024 * 1024

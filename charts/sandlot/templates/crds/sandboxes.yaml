@@ -62,7 +62,8 @@ spec:
                 additionalProperties:
                   type: string
               resources:
-                description: Limits, at most the template's. Other limits than the template's mean a cold start.
+                description: Limits, at most the template's. Other limits mean a cold start, until the pool has
+                  grown for them.
                 type: object
                 properties:
                   cpu:

@@ -33,4 +33,4 @@ class LocalMachines(Machines):
         return Machine(record, status.get("address"))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
-        return {"image": shape.spec.image, "limits": shape.limits.to_json()}
+        return {"image": shape.spec.image, "limits": shape.limits.to_json(), "preload": shape.spec.preload or []}

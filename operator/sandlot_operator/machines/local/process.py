@@ -6,6 +6,7 @@ import os
 import signal
 import stat
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from sandlot.errors import SetupError
 from sandlot.home import socket_path
 from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Limits
+from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, GUEST_SOCKET, USER_ID, Bundle
 from sandlot_operator.machines.local.cgroups import Cgroups
 from sandlot_operator.machines.local.host import Host
@@ -104,14 +106,21 @@ class SandboxProcess:
 
     @classmethod
     async def start(
-        cls, host: Host, folder: Path, name: str, key: str, limits: Limits, proxy: Path | None = None
+        cls,
+        host: Host,
+        folder: Path,
+        name: str,
+        key: str,
+        limits: Limits,
+        proxy: Path | None = None,
+        preload: Sequence[str] = (),
     ) -> Self:
         """Return once the guest listens. `folder` is shared by all the sandboxes of one gateway."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             process = cls(_Traces(host, folder.absolute(), new_container_id()), limits)
             try:
-                await process._start(key, proxy)
+                await process._start(key, proxy, preload)
             except BaseException:
                 await process.stop()
                 raise
@@ -132,9 +141,9 @@ class SandboxProcess:
         self._stopping = self._stopping or asyncio.create_task(self._stop(), name=f"stop {self._traces.container}")
         await asyncio.shield(self._stopping)
 
-    async def _start(self, key: str, proxy: Path | None) -> None:
+    async def _start(self, key: str, proxy: Path | None, preload: Sequence[str]) -> None:
         traces = self._traces
-        self._prepare(key, proxy)
+        self._prepare(key, proxy, preload)
         self._runsc, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: self._console,
             *traces.host.runsc.run_command(traces.bundle, traces.container, traces.cgroups.entrances()),
@@ -151,11 +160,10 @@ class SandboxProcess:
             raise SetupError(message if reason == "OutOfMemory" else self._console.errors or message)
         self._take_socket()
 
-    def _prepare(self, key: str, proxy: Path | None) -> None:
+    def _prepare(self, key: str, proxy: Path | None, preload: Sequence[str]) -> None:
         traces, limits = self._traces, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
-        settings = {"key": key, "listen": GUEST_SOCKET, "user": USER_ID}
-        settings |= {"memory": memory, "disk": disk, "processes": limits.processes}
+        settings = {**guest_settings(key, GUEST_SOCKET, limits, preload), "user": USER_ID}
         command, env = ["python3", "-I", GUEST_FOLDER], {"SANDLOT_GUEST": json.dumps(settings)}
         traces.bundle.write(traces.host.runtime, traces.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy)
         traces.record_cgroups()

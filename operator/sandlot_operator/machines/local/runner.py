@@ -8,7 +8,7 @@ from pathlib import Path
 from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Limits
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import Key, Kind, Object, uid_of
+from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Kind, Object, uid_of
 from sandlot_core.store.base import Store
 from sandlot_guest.tasks import spawn
 from sandlot_operator.machines.local.fleet import BUILDING, MACHINE
@@ -29,13 +29,14 @@ class Runner:
         self._proxy = proxy
         self._browser_root: asyncio.Task[Path] | None = None
         self._running: dict[str, asyncio.Task[None]] = {}
-        # Starting is all CPU, so more at once would only make each of them late.
-        self._starting = asyncio.Semaphore(max(2, len(os.sched_getaffinity(0))))
+        # Starting is all CPU, so more at once would only make each of them late. No sandbox queues behind a pool.
+        at_once = max(2, len(os.sched_getaffinity(0)))
+        self._starting = {owner.name: asyncio.Semaphore(at_once) for owner in (SANDBOX, TEMPLATE)}
 
     async def start(self, namespace: str) -> None:
         await asyncio.to_thread(sweep, self._host, self._folder)
         for record in self._store.cache.all(MACHINE, namespace):
-            if record["metadata"]["ownerReferences"][0]["kind"] == "Sandbox":
+            if _owner_kind(record) == SANDBOX.name:
                 await self._report(MACHINE.key(record), _LEFT_OVER)
             else:
                 await self._store.delete(MACHINE, record)
@@ -64,8 +65,10 @@ class Runner:
         guest_key = self._ring.guest_key(key.namespace, key.name)
         try:
             host = await self._with_browser(key) if record["spec"]["image"] == "browser" else self._host
-            async with self._starting:
-                process = await SandboxProcess.start(host, self._folder, key.name, guest_key, limits, self._proxy)
+            async with self._starting[_owner_kind(record)]:
+                process = await SandboxProcess.start(
+                    host, self._folder, key.name, guest_key, limits, self._proxy, record["spec"]["preload"]
+                )
         except (SetupError, OSError) as error:
             await self._report(key, {"reason": "Exited", "message": f"it did not start: {error}"})
             return
@@ -89,3 +92,7 @@ class Runner:
     async def _report(self, key: Key, status: Object) -> None:
         if record := self._store.cache.get(key):
             await self._store.update_status(MACHINE, record, status)
+
+
+def _owner_kind(record: Object) -> str:
+    return str(record["metadata"]["ownerReferences"][0]["kind"])

@@ -6,6 +6,7 @@ from sandlot.models.fields import amount
 from sandlot_core.config import PROXY_PORT, Config
 from sandlot_core.objects import SANDBOX_LABEL, TEMPLATE_LABEL, Object
 from sandlot_operator.machines.base import Shape
+from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.sizing import DISK_HEADROOM_BYTES, MEMORY_OVERHEAD_BYTES
 
 GUEST_PORT = 7700
@@ -44,13 +45,7 @@ def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
 def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Object:
     limits, requests = shape.limits, shape.spec.requests
     memory = int(amount(limits.memory))
-    settings = {
-        "key": guest_key,
-        "listen": GUEST_PORT,
-        "memory": memory,
-        "disk": int(amount(limits.disk)),
-        "processes": limits.processes,
-    }
+    settings = guest_settings(guest_key, GUEST_PORT, limits, shape.spec.preload or ())
     return {
         "name": "sandbox",
         "image": shape.spec.image,

@@ -1,0 +1,55 @@
+"""How many warm machines a template's recent claims call for, and with which limits. No I/O."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from sandlot_operator.machines.base import Shape
+
+WINDOW_SECONDS = 60.0
+
+
+@dataclass
+class _Run:
+    """Recent claims that asked for the same limits."""
+
+    shape: Shape
+    extra: int = 0
+    claims: deque[float] = field(default_factory=deque)
+
+    def forget_before(self, moment: float) -> None:
+        while self.claims and self.claims[0] <= moment:
+            self.claims.popleft()
+        # One claim alone is no sign that another will come.
+        self.extra = max(0, min(self.extra, len(self.claims) - 1))
+
+
+class Demand:
+    """Each claim that had to wait adds a machine, which stays while there are claims enough to use it."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, _Run] = {}  # The one that was last claimed from is last.
+
+    def note(self, shape: Shape, now: float, *, waited: bool) -> None:
+        run = self._runs.pop(limits := shape.limits.model_dump_json(), None) or _Run(shape)
+        run.claims.append(now)
+        run.extra += waited
+        run.forget_before(now - WINDOW_SECONDS)
+        self._runs[limits] = run
+
+    def wanted(self, usual: Shape, now: float) -> list[tuple[Shape, int]]:
+        """`warm` machines with the template's own limits, then extra ones up to `maxWarm` in all."""
+        spec = usual.spec
+        room = max(0, (spec.max_warm or 0) - spec.warm)
+        wanted = [(usual, spec.warm)]
+        for limits, run in reversed(list(self._runs.items())):
+            run.forget_before(now - WINDOW_SECONDS)
+            if not run.claims or run.shape.spec.resources != spec.resources:
+                del self._runs[limits]
+            elif count := min(run.extra, room):
+                room -= count
+                wanted.append((Shape(usual.template, spec, run.shape.limits), count))
+        return wanted
+
+    @property
+    def is_over(self) -> bool:
+        return not self._runs

@@ -1,0 +1,20 @@
+"""What a guest is told as it starts, on either fleet."""
+
+import math
+from collections.abc import Sequence
+
+from sandlot.models.fields import amount
+from sandlot.models.sandboxes import Limits
+from sandlot_guest.wire import Message
+
+
+def guest_settings(key: str, listen: str | int, limits: Limits, preload: Sequence[str]) -> Message:
+    return {
+        "key": key,
+        "listen": listen,
+        "cpus": math.ceil(amount(limits.cpu)),
+        "memory": int(amount(limits.memory)),
+        "disk": int(amount(limits.disk)),
+        "processes": limits.processes,
+        "preload": list(preload),
+    }

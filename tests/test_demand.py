@@ -1,0 +1,48 @@
+"""How large a pool should be, given its recent claims."""
+
+from sandlot.models.sandboxes import Limits, TemplateSpec
+from sandlot_operator.demand import WINDOW_SECONDS, Demand
+from sandlot_operator.machines.base import Shape
+
+SPEC = TemplateSpec(image="any", warm=2, max_warm=6)
+USUAL = Shape("python", SPEC, SPEC.resources)
+SMALLER = Shape("python", SPEC, Limits(memory="128Mi"))
+
+
+def after(*claims):
+    demand = Demand()
+    for shape, moment, waited in claims:
+        demand.note(shape, moment, waited=waited)
+    return demand
+
+
+def sizes(demand, now, usual=USUAL):
+    wanted = demand.wanted(usual, now)
+    return [sum(count for shape, count in wanted if shape.limits == each.limits) for each in (usual, SMALLER)]
+
+
+def test_claims_that_the_pool_served_do_not_grow_it():
+    assert sizes(after(*[(USUAL, second, False) for second in range(20)]), 20) == [2, 0]
+
+
+def test_each_claim_that_waited_adds_one_up_to_the_ceiling():
+    assert sizes(after((USUAL, 0, False), (USUAL, 0, False), (USUAL, 0, True)), 1) == [3, 0]
+    assert sizes(after(*[(USUAL, 0, True)] * 50), 1) == [6, 0]
+
+
+def test_other_limits_get_machines_from_their_second_claim_and_never_take_the_usual_ones():
+    assert sizes(after((SMALLER, 0, True)), 1) == [2, 0]
+    assert sizes(after(*[(SMALLER, 0, True)] * 2), 1) == [2, 1]
+    assert sizes(after(*[(USUAL, 0, True)] * 9, *[(SMALLER, 1, True)] * 9), 2) == [2, 4]
+
+
+def test_the_pool_shrinks_as_claims_thin_out():
+    demand = after(*[(USUAL, 0, True)] * 9, (USUAL, 30, False), (USUAL, 30, False))
+    assert sizes(demand, WINDOW_SECONDS + 1) == [3, 0]
+    assert sizes(demand, WINDOW_SECONDS + 31) == [2, 0]
+    assert demand.is_over
+
+
+def test_limits_that_an_edited_template_may_forbid_are_forgotten():
+    edited = SPEC.model_copy(update={"resources": Limits(memory="64Mi")})
+    assert sizes(after(*[(SMALLER, 0, True)] * 3), 1, Shape("python", edited, edited.resources)) == [2, 0]
