@@ -129,7 +129,7 @@ def test_a_lagging_watch_does_not_grow_the_pool(running):
             for kind, stale in list(history):
                 store.cache.observe(kind, stale)
                 await asyncio.sleep(0)
-            store.cache.relist(MACHINE, NAMESPACE, [], version=1)
+            store.cache.keep_only(MACHINE, NAMESPACE, [], version=1)
             await at_rest(store, 3)
             assert store.cache.all(MACHINE, NAMESPACE) == before
             assert made == started

@@ -6,7 +6,7 @@ change the objects that they get.
 
 import asyncio
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
 from sandlot_core.objects import Key, Kind, Object, labels_of, name_of, uid_of, version_of
@@ -74,14 +74,11 @@ class Cache:
         if old and uid_of(old) == uid_of(resource):
             self._replace(kind.key(resource), old, None)
 
-    def relist(self, kind: Kind, namespace: str, resources: Iterable[Object], version: int) -> None:
-        """Take a full list, as of `version`. What we know to be newer than that stays."""
-        listed = {name_of(resource): resource for resource in resources}
+    def keep_only(self, kind: Kind, namespace: str, listed: Container[str], version: int) -> None:
+        """Take the names in a full list, as of `version`. What we know to be newer than that stays."""
         for known in self.all(kind, namespace):
             if name_of(known) not in listed and version_of(known) <= version:
                 self.forget(kind, known)
-        for resource in listed.values():
-            self.observe(kind, resource)
 
     def _replace(self, key: Key, old: Object | None, new: Object | None) -> None:
         kind, namespace, name = key

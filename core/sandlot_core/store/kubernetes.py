@@ -119,16 +119,18 @@ class KubernetesStore(Store):
 
     async def relist(self, kind: Kind, namespace: str) -> str:
         """Bring the cache up to date, and return the version from which a watch can go on."""
-        items: list[Object] = []
+        names = set()
         query = {"limit": str(_PAGE)}
         while True:
             page = await self._call("GET", f"{_path(kind, namespace)}?{urlencode(query)}")
-            items += [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in page["items"]]
+            for item in page["items"]:
+                names.add(name_of(item))
+                self.cache.observe(kind, {"apiVersion": kind.api_version, "kind": kind.name, **item})
             if not (more := page["metadata"].get("continue")):
                 break
             query["continue"] = more
         version: str = page["metadata"]["resourceVersion"]
-        self.cache.relist(kind, namespace, items, int(version))
+        self.cache.keep_only(kind, namespace, names, int(version))
         return version
 
     @asynccontextmanager
