@@ -1,0 +1,1 @@
+"""Sandlot's speed, measured beside the alternatives. `benchmarks/run` is the way in."""

@@ -1,0 +1,75 @@
+"""Many creates at once. Both contestants start with their connections open."""
+
+import asyncio
+import time
+
+import aiohttp
+
+from benchmarks.api import Json
+from benchmarks.contestants import bare_writes
+from benchmarks.figures import SANDLOT, Figure
+from benchmarks.trial import Trial, factors
+from sandlot import AsyncSandbox
+
+_BARE = "their bare API writes"
+# So that the scheduler finds room on two cores for the claimed pods and for their replacements. The limits stay.
+_REQUESTS = {"cpu": "15m", "memory": "64Mi"}
+
+
+def measure(trial: Trial) -> list[Figure]:
+    arena, count = trial.arena, trial.size(30, 2)
+    like = arena.record_of(arena.box)
+
+    def sandlot() -> float:
+        with arena.template(warm=count, maxWarm=None, requests=_REQUESTS) as template:
+            arena.wait_for_pool(template)
+            trial.settle()
+            return asyncio.run(_create_all(trial, template, count))
+
+    def bare() -> float:
+        with bare_writes.unclaimed(arena.pods, count) as pods:
+            trial.settle()
+            return asyncio.run(_write_all(trial, pods, like))
+
+    times = trial.take_turns({SANDLOT: sandlot, _BARE: bare}, rounds=3)
+    return [
+        Figure(f"{count} creates at once, on a pool of {count}, until all are answered", times).time_within(_BARE, 2)
+    ]
+
+
+async def _create_all(trial: Trial, template: str, count: int) -> float:
+    url, key = trial.arena.gateway.url, trial.arena.gateway.api_key
+    await asyncio.gather(*(AsyncSandbox.connect(trial.arena.box.name, url=url, api_key=key) for _ in range(count)))
+    began = time.perf_counter()
+    creates = (AsyncSandbox.create(template, url=url, api_key=key) for _ in range(count))
+    outcomes = await asyncio.gather(*creates, return_exceptions=True)
+    seconds = time.perf_counter() - began
+    boxes = [outcome for outcome in outcomes if isinstance(outcome, AsyncSandbox)]
+    try:
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+        trial.check(sum(bool(box.info.warm_start) for box in boxes), count, "The number of warm starts")
+        await asyncio.gather(*(_check_own_machine(trial, box) for box in boxes))
+    finally:
+        await asyncio.gather(*(box.delete() for box in boxes))
+    return seconds
+
+
+async def _check_own_machine(trial: Trial, box: AsyncSandbox) -> None:
+    """The file can be made only once, so two sandboxes that shared a pod would show."""
+    a, b = factors()
+    result = await box.python(f"open('claimed', 'x').close(); print({a} * {b})")
+    trial.check(result.stdout, f"{a * b}\n")
+
+
+async def _write_all(trial: Trial, pods: list[Json], like: Json) -> float:
+    api = trial.arena.api
+    async with aiohttp.ClientSession(api.url, headers=api.headers, connector=aiohttp.TCPConnector(ssl=api.tls)) as http:
+        await bare_writes.open_connections(http, len(pods))
+        began = time.perf_counter()
+        written = await asyncio.gather(*(bare_writes.claim(http, pod, like) for pod in pods))
+        seconds = time.perf_counter() - began
+    for sandbox in written:
+        trial.check(sandbox["status"], like["status"])
+    return seconds
