@@ -1,0 +1,35 @@
+"""Answer the operator for every simulated pod: the real handshake, then `configure`. It runs no code.
+
+It runs on the cluster's `world` host. Each line of its input is a pod's address and key, and it ends with its input.
+"""
+
+import asyncio
+import sys
+from contextlib import closing, suppress
+
+from sandlot_guest.handshake import greet_caller
+from sandlot_guest.wire import Channel
+
+
+async def serve(port: int) -> None:
+    keys: dict[str, str] = {}
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(Channel(reader, writer)) as channel, suppress(OSError):
+            if key := keys.get(writer.get_extra_info("sockname")[0]):
+                await greet_caller(channel, key)
+                while (await channel.receive_message())["op"] == "configure":
+                    await channel.send_message({"gvisor": True, "browser": False})
+
+    lines = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), sys.stdin)
+    server = await asyncio.start_server(answer, "0.0.0.0", port, backlog=1024)
+    print("listening", flush=True)
+    async for line in lines:
+        address, key = line.decode().split()
+        keys[address] = key
+    server.close()
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(int(sys.argv[1])))
