@@ -55,6 +55,7 @@ class _Run:
         if not arena.short:
             for name in names:
                 self._record(name, _measure(arena, name))
+            arena.wait_for_pods()
             return
         threads = ThreadPoolExecutor(_SHORT_ROWS_AT_ONCE)
         try:

@@ -49,11 +49,11 @@ class Trial:
         with self._counting:
             self.answers += 1
 
-    def settle(self) -> None:
+    def settle(self, patience: float = 6) -> None:
         """So that no contestant pays for what the last one left running."""
         if not self.arena.short:
             self.arena.wait_for_pods()
-            self.noisy_turns += not wait_for_quiet()
+            self.noisy_turns += not wait_for_quiet(patience)
 
     def take_turns(
         self,

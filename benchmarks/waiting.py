@@ -7,20 +7,20 @@ from pathlib import Path
 _WINDOW_SECONDS = 0.3
 # Kubernetes' own programs take about a fifth of a core when nothing happens.
 _QUIET_CORES = 0.4
-_PATIENCE_SECONDS = 6
 
 
 def wait_until(holds: Callable[[], object], what: str, seconds: float = 180) -> None:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not holds():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"Waited {seconds:g} s for {what}.")
-        time.sleep(0.2)
+        # A long wait means a busy machine, which asking often would slow further.
+        time.sleep(min(0.2 + waited / 10, 1.5))
 
 
-def wait_for_quiet() -> bool:
+def wait_for_quiet(seconds: float) -> bool:
     """False if the machine stayed busy."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         if _busy_cores() < _QUIET_CORES:
             return True

@@ -42,8 +42,10 @@ def _serve(file: Path) -> None:
 
 def _send(connection: socket.socket, file: Path) -> None:
     connection.sendall(_SIZE.pack(file.stat().st_size))
+    # In gVisor this is quicker than sendfile.
     with file.open("rb") as source:
-        connection.sendfile(source)
+        while chunk := source.read(_CHUNK_BYTES):
+            connection.sendall(chunk)
 
 
 def _receive(connection: socket.socket, file: Path) -> None:
@@ -63,7 +65,7 @@ def _read(connection: socket.socket, count: int) -> bytes:
 def _fill(connection: socket.socket, buffer: memoryview) -> memoryview:
     filled = 0
     while filled < len(buffer):
-        if not (count := connection.recv_into(buffer[filled:], 0, socket.MSG_WAITALL)):
+        if not (count := connection.recv_into(buffer[filled:])):
             raise ConnectionError("The other side closed the connection part of the way through.")
         filled += count
     return buffer

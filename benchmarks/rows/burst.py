@@ -5,15 +5,15 @@ import time
 
 import aiohttp
 
-from benchmarks.api import Json
+from benchmarks.api import Json, path
 from benchmarks.contestants import bare_writes
 from benchmarks.figures import SANDLOT, Figure
 from benchmarks.trial import Trial, factors
 from sandlot import AsyncSandbox
 
 _BARE = "their bare API writes"
-# So that the scheduler finds room on two cores for the claimed pods and for their replacements. The limits stay.
-_REQUESTS = {"cpu": "15m", "memory": "64Mi"}
+# With the usual requests, the scheduler finds no room on two cores for the full pool. The limits stay.
+_REQUESTS = {"cpu": "20m", "memory": "64Mi"}
 
 
 def measure(trial: Trial) -> list[Figure]:
@@ -21,9 +21,10 @@ def measure(trial: Trial) -> list[Figure]:
     like = arena.record_of(arena.box)
 
     def sandlot() -> float:
-        with arena.template(warm=count, maxWarm=None, requests=_REQUESTS) as template:
+        with arena.template(warm=count, maxWarm=None, **trial.size({"requests": _REQUESTS}, {})) as template:
             arena.wait_for_pool(template)
-            trial.settle()
+            # A pod is Running long before its guest has started, when this many start together.
+            trial.settle(patience=60)
             return asyncio.run(_create_all(trial, template, count))
 
     def bare() -> float:
@@ -46,6 +47,8 @@ async def _create_all(trial: Trial, template: str, count: int) -> float:
     seconds = time.perf_counter() - began
     boxes = [outcome for outcome in outcomes if isinstance(outcome, AsyncSandbox)]
     try:
+        # The clock has stopped, and a refill would only be more pods to wait for.
+        trial.arena.api.delete(path(trial.arena.api.namespace, "sandboxtemplates", template))
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome

@@ -23,7 +23,7 @@ def back_to_back(trial: Trial) -> list[Figure]:
 
 def in_session(trial: Trial) -> list[Figure]:
     arena = trial.arena
-    cell = python_in(trial.keep(arena.gateway.create()), _SESSION)
+    cell = python_in(arena.box if arena.short else trial.keep(arena.gateway.create()), _SESSION)
     cell("kept = 1")
     contestants = {
         SANDLOT: trial.call(cell, "print({a} * {b} * kept)"),

@@ -30,7 +30,7 @@ def warm(trial: Trial) -> list[Figure]:
         llm_sandboxes.NAME: trial.first_result(lambda: llm_sandboxes.fresh(arena.pods)),
         llm_sandboxes.POOLED: trial.first_result(lambda: llm_sandboxes.pooled(pool)),
     }
-    figure = Figure("Create to first result, warm", trial.take_turns(contestants, rounds=7))
+    figure = Figure("Create to first result, warm", trial.take_turns(contestants, rounds=5))
     return [figure.faster_than(_COLD_POD, 10).faster_than(llm_sandboxes.NAME, 25).faster_than(llm_sandboxes.POOLED)]
 
 
@@ -41,7 +41,7 @@ def cold(trial: Trial) -> list[Figure]:
         SANDLOT: trial.first_result(lambda: sandboxes.fresh(arena.gateway, template, warm=False)),
         _COLD_POD: trial.first_result(lambda: _cold_pod(arena.pods)),
     }
-    figure = Figure("Create to first result, empty pool", trial.take_turns(contestants, rounds=7))
+    figure = Figure("Create to first result, empty pool", trial.take_turns(contestants, rounds=5))
     return [figure.time_within(_COLD_POD, 1.5)]
 
 

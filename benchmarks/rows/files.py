@@ -55,7 +55,7 @@ def measure(trial: Trial) -> list[Figure]:
             lambda: plain_files.delete(connection),
         ),
     }
-    uploads = trial.take_turns(contestants, rounds=3)
+    uploads = trial.take_turns(contestants, rounds=5)
     return [
         Figure(f"A {mebibytes} MiB file, into the sandbox", uploads).share_of_speed(_DIRECT, 60),
         Figure(f"A {mebibytes} MiB file, out of the sandbox", downloads).share_of_speed(_DIRECT, 60),
