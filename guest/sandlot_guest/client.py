@@ -43,10 +43,13 @@ class Guest:
         channel = _idle.take(self)
         try:
             if channel:
+                patience = asyncio.get_running_loop().call_later(REPLY_SECONDS, channel.abort)
                 try:
-                    reply = await asyncio.wait_for(_exchange(channel, request), REPLY_SECONDS)
+                    reply = await _exchange(channel, request)
                 except ConnectionError:
                     channel.abort()
+                finally:
+                    patience.cancel()
             if not channel or reply is None:
                 channel = await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
                 reply = await asyncio.wait_for(self._open(channel, request), REPLY_SECONDS)

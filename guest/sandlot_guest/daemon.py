@@ -7,6 +7,7 @@ guest that starts as root only to make its socket, the `user` to become.
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ from sandlot_guest import egress, files
 from sandlot_guest.browser import desktop as browser
 from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.event_loop import new_loop
 from sandlot_guest.handshake import greet_caller
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.mcp_servers import McpServers
@@ -48,7 +50,7 @@ def main() -> None:
         os.environ.update(browser.ENVIRONMENT)
     os.environ.setdefault("LANG", "C.UTF-8")
     _rename_process()
-    asyncio.run(_serve(listener, settings))
+    new_loop().run_until_complete(_serve(listener, settings))
 
 
 def _rename_process() -> None:
@@ -90,6 +92,7 @@ async def _serve(listener: socket.socket, settings: Message) -> None:
         spawn("thread counter", watchdog.watch_threads())
     answer = partial(_answer, Operations(launcher, runs, disk, way_out, McpServers(launcher), desktop), settings["key"])
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
+    gc.freeze()
     await server.serve_forever()
 
 

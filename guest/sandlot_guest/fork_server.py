@@ -3,8 +3,9 @@
 It never sees a call: a worker reads its order from a pipe of its own, after the fork. So no worker inherits anything
 from an earlier one.
 
-A request is one byte, with the worker's five pipes attached. Each reply is a JSON object with one of the keys
-`loaded` (null, or what went wrong), `forked` (a pid, or null) and `ended` (a pid and its `Exit`).
+A request is one byte, with the worker's pipes attached: those of any worker, then one for its farewell.
+Each reply is a JSON object with one key: `loaded` (null, or what went wrong), `forked` (a pid, or null) or `ended`
+(a pid, its wait status, its CPU seconds and its peak kilobytes).
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from contextlib import suppress
 from sandlot_guest import quick_exit, worker
 from sandlot_guest.error_report import describe
 
-_PIPES = struct.Struct("5i")
+_PIPES = struct.Struct("6i")
 
 
 def main() -> None:
@@ -110,12 +111,16 @@ def _become_worker(control: _socket.socket, pipes: tuple[int, ...], inherited: s
     os.setsid()
     _tell(control, forked=os.getpid())
     control.close()
-    *standard, orders, report = pipes
+    *standard, orders, report, farewell = pipes
     for stream, pipe in enumerate(standard):
         os.dup2(pipe, stream)
         os.close(pipe)
     _reseed()
-    quick_exit.leave(*worker.work(orders, report), inherited)
+    ending = quick_exit.Ending(inherited, farewell)
+    # Each page that a worker touches is faulted in, and copied if it is written. A spare has the time for that.
+    worker.rehearse()
+    ending.rehearse()
+    ending.leave(*worker.work(orders, report))
 
 
 def _reseed() -> None:

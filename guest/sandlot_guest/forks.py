@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import select
 import socket
 import time
@@ -12,9 +13,14 @@ from contextlib import suppress
 
 from sandlot_guest import process_tree
 from sandlot_guest.children import Child, Children, Exit, Plumbing
+from sandlot_guest.pipes import ReadEnd
+from sandlot_guest.quick_exit import FAREWELL
+from sandlot_guest.tasks import spawn
 
 # Waiting holds up the whole guest, as starting any process does. Past this, a new interpreter is the better bet.
 _FORK_SECONDS = 1.0
+# A fork beside a run slows the run, and pays only when calls come this close together. The order goes first.
+_BUSY_SECONDS, _ORDER_SECONDS = 0.1, 0.001
 _NEWS_BYTES = 8192
 
 
@@ -31,9 +37,10 @@ class Forks:
             self._server = children.start(argv, env, "/", keep=[theirs.fileno()])
         self._is_slow_to_load = bool(preload)
         self._is_retired = False
-        self._asked: Plumbing | None = None
+        self._asked: tuple[Plumbing, ReadEnd] | None = None
         self._deadline: float | None = None  # Runs share one wait for each fork.
         self._spare: Child | None = None
+        self._taken_at = 0.0
         self._workers: set[int] = set()
         self.loaded: asyncio.Future[str | None] = self._loop.create_future()  # What went wrong, if anything.
         self._control.setblocking(False)
@@ -59,6 +66,7 @@ class Forks:
 
     def take(self) -> Child | None:
         """A worker that waits for its order, unless none is to be had soon."""
+        is_in_demand = time.monotonic() < self._taken_at + _BUSY_SECONDS
         self.prepare()
         if self._asked and (self.loaded.done() or not self._is_slow_to_load):
             self._deadline = self._deadline or time.monotonic() + _FORK_SECONDS
@@ -66,7 +74,9 @@ class Forks:
             poll.register(self._control, select.POLLIN)
             while self._asked and poll.poll(1000 * max(0, self._deadline - time.monotonic())):
                 self._hear()
-        worker, self._spare = self._spare, None
+        worker, self._spare, self._taken_at = self._spare, None, time.monotonic()
+        if is_in_demand:
+            self._loop.call_later(_ORDER_SECONDS, self.prepare)
         return worker
 
     def retire(self) -> None:
@@ -81,8 +91,16 @@ class Forks:
     def _ask(self) -> None:
         plumbing = Plumbing(worker=True)
         with plumbing.handing_over() as ends:
-            socket.send_fds(self._control, [b"\0"], ends)
-        self._asked, self._deadline = plumbing, None
+            ours, theirs = os.pipe()
+            farewell = ReadEnd(ours)
+            try:
+                socket.send_fds(self._control, [b"\0"], [*ends, theirs])
+            except OSError:
+                farewell.close()
+                raise
+            finally:
+                os.close(theirs)
+        self._asked, self._deadline = (plumbing, farewell), None
 
     def _drop_spare(self) -> None:
         if self._spare:
@@ -113,14 +131,25 @@ class Forks:
         return True
 
     def _adopt(self, pid: int | None) -> None:
-        plumbing, self._asked = self._asked, None
-        if plumbing and pid:
-            self._workers.add(pid)
-            self._spare = plumbing.child(pid, process_tree.retag(pid), self._children.expect(pid))
-        elif plumbing:
-            plumbing.abandon()
+        if self._asked:
+            (plumbing, farewell), self._asked = self._asked, None
+            if pid:
+                self._workers.add(pid)
+                self._spare = plumbing.child(pid, process_tree.retag(pid), self._children.expect(pid))
+                spawn("farewell", self._hear_farewell(pid, farewell))
+            else:
+                plumbing.abandon()
+                farewell.close()
         if self._is_retired:
             self._drop_spare()
+
+    async def _hear_farewell(self, pid: int, pipe: ReadEnd) -> None:
+        """A worker with nothing left to do says how it will exit, and its run does not wait for the kernel."""
+        await pipe.ready()
+        if len(words := pipe.take()) == FAREWELL.size:
+            code, microseconds, peak_kilobytes = FAREWELL.unpack(words)
+            self._children.settle(pid, Exit(code, microseconds / 1e6, 1024 * peak_kilobytes))
+        pipe.close()
 
     def _hang_up(self) -> None:
         self._is_retired = True

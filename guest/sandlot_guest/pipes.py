@@ -32,15 +32,24 @@ class _End:
 
 
 class ReadEnd(_End):
+    _is_watched = False
+
     async def ready(self) -> None:
         """Wait until `take` has something to do."""
+        if self.closed:
+            return
         self._wake.clear()
-        self._loop.add_reader(self._fd, self._wake.set)
-        try:
-            await self._wake.wait()
-        finally:
-            if not self.closed:
-                self._loop.remove_reader(self._fd)
+        if not self._is_watched:
+            self._is_watched = True
+            self._loop.add_reader(self._fd, self._notice)
+        await self._wake.wait()
+
+    def _notice(self) -> None:
+        # It stays watched between waits, which saves two system calls, unless its reader has fallen behind.
+        if self._wake.is_set():
+            self._is_watched = False
+            self._loop.remove_reader(self._fd)
+        self._wake.set()
 
     def take(self, limit: int = CHUNK_BYTES) -> bytes:
         """Read without waiting. The pipe closes itself at the end of its input."""
@@ -56,8 +65,10 @@ class ReadEnd(_End):
 
     def take_waiting(self) -> list[bytes]:
         """Read just what is in the pipe now, though something may still be writing to it."""
-        waiting = 0 if self.closed else struct.unpack("i", fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)))[0]
-        chunks = []
+        chunks = [self.take()]
+        if len(chunks[0]) < CHUNK_BYTES:
+            return chunks
+        waiting = struct.unpack("i", fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)))[0]
         while waiting > 0 and (chunk := self.take(min(waiting, CHUNK_BYTES))):
             chunks.append(chunk)
             waiting -= len(chunk)

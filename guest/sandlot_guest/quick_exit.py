@@ -10,12 +10,15 @@ import atexit
 import gc
 import io
 import os
+import resource
+import struct
 import sys
 import types
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Set
 from contextlib import suppress
 from typing import Any, NoReturn
 
+FAREWELL = struct.Struct("BQI")  # The exit code, microseconds of CPU time, and peak kilobytes.
 _DEFINITIONS = (types.ModuleType, types.FunctionType, type)
 _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _KEPT = ("__builtins__", "__name__")
@@ -33,35 +36,65 @@ def _find_fflush() -> Callable[[None], object] | None:
 _fflush = _find_fflush()
 
 
-def leave(status: object, variables: dict[str, Any], inherited: Collection[str]) -> NoReturn:
-    """`variables` are the code's globals, and `inherited` names the modules that were there before it ran."""
-    # Only the interpreter can wait for threads and stop them, and it has its own ways with an unusual status.
-    if _thread._count() or not _fflush or not (status is None or (type(status) is int and 0 <= status < 256)):
-        raise SystemExit(status)
-    atexit._run_exitfuncs()
-    streams_flushed = _flush_streams()
-    # Latest first, and before any module or class goes, so that a `__del__` finds what it uses.
-    for name in reversed([name for name, value in variables.items() if not issubclass(type(value), _DEFINITIONS)]):
-        if name not in _KEPT:
-            variables.pop(name, None)
-    _flush_files()
-    gc.collect()
-    variables.clear()
-    if added := [name for name in sys.modules if name not in inherited]:
-        for name in added:
+class Ending:
+    """Made in a new worker, before any code runs. `inherited` names the modules that it has by then."""
+
+    def __init__(self, inherited: Set[str], farewell: int) -> None:
+        self._inherited = inherited
+        self._farewell = farewell
+        self._pid = os.getpid()
+        self._descriptors = _count_descriptors() - 2  # The pipes for its order and its report will be closed.
+
+    def rehearse(self) -> None:
+        self._tidy_up({"number": 1})
+        _last_words(0)
+
+    def leave(self, status: Any, variables: dict[str, Any]) -> NoReturn:
+        # Only the interpreter can wait for threads and stop them, and it has its own ways with an unusual status.
+        if _thread._count() or not _fflush or not (status is None or (type(status) is int and 0 <= status < 256)):
+            raise SystemExit(status)
+        atexit._run_exitfuncs()
+        code = (status or 0) if self._tidy_up(variables) else _FLUSH_FAILED
+        # A descriptor that is still open may hold a port or a lock, which the next call must find free.
+        with suppress(OSError):
+            if os.getpid() == self._pid and _count_descriptors() == self._descriptors:
+                os.write(self._farewell, _last_words(code))
+        os._exit(code)
+
+    def _tidy_up(self, variables: dict[str, Any]) -> bool:
+        """Return whether the standard streams took all that was written to them."""
+        is_flushed = _flush_streams()
+        # Latest first, and before any module or class goes, so that a `__del__` finds what it uses.
+        for name in reversed([name for name, value in variables.items() if not issubclass(type(value), _DEFINITIONS)]):
+            if name not in _KEPT:
+                variables.pop(name, None)
+        _collect()
+        variables.clear()
+        for name in sys.modules.keys() - self._inherited:
             del sys.modules[name]
-        _flush_files()
-    gc.collect()
-    _flush_streams()
-    _fflush(None)
-    os._exit((status or 0) if streams_flushed else _FLUSH_FAILED)
+        _collect()
+        _flush_streams()
+        if _fflush:
+            _fflush(None)
+        return is_flushed
 
 
-def _flush_files() -> None:
-    """The collector may close a file beneath its buffer, and it leaves alone those that inherited modules hold."""
+def _count_descriptors() -> int:
+    return len(os.listdir("/proc/self/fd"))
+
+
+def _last_words(code: int) -> bytes:
+    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    seconds = sum(usage.ru_utime + usage.ru_stime for usage in both)
+    return FAREWELL.pack(code, round(seconds * 1e6), max(usage.ru_maxrss for usage in both))
+
+
+def _collect() -> None:
+    # The collector may close a file beneath its buffer, and it leaves alone those that inherited modules hold.
     for file in [found for found in gc.get_objects() if type(found) in _WRITERS]:
         with suppress(Exception):
             file.flush()
+    gc.collect()
 
 
 def _flush_streams() -> bool:

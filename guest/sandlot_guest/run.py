@@ -16,6 +16,9 @@ from sandlot_guest.pipes import ReadEnd
 from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Channel, Frame, Message
 
+# A short run's output waits in its pipes until it has ended, so that the guest does not wake for each write.
+_UNWATCHED_SECONDS = 0.02
+
 
 class Run:
     def __init__(
@@ -44,8 +47,7 @@ class Run:
     async def supervise(self, child: Child) -> Exit:
         """Collect the child's output until it exits. `adopt` comes first."""
         timer = asyncio.get_running_loop().call_later(self.timeout, self.stop, "timeout")
-        for kind, pipe in child.outputs.items():
-            spawn("output", self._pump(kind, pipe))
+        asyncio.get_running_loop().call_later(_UNWATCHED_SECONDS, self._watch_pipes, child)
         # A background process may hold the pipes open, so finish on exit, not on EOF.
         ending = await child.exit
         timer.cancel()
@@ -108,11 +110,15 @@ class Run:
                 await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
         await asyncio.wait([hangup])  # It must have let go of the connection before the next request is read.
 
+    def _watch_pipes(self, child: Child) -> None:
+        for kind, pipe in child.outputs.items():
+            spawn("output", self._pump(kind, pipe))
+
     async def _pump(self, kind: Frame, pipe: ReadEnd) -> None:
         # After the run, this goes on reading, so that a background process neither blocks nor gets SIGPIPE.
         while not pipe.closed:
-            await pipe.ready()
             data = pipe.take()
             if not self.outcome.done():
                 self.output.add(kind, data)
                 await self.output.followers_caught_up()
+            await pipe.ready()

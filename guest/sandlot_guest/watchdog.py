@@ -94,13 +94,10 @@ class Watchdog:
             process_tree.kill(tag)
 
     async def _pause(self, room: int) -> None:
-        if self._runs.active:
-            await asyncio.sleep(min(max(room / _FASTEST_GROWTH, _SHORTEST_PAUSE), _BUSY_PAUSE))
-        else:
+        if not self._runs.active:
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._runs.busy.wait(), _IDLE_PAUSE)
-            # A look takes longer than a short cell does, and would be in its way.
-            await asyncio.sleep(_SHORTEST_PAUSE)
+        await asyncio.sleep(min(max(room / _FASTEST_GROWTH, _SHORTEST_PAUSE), _BUSY_PAUSE))
 
 
 def _extra_threads(pid: int) -> int:

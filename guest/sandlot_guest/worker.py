@@ -42,8 +42,11 @@ def work(orders: int, report: int) -> tuple[object, dict[str, Any]]:
 
 def rehearse() -> None:
     """Do what every call does, so that what is built or copied at first use is there before the call."""
-    variables: dict[str, Any] = json.loads(b'{"number": 1}')
-    _execute("result = [number + 1]", "<rehearsal>", variables)
+    order = json.loads(json.dumps({"env": dict(os.environ), "input": {"number": 1}}).encode())
+    _set_env(order["env"])
+    with open(os.devnull, "w") as nowhere:
+        variables = vars(types.ModuleType("__main__")) | order["input"] | {"nowhere": nowhere}
+        _execute("result = [number * 2]\nprint(number, file=nowhere)", "<rehearsal>", variables)
     dump_result(variables["result"])
     del linecache.cache["<rehearsal>"]
 
@@ -75,9 +78,10 @@ def _obey(order: dict[str, Any], variables: dict[str, Any], report: int) -> obje
 
 
 def _set_env(env: Mapping[str, str]) -> None:
-    for name in os.environ.keys() - env.keys():
+    before = dict(os.environ)
+    for name in before.keys() - env.keys():
         del os.environ[name]
-    os.environ.update(env)
+    os.environ.update(env.items() - before.items())
 
 
 def _become_main(order: dict[str, Any]) -> dict[str, Any]:

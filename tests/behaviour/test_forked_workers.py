@@ -23,8 +23,9 @@ def test_a_call_sees_nothing_that_an_earlier_one_left_in_memory(box):
 def test_a_forked_call_has_the_signals_and_descriptors_of_a_new_interpreter(box):
     code = """
 import os, signal
+sockets = os.popen(f"ls -l /proc/{os.getpid()}/fd | grep -c socket").read()
 handlers = [str(signal.getsignal(number)) for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGPIPE)]
-result = [handlers, signal.set_wakeup_fd(-1), len(os.listdir("/proc/self/fd")), os.getsid(0) == os.getpid()]
+result = [handlers, signal.set_wakeup_fd(-1), sockets, os.getsid(0) == os.getpid()]
 """
     fork_server(box)
     # An interpreter reads this variable as it starts, so such a call cannot be forked.
@@ -55,6 +56,11 @@ sys.stdout = io.TextIOWrapper(open(1, "wb", closefd=False)); print("buffered")
     assert {box.files.read(name) for name in ("plain", "stashed", "by-module", "by-c")} == {b"kept"}
     assert gzip.decompress(box.files.read("packed")) == b"kept"
     assert not box.files.exists(result.result)
+
+
+def test_a_lock_that_a_call_never_released_is_free_when_it_returns(box):
+    code = "import fcntl, os; fcntl.flock(os.open('lock', os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    assert [box.python(code).error for _ in range(10)] == [None] * 10
 
 
 def test_a_call_waits_for_its_threads(box):
