@@ -1,8 +1,7 @@
 """`sandlot gateway`."""
 
-import asyncio
-
 import click
+import uvloop
 
 from sandlot_cli.logs import log_to_stderr
 from sandlot_core.config import Config
@@ -23,7 +22,7 @@ from sandlot_gateway.server import Server, by_listener, listen
 def command(port: int, preview_port: int, preview_url: str | None) -> None:
     """Run the gateway, in a cluster. The chart does this."""
     log_to_stderr()
-    asyncio.run(_serve(Config.load(), port, preview_port, preview_url or f":{preview_port}"))
+    uvloop.run(_serve(Config.load(), port, preview_port, preview_url or f":{preview_port}"))
 
 
 async def _serve(config: Config, port: int, preview_port: int, preview_url: str) -> None:

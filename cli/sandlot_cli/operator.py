@@ -1,8 +1,7 @@
 """`sandlot operator`."""
 
-import asyncio
-
 import click
+import uvloop
 
 from sandlot_cli.logs import log_to_stderr
 from sandlot_core.config import Config
@@ -13,4 +12,4 @@ from sandlot_operator.cluster import operate
 def command() -> None:
     """Run the operator, in a cluster. The chart does this."""
     log_to_stderr()
-    asyncio.run(operate(Config.load()))
+    uvloop.run(operate(Config.load()))

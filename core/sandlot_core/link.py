@@ -67,11 +67,11 @@ class Link:
 
     @classmethod
     def to(cls, sandbox: Object, cache: Cache, ring: KeyRing) -> "Link":
-        status = status_of(sandbox)
-        if status.phase != "Running" or not status.pod:
+        if phase_of(sandbox) != "Running" or not (pod := sandbox["status"].get("pod")):
+            status = status_of(sandbox)
             raise Gone(name_of(sandbox), status.reason, status.message)
-        guest = Guest(status.pod.address, ring.guest_key(namespace_of(sandbox), status.pod.name))
-        return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, status.resources or {})
+        guest = Guest(pod["address"], ring.guest_key(namespace_of(sandbox), pod["name"]))
+        return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, sandbox["status"].get("resources") or {})
 
     async def ask(self, request: Message) -> Message:
         async with self.guard():

@@ -78,10 +78,10 @@ class Tenant:
         return re.sub(r":\d+$", "", self.base_url) + self.fleet.previews
 
 
-async def _tenant(connection: HTTPConnection) -> Tenant:
+async def tenant_of(connection: HTTPConnection) -> Tenant:
     fleet: Fleet = connection.app.state.fleet
     base_url = fleet.tcp_url or re.sub("^ws", "http", str(connection.base_url).rstrip("/"))
     return Tenant(fleet, connection.state.namespace, connection.state.key_id, base_url)
 
 
-Caller = Annotated[Tenant, Depends(_tenant)]
+Caller = Annotated[Tenant, Depends(tenant_of)]

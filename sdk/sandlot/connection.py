@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import ssl
+import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from sandlot import errors
 from sandlot.endpoint import Endpoint
 from sandlot.home import home
+from sandlot.transport import IDLE_CONNECTIONS, IDLE_SECONDS, DirectTransport
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
@@ -22,11 +24,12 @@ M = TypeVar("M", bound=BaseModel)
 
 RETRY_PAUSES = (0.1, 0.5, 2.0)
 # The gateway sends a blank each second while a run is silent, so a read need not wait for as long as a run may.
-_TIMEOUT = httpx.Timeout(connect=10, read=120, write=120, pool=None)
-# Shorter than the gateway's own keep-alive, so that it never closes a connection just as we reuse it.
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
+_SILENT_SECONDS = 120
+_CONNECT_SECONDS = 10
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS, keepalive_expiry=IDLE_SECONDS)
+_url = functools.lru_cache(256)(httpx.URL)
 
-_Pool = dict[Endpoint, httpx.AsyncClient]
+_Pool = dict[Endpoint, httpx.AsyncBaseTransport]
 _pools: dict[asyncio.AbstractEventLoop, tuple[_Pool, AsyncGenerator[None, None]]] = {}
 
 
@@ -96,7 +99,7 @@ class Connection:
         options: dict[str, Any] = {
             "additional_headers": {"Authorization": f"Bearer {self.endpoint.api_key}"},
             "ssl": _tls() if url.scheme == "https" else None,
-            "open_timeout": _TIMEOUT.read,
+            "open_timeout": _SILENT_SECONDS,
             "close_timeout": 2,
             "ping_interval": None,  # The gateway pings. Its answer to ours would wait behind output that is unread.
         }
@@ -110,18 +113,34 @@ class Connection:
             raise Dropped(f"{self.endpoint.url} did not open a WebSocket: {error}") from error
 
     async def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
-        client = await _client(self.endpoint)
+        transport = await _transport(self.endpoint)
+        request = self._build(method, path, **options)
         try:
-            request = client.build_request(method, path, **options)
-        except ValueError as error:
-            raise errors.InvalidRequestError(f"The request cannot be encoded: {error}") from None
-        try:
-            return await client.send(request, stream=True)
+            response = await transport.handle_async_request(request)
         except httpx.ConnectError:
             if not self.endpoint.socket:
                 raise
-        await asyncio.to_thread(self.endpoint.start)
-        return await client.send(request, stream=True)
+            await asyncio.to_thread(self.endpoint.start)
+            response = await transport.handle_async_request(request)
+        response.request = request
+        return response
+
+    def _build(
+        self,
+        method: str,
+        path: str,
+        *,
+        headers: dict[str, str] | None = None,
+        timeout: float | None = _SILENT_SECONDS,
+        **parts: Any,
+    ) -> httpx.Request:
+        url = _url(self.endpoint.url + path)
+        headers = {"Authorization": f"Bearer {self.endpoint.api_key}", "User-Agent": "sandlot", **(headers or {})}
+        timeouts = {"connect": _CONNECT_SECONDS, "read": timeout, "write": timeout, "pool": None}
+        try:
+            return httpx.Request(method, url, headers=headers, extensions={"timeout": timeouts}, **parts)
+        except ValueError as error:
+            raise errors.InvalidRequestError(f"The request cannot be encoded: {error}") from None
 
 
 def _problem(response: httpx.Response, body: bytes) -> errors.SandlotError:
@@ -133,7 +152,7 @@ def _problem(response: httpx.Response, body: bytes) -> errors.SandlotError:
         return kind(f"HTTP {response.status_code} from {response.url}: {body[:200].decode(errors='replace')}")
 
 
-async def _client(endpoint: Endpoint) -> httpx.AsyncClient:
+async def _transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         closer = _close_with_loop(loop)
@@ -141,17 +160,20 @@ async def _client(endpoint: Endpoint) -> httpx.AsyncClient:
         await anext(closer)
     pool, _ = _pools[loop]
     if endpoint not in pool:
-        verify = _tls() if endpoint.url.startswith("https:") else False
-        local = httpx.AsyncHTTPTransport(uds=endpoint.socket, verify=False, limits=_LIMITS) if endpoint.socket else None
-        pool[endpoint] = httpx.AsyncClient(
-            base_url=endpoint.url,
-            headers={"Authorization": f"Bearer {endpoint.api_key}"},
-            timeout=_TIMEOUT,
-            limits=_LIMITS,
-            verify=verify,
-            transport=local,
-        )
+        tls = _tls() if endpoint.url.startswith("https:") else None
+        if proxy := not endpoint.socket and _proxy_for(httpx.URL(endpoint.url)):
+            pool[endpoint] = httpx.AsyncHTTPTransport(proxy=proxy, verify=tls or False, limits=_LIMITS)
+        else:
+            pool[endpoint] = DirectTransport(tls, endpoint.socket)
     return pool[endpoint]
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
@@ -160,8 +182,8 @@ async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[No
         yield
     finally:
         pool, _ = _pools.pop(loop)
-        for client in pool.values():
-            await client.aclose()
+        for transport in pool.values():
+            await transport.aclose()
 
 
 @functools.cache

@@ -1,22 +1,23 @@
 """Run commands and Python, and attach to, feed, signal or cancel a run."""
 
+import re
 import signal
 import uuid
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Header, Path, Query, Request, Response
+from fastapi import Path, Request, Response
 from pydantic import field_validator
 
+from sandlot.errors import InvalidRequestError
 from sandlot.models import fields
 from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import Encoding, ExecRequest, PythonRequest, RunRequest, Work
-from sandlot_core.link import Link
 from sandlot_core.remote_run import RemoteRun, end_session
 from sandlot_gateway import processes, routing
 from sandlot_gateway.api.parameters import BYTES, Linked
-from sandlot_gateway.context import Caller
+from sandlot_gateway.context import Caller, tenant_of
 from sandlot_gateway.fresh_runs import FreshRun
 from sandlot_gateway.run_replies import NDJSON, PatientReply, StreamedReply, dump
 
@@ -24,7 +25,13 @@ router = routing.router("/api/v1", "Runs")
 RunId = Annotated[
     str, Path(max_length=255, description="The Result's id, which is the Idempotency-Key if one was given.")
 ]
-_STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {NDJSON: {}}}}
+_OFFSETS = {"stdout": "stdoutOffset", "stderr": "stderrOffset"}
+_OFFSET = {"in": "query", "description": "In a stream, bytes to skip.", "schema": {"type": "integer", "minimum": 0}}
+_STREAMS: dict[str, Any] = {
+    "response_model": Result,
+    "responses": {200: {"content": {NDJSON: {}}}},
+    "openapi_extra": {"parameters": [{"name": name, **_OFFSET} for name in _OFFSETS.values()]},
+}
 
 
 class SignalRequest(fields.Request):
@@ -49,35 +56,34 @@ class _Delivery:
 
         return StreamedReply(run, encoding, self.offsets) if self.offsets else PatientReply(whole, run.started)
 
-    def start(self, link: Link, request: ExecRequest | PythonRequest, key: str | None) -> Response:
-        return self.reply(RemoteRun(link, key or uuid.uuid4().hex, Work.of(request)), request.encoding)
+    @classmethod
+    def asked(cls, request: Request) -> "_Delivery":
+        if NDJSON not in request.headers.get("accept", ""):
+            return cls(None)
+        given = {stream: request.query_params.get(name, "0") for stream, name in _OFFSETS.items()}
+        for stream, offset in given.items():
+            if not re.fullmatch("[0-9]{1,18}", offset):
+                raise InvalidRequestError(f"{_OFFSETS[stream]}: must be a whole number of bytes, 0 or more")
+        return cls({stream: int(offset) for stream, offset in given.items()})
 
 
-async def _delivery(
-    accept: Annotated[str, Header(include_in_schema=False)] = "",
-    stdout: Annotated[int, Query(alias="stdoutOffset", ge=0, description="In a stream, bytes to skip.")] = 0,
-    stderr: Annotated[int, Query(alias="stderrOffset", ge=0, description="In a stream, bytes to skip.")] = 0,
-) -> _Delivery:
-    return _Delivery({"stdout": stdout, "stderr": stderr} if NDJSON in accept else None)
+async def _start(request: Request, name: str, body: ExecRequest | PythonRequest, key: str | None) -> Response:
+    """This does without FastAPI's dependencies, which would be a third of the gateway's work on a call."""
+    delivery = _Delivery.asked(request)
+    link = await (await tenant_of(request)).sandboxes.link(name)
+    return delivery.reply(RemoteRun(link, key or uuid.uuid4().hex, Work.of(body)), body.encoding)
 
 
-Delivery = Annotated[_Delivery, Depends(_delivery)]
-
-
-@router.post("/sandboxes/{name}/exec", response_model=Result, responses=_STREAMS)
-async def run_command(
-    body: ExecRequest, link: Linked, delivery: Delivery, key: routing.IdempotencyKey = None
-) -> Response:
+@router.post("/sandboxes/{name}/exec", **_STREAMS)
+async def run_command(name: str, body: ExecRequest, request: Request, key: routing.IdempotencyKey = None) -> Response:
     """With `Accept: application/x-ndjson`, output comes as it is written."""
-    return delivery.start(link, body, key)
+    return await _start(request, name, body, key)
 
 
-@router.post("/sandboxes/{name}/python", response_model=Result, responses=_STREAMS)
-async def run_python(
-    body: PythonRequest, link: Linked, delivery: Delivery, key: routing.IdempotencyKey = None
-) -> Response:
+@router.post("/sandboxes/{name}/python", **_STREAMS)
+async def run_python(name: str, body: PythonRequest, request: Request, key: routing.IdempotencyKey = None) -> Response:
     """With `Accept: application/x-ndjson`, output comes as it is written."""
-    return delivery.start(link, body, key)
+    return await _start(request, name, body, key)
 
 
 @router.delete("/sandboxes/{name}/sessions/{session}", status_code=204)
@@ -96,10 +102,10 @@ async def run_in_fresh_sandbox(body: RunRequest, caller: Caller, key: routing.Id
     return PatientReply(whole, run.started)
 
 
-@router.get("/sandboxes/{name}/runs/{run_id}", response_model=Result, responses=_STREAMS)
-async def attach_to_run(run_id: RunId, link: Linked, delivery: Delivery, encoding: Encoding = "utf-8") -> Response:
+@router.get("/sandboxes/{name}/runs/{run_id}", **_STREAMS)
+async def attach_to_run(run_id: RunId, link: Linked, request: Request, encoding: Encoding = "utf-8") -> Response:
     """Waits for it to end."""
-    return delivery.reply(RemoteRun(link, run_id), encoding)
+    return _Delivery.asked(request).reply(RemoteRun(link, run_id), encoding)
 
 
 @router.post("/sandboxes/{name}/runs/{run_id}/cancel", status_code=204)

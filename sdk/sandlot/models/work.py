@@ -123,7 +123,8 @@ class Work(CallOptions, ScriptOptions, CommandFields):
     @classmethod
     def of(cls, request: ProcessOptions) -> "Work":
         """The same work, from a request that was checked already."""
-        return cls.model_construct(**{name: value for name, value in request if name in cls.model_fields})
+        fields = cls.model_fields
+        return cls.model_construct(**{name: value for name, value in vars(request).items() if name in fields})
 
 
 class RunRequest(Work):
