@@ -75,16 +75,12 @@ class _Experiment:
         await self._prepare(undo)
         guest = await kubelet.start_guest(undo)
         async with asyncio.TaskGroup() as tasks:
-            simulation = [
-                tasks.create_task(self._nodes.keep_alive(), name="heartbeats"),
-                tasks.create_task(kubelet.run_pods(self._kube, self._nodes.simulated, guest), name="kubelet"),
-            ]
+            simulation = tasks.create_task(kubelet.run_pods(self._kube, self._nodes.simulated, guest), name="kubelet")
             execution_bytes = await self._history.run_original()
             stages = [await self._stage(size) for size in self._plan.sizes]
             if not self._plan.answers_only:
                 stages[-1]["gateway_restart"] = await self._restart_gateway()
-            for task in simulation:
-                task.cancel()
+            simulation.cancel()
         return {"cores": os.cpu_count(), "execution_bytes": execution_bytes, "stages": stages}
 
     async def _prepare(self, undo: AsyncExitStack) -> None:
@@ -95,6 +91,8 @@ class _Experiment:
             # New processes, so that the memory that earlier work left in them is not counted.
             await asyncio.gather(*map(self._release.start, COMPONENTS))
         await self._recovered()
+        # Kubernetes records a node's Events in `default`.
+        undo.push_async_callback(self._own.remove, "/api/v1/namespaces/default/events", self._own.prefix)
         await self._nodes.join(undo)
         undo.push_async_callback(self._clear)
 

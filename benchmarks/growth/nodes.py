@@ -8,6 +8,7 @@ from typing import Literal
 from benchmarks.growth.checks import GrowthError, until
 from benchmarks.growth.kube import NODES, PODS, Json, Kube, for_each
 from sandlot_core.objects import timestamp
+from sandlot_guest.tasks import spawn
 
 _PODS_EACH = 110
 _CAPACITY = {"pods": str(_PODS_EACH), "cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti"}
@@ -31,8 +32,10 @@ class Nodes:
             status = {"capacity": _CAPACITY, "allocatable": _CAPACITY, **_alive()}
             node = {"metadata": {"name": name}, "spec": {"unschedulable": True}, "status": status}
             await self._kube.create(NODES, node)
+        # They go on through the clean-up, or Kubernetes would turn on each of the nodes' pods.
+        undo.callback(spawn("heartbeats", self._keep_alive()).cancel)
 
-    async def keep_alive(self) -> None:
+    async def _keep_alive(self) -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             for name in self.simulated:

@@ -23,7 +23,7 @@ class Plan:
 
 FULL = Plan(
     sizes=(Size(0, 0), Size(100, 0), Size(1_000, 0), Size(1_000, 1_000), Size(1_000, 10_000)),
-    claims=15,
+    claims=10,
     calls=100,
     page=500,
     idle_seconds=5,

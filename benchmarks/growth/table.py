@@ -35,6 +35,8 @@ def _figures(stages: list[Json]) -> Iterator[list[str]]:
     yield from row("Finished Executions (copies)", "{executions:,}".format_map)
     for key, title in TIMINGS.items():
         yield from row(f"{title}, ms", "{median_ms:.1f} / {p95_ms:.1f}".format_map, key)
+    if stages[0]["busy_cores"] is not None:
+        yield from row("Cores busy before the claims", "{busy_cores:.2f}".format_map)
     for plural in ("sandboxes", "executions"):
         yield from row(f"List of {plural}, pages x ms", "{pages} x {median_ms:.0f}".format_map, "lists", plural)
     for program in PROGRAMS:
