@@ -6,13 +6,13 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 
-from sandlot.errors import SandlotError
+from sandlot.errors import SandboxUnavailableError, SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, Work
 from sandlot_core import outcomes
-from sandlot_core.link import Link
+from sandlot_core.link import Gone, Link
 from sandlot_core.objects import digest
 from sandlot_guest.wire import MAX_REPORT_BYTES, OFFSET, Channel, Frame, Message, WireError, parse_message
 
@@ -66,6 +66,7 @@ class RemoteRun:
         self.id = run_id
         self.started = asyncio.Event()
         self._link = link
+        self._was_sent = False
         self._request: Message = {"op": "run", "id": run_id}
         if work:
             self._request |= start_request(start_message(work))
@@ -78,7 +79,7 @@ class RemoteRun:
         self._is_python = bool(work and work.python is not None)
 
     async def result(self, on_output: OnOutput | None = None) -> Result:
-        """This raises only while it is not known to have started. After that, trouble makes it `lost`."""
+        """This raises only if it cannot have started, or the guest says no. Other trouble makes it `lost`."""
         began = time.monotonic()
         try:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
@@ -86,7 +87,8 @@ class RemoteRun:
                 report = bytes(self._kept[Frame.REPORT]) if self._is_python else None
                 result = outcomes.ended(self.id, outcome, report, self._timeout, self._link.limits)
         except SandlotError as error:
-            if not self.started.is_set():
+            is_unanswered = self._was_sent and isinstance(error, Gone | SandboxUnavailableError)
+            if not (self.started.is_set() or is_unanswered):
                 raise
             result = outcomes.lost(self.id, error, time.monotonic() - began)
         return result.with_output(bytes(self._kept[Frame.STDOUT]), bytes(self._kept[Frame.STDERR]))
@@ -106,7 +108,8 @@ class RemoteRun:
             await asyncio.sleep(0.2)
 
     async def _attach(self, on_output: OnOutput | None) -> Message:
-        async with self._link.guest.repeatable({**self._request, "live": bool(on_output)}) as (channel, facts):
+        request = {**self._request, "live": bool(on_output)}
+        async with self._link.guest.repeatable(request, on_sent=self._note_sent) as (channel, facts):
             if not self._request.pop("start", None) and not self.started.is_set():
                 self._is_python = facts.get("python") is True
                 if isinstance(timeout := facts.get("timeout"), float | int):
@@ -115,6 +118,9 @@ class RemoteRun:
             if on_output:
                 await on_output("stdout", 0, b"")
             return await self._collect(channel, on_output)
+
+    def _note_sent(self) -> None:
+        self._was_sent |= "start" in self._request
 
     async def _collect(self, channel: Channel, on_output: OnOutput | None) -> Message:
         while True:

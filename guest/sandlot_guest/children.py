@@ -43,8 +43,10 @@ class Child:
     orders: WriteEnd | None  # Only a Python worker takes orders.
 
     def order(self, text: str, *, last: bool = True) -> Child:
+        """The order before it must have been read."""
         assert self.orders
-        spawn("orders", self.orders.write(text.encode(errors="surrogateescape"), close=last))
+        if (rest := self.orders.write_what_fits(text.encode(errors="surrogateescape"))) or last:
+            spawn("orders", self.orders.write(rest, close=last))
         return self
 
     def close_inputs(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -36,8 +36,13 @@ class Guest:
             channel.abort()
 
     @asynccontextmanager
-    async def repeatable(self, request: Message) -> AsyncIterator[tuple[Channel, Message]]:
-        """As `operation`, on a connection that is kept for the next one. The block must read every reply."""
+    async def repeatable(
+        self, request: Message, *, on_sent: Callable[[], object] = lambda: None, keep_seconds: float = 30
+    ) -> AsyncIterator[tuple[Channel, Message]]:
+        """As `operation`, on a connection that is kept for the next one. The block must read every reply.
+
+        `on_sent` is called once the guest may have the request.
+        """
         request = {**request, "keepAlive": True}
         reply = None
         channel = _idle.take(self)
@@ -45,6 +50,7 @@ class Guest:
             if channel:
                 patience = asyncio.get_running_loop().call_later(REPLY_SECONDS, channel.abort)
                 try:
+                    on_sent()
                     reply = await _exchange(channel, request)
                 except ConnectionError:
                     channel.abort()
@@ -52,13 +58,15 @@ class Guest:
                     patience.cancel()
             if not channel or reply is None:
                 channel = await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
-                reply = await asyncio.wait_for(self._open(channel, request), REPLY_SECONDS)
+                await asyncio.wait_for(greet_guest(channel, self.key), REPLY_SECONDS)
+                on_sent()
+                reply = await asyncio.wait_for(_exchange(channel, request), REPLY_SECONDS)
             yield channel, reply
         except BaseException:
             if channel:
                 channel.abort()
             raise
-        _idle.keep(self, channel)
+        _idle.keep(self, channel, keep_seconds)
 
     async def ask(self, request: Message) -> Message:
         async with self.operation(request) as (_, reply):

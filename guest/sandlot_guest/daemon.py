@@ -33,6 +33,8 @@ _MAX_REQUEST_BYTES = 128 * 1024 * 1024
 _GREETING_SECONDS = 60
 _BACKLOG = 512
 _PR_SET_NAME = 15
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REUSED_BYTES = 2 * 1024 * 1024
 
 
 def main() -> None:
@@ -49,16 +51,20 @@ def main() -> None:
     if browser.is_installed():
         os.environ.update(browser.ENVIRONMENT)
     os.environ.setdefault("LANG", "C.UTF-8")
-    _rename_process()
+    _tune_process()
     new_loop().run_until_complete(_serve(listener, settings))
 
 
-def _rename_process() -> None:
-    """gVisor does not shield process 1 from signals, so under Python's name `pkill python` would end the sandbox."""
-    with suppress(ImportError):
+def _tune_process() -> None:
+    with suppress(ImportError, AttributeError):
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_NAME, b"sandlot-guest")
+        libc = ctypes.CDLL(None)
+        # gVisor does not shield process 1 from signals, so under Python's name `pkill python` would end the sandbox.
+        libc.prctl(_PR_SET_NAME, b"sandlot-guest")
+        # Otherwise every read's buffer is mapped and faulted in anew, which is slow in gVisor.
+        libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
 
 
 def _listen(address: str | int) -> socket.socket:

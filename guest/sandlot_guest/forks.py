@@ -149,7 +149,7 @@ class Forks:
         if len(words := pipe.take()) == FAREWELL.size:
             code, microseconds, peak_kilobytes = FAREWELL.unpack(words)
             self._children.settle(pid, Exit(code, microseconds / 1e6, 1024 * peak_kilobytes))
-        pipe.close()
+        self._loop.call_later(_ORDER_SECONDS, pipe.close)
 
     def _hang_up(self) -> None:
         self._is_retired = True

@@ -7,7 +7,6 @@ from collections.abc import Hashable
 
 from sandlot_guest.wire import Channel
 
-_IDLE_SECONDS = 30.0
 _PER_GUEST = 8
 
 
@@ -15,11 +14,11 @@ class IdleChannels:
     def __init__(self) -> None:
         self._kept: dict[Hashable, dict[Channel, asyncio.TimerHandle]] = {}
 
-    def keep(self, guest: Hashable, channel: Channel) -> None:
+    def keep(self, guest: Hashable, channel: Channel, seconds: float) -> None:
         loop = asyncio.get_running_loop()
         kept = self._kept.setdefault(place := (loop, guest), {})
         if len(kept) < _PER_GUEST:
-            kept[channel] = loop.call_later(_IDLE_SECONDS, self._expire, place, channel)
+            kept[channel] = loop.call_later(seconds, self._expire, place, channel)
         else:
             channel.abort()
 

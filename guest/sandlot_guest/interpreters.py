@@ -57,7 +57,7 @@ class Interpreters:
             asyncio.get_running_loop().call_later(_PREPARE_SECONDS, self._prepare)
 
     def run(self, order: Message, venv: str | None) -> Child:
-        return self._worker(order["env"], venv).order(json.dumps(order) + "\n")
+        return self._worker(order["env"], venv).order(json.dumps(order) + "\n", last=False)
 
     def turn_into(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A worker that runs the `main` of one of the guest's modules, and speaks before it reads more orders."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 from collections.abc import Awaitable, Callable
@@ -15,10 +14,10 @@ from sandlot_guest.egress import Egress, bypassing
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.mcp_servers import McpServers
 from sandlot_guest.runs import Runs
-from sandlot_guest.wire import Channel, Frame, Message, Refusal
+from sandlot_guest.wire import Channel, Message, Refusal
 
 # Older gVisors give this fixed build date; newer ones name themselves in the release.
-_GVISOR_VERSION = "#1 SMP Sun Jan 10 15:06:54 PST 2016"
+_IS_GVISOR = os.uname().version == "#1 SMP Sun Jan 10 15:06:54 PST 2016" or "gvisor" in os.uname().release
 
 
 @dataclass
@@ -38,16 +37,19 @@ class Operations:
         await operation(channel, request)
         return bool(request.get("keepAlive"))
 
-    async def _configure(self, channel: Channel, request: Message) -> None:
+    async def _describe(self, channel: Channel, request: Message) -> None:
+        """It answers once it is ready for a call."""
         problem = await self.launcher.interpreters.first_loaded()
+        await channel.send_message({"gvisor": _IS_GVISOR, "browser": bool(self.desktop), "preloadProblem": problem})
+
+    async def _configure(self, channel: Channel, request: Message) -> None:
+        await self.launcher.interpreters.first_loaded()
         self.egress.proxy = proxy = request.get("proxy")
         self.launcher.set_env({**bypassing(proxy["direct"] if proxy else []), **request["env"]})
         self.mcp.set_listed(request.get("mcpServers", []))
         if self.desktop:
             self.desktop.bypass_proxy(proxy["direct"] if proxy else [])
-        kernel = os.uname()
-        is_gvisor = kernel.version == _GVISOR_VERSION or "gvisor" in kernel.release
-        await channel.send_message({"gvisor": is_gvisor, "browser": bool(self.desktop), "preloadProblem": problem})
+        await self._describe(channel, request)
 
     async def _run(self, channel: Channel, request: Message) -> None:
         """Start a run unless it is known, or only attach to it when there is nothing to start."""
@@ -55,7 +57,6 @@ class Operations:
             run = self.runs.start(request["id"], request["fingerprint"], request.pop("start"))
         else:
             run = self.runs.get(request["id"])
-        channel.put(Frame.MESSAGE, json.dumps({"timeout": run.timeout, "python": run.is_python}).encode())
         await run.tell(channel, request["live"])
 
     async def _cancel(self, channel: Channel, request: Message) -> None:

@@ -80,6 +80,13 @@ class WriteEnd(_End):
         super().__init__(fd)
         self._turn = asyncio.Lock()
 
+    def write_what_fits(self, data: bytes) -> bytes:
+        """Return the rest."""
+        try:
+            return data[os.write(self._fd, data) :]
+        except OSError:
+            return data
+
     async def write(self, data: bytes, *, close: bool = False) -> bool:
         """Return whether the reader was still there to take it all."""
         async with self._turn:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import signal
 import time
@@ -18,6 +19,7 @@ from sandlot_guest.wire import Channel, Frame, Message
 
 # A short run's output waits in its pipes until it has ended, so that the guest does not wake for each write.
 _UNWATCHED_SECONDS = 0.02
+_PRINTED = (Frame.STDOUT, Frame.STDERR)
 
 
 class Run:
@@ -93,10 +95,25 @@ class Run:
         self.output = self.output.emptied()
 
     async def tell(self, channel: Channel, live: bool) -> None:
-        """Send the output, then the outcome."""
-        output, printed = self.output, [Frame.STDOUT, Frame.STDERR]
+        """Send what kind of run it is, its output, then its outcome. A short run's go in one write."""
+        output = self.output
+        facts = json.dumps({"timeout": self.timeout, "python": self.is_python}).encode()
+        if not live and not self.outcome.done():
+            await asyncio.wait([self.outcome], timeout=_UNWATCHED_SECONDS)
+        if not (is_short := self.outcome.done() and not live):
+            channel.put(Frame.MESSAGE, facts)
+            await self._attend(channel, output, live)
+        if self.outcome.done():
+            with channel.gathering():
+                if is_short:
+                    channel.put(Frame.MESSAGE, facts)
+                await output.replay(channel, [Frame.REPORT] if live else [*_PRINTED, Frame.REPORT])
+                await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
+
+    async def _attend(self, channel: Channel, output: Output, live: bool) -> None:
+        """Wait for the outcome, or for the caller to hang up."""
         if live:
-            await output.replay(channel, printed)
+            await output.replay(channel, _PRINTED)
             output.follow(channel)
         hangup: asyncio.Future[Any] = asyncio.ensure_future(channel.closed_by_peer())
         try:
@@ -104,10 +121,6 @@ class Run:
         finally:
             hangup.cancel()
             output.unfollow(channel)
-        if self.outcome.done():
-            with channel.gathering():
-                await output.replay(channel, [Frame.REPORT] if live else [*printed, Frame.REPORT])
-                await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
         await asyncio.wait([hangup])  # It must have let go of the connection before the next request is read.
 
     def _watch_pipes(self, child: Child) -> None:

@@ -66,10 +66,21 @@ async def _resync(store: KubernetesStore, config: Config) -> None:
             await asyncio.sleep(2)
 
 
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf would copy and compare each object at every event, for handlers of changes. We have none."""
+
+    def build(self, **_: Any) -> Any:
+        return None
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+
 def settings() -> kopf.OperatorSettings:
     chosen = kopf.OperatorSettings()
     chosen.scanning.disabled = True  # It would need cluster-wide rights.
     chosen.posting.enabled = False
+    chosen.persistence.diffbase_storage = _NoDiffs()
     chosen.watching.server_timeout = WATCH_SECONDS
     chosen.watching.client_timeout = WATCH_SECONDS + STALL_SECONDS
     chosen.networking.connect_timeout = 5

@@ -18,7 +18,7 @@ class Controller:
         self._config = config
         self._queue = WorkQueue(lambda key: self._reconcilers[key.kind](key))
         self._executions = Executions(store, machines.ring, self._queue.add)
-        pools = Pools(store, machines, self._queue.add)
+        self._pools = pools = Pools(store, machines, self._queue.add)
         self._reconcilers: dict[Kind, Reconcile] = {
             TENANT: Tenants(store, machines, config).reconcile,
             TEMPLATE: pools.reconcile,
@@ -38,6 +38,7 @@ class Controller:
 
     async def stop(self) -> None:
         await self._queue.stop()
+        self._pools.close()
         self._executions.detach()
 
     def _changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:

@@ -11,6 +11,7 @@ from sandlot_core.objects import TEMPLATE, Key, Object, name_of, namespace_of, o
 from sandlot_core.store.base import Conflict, Store
 from sandlot_operator.demand import Demand
 from sandlot_operator.machines.base import Machine, Machines, Shape
+from sandlot_operator.roll_call import RollCall, check_preload
 from sandlot_operator.shapes import shape_of
 from sandlot_operator.statuses import Obstacle, condition, report
 
@@ -26,6 +27,7 @@ _LONGEST_WAIT_SECONDS = 2.0
 
 @dataclass
 class _State:
+    roll_call: RollCall
     demand: Demand = field(default_factory=Demand)
     death: Obstacle | None = None
     mourned_until: float = 0
@@ -38,17 +40,18 @@ class Pools:
         self._store = store
         self._machines = machines
         self._wake = wake
-        self._states: defaultdict[Key, _State] = defaultdict(_State)
+        self._states: dict[Key, _State] = {}
         self._short: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
     async def acquire(self, sandbox: Object, shape: Shape) -> Machine:
         key = Key(TEMPLATE, namespace_of(sandbox), shape.template)
-        state = self._states[key]
+        state = self._state(key)
         state.last_claim = time.monotonic()
-        machine = await self._machines.acquire(sandbox, shape)
+        answered = state.roll_call.answered()
+        machine = await self._machines.acquire(sandbox, shape, answered)
         state.last_claim = time.monotonic()
         if (shape.spec.max_warm or 0) > shape.spec.warm:
-            state.demand.note(shape, state.last_claim, waited=not machine.address)
+            state.demand.note(shape, state.last_claim, waited=machine.uid not in answered)
             self._wake(key)
         return machine
 
@@ -70,38 +73,52 @@ class Pools:
     async def reconcile(self, key: Key) -> float | None:
         template = self._store.cache.get(key)
         if not template:
-            self._states.pop(key, None)
+            if state := self._states.pop(key, None):
+                state.roll_call.take([])
             for machine in self._pool(key):
                 await self._machines.stop(machine)
             return None
-        state = self._states[key]
+        state = self._state(key)
         if wait := _wait_for_lull(state, time.monotonic()):
             return wait
+        state.roll_call.take(self._pool(key))
         try:
             wanted = state.demand.wanted(shape_of(template), time.monotonic())
             await self._fill(key, template, await self._trim(key, template, wanted))
-            waiting = [machine for machine in self._pool(key) if not machine.address]
-            if waiting:
+            answered = state.roll_call.answered()
+            for about in answered.values():
+                check_preload(about, key.name)
+            if waiting := [machine for machine in self._pool(key) if machine.uid not in answered]:
                 raise waiting[-1].obstacle or Obstacle("Filling", "its pods are starting.")
             facts = True, "PoolFull", f"{sum(count for _, count in wanted)} warm pods are ready."
             retry = None if state.demand.is_over else _DEMAND_SECONDS
         except Obstacle as obstacle:
             facts, retry = (False, obstacle.reason, obstacle.message), _RETRY_SECONDS
         state.waiting_since = None
-        ready = sum(bool(machine.address) for machine in self._pool(key))
+        ready = len(state.roll_call.answered().keys() & {machine.uid for machine in self._pool(key)})
         status = TemplateStatus(ready=ready, conditions=condition(template, "Ready", *facts))
         await report(self._store, TEMPLATE, template, status)
         return retry
+
+    def close(self) -> None:
+        for state in self._states.values():
+            state.roll_call.take([])
+
+    def _state(self, key: Key) -> _State:
+        if key not in self._states:
+            self._states[key] = _State(RollCall(self._machines.ring, lambda: self._wake(key)))
+        return self._states[key]
 
     def _pool(self, key: Key) -> list[Machine]:
         return self._machines.pool(key.namespace, key.name)
 
     async def _trim(self, key: Key, template: Object, wanted: list[tuple[Shape, int]]) -> list[Shape]:
         """Stop the machines that are not wanted, and return a shape for each one that is missing."""
+        answered = self._states[key].roll_call.answered()
         places: defaultdict[str, list[Shape]] = defaultdict(list)
         for shape, count in wanted:
             places[self._machines.fingerprint(shape)] += [shape] * count
-        for machine in self._pool(key):
+        for machine in sorted(self._pool(key), key=lambda machine: machine.uid not in answered):
             if machine.ended:
                 state = self._states[key]
                 state.death, state.mourned_until = machine.obstacle, time.monotonic() + _AFTER_A_DEATH_SECONDS

@@ -12,11 +12,14 @@ from sandlot_guest.client import Guest
 from sandlot_guest.wire import Message, Refusal
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.pools import Pools
+from sandlot_operator.roll_call import check_preload
 from sandlot_operator.shapes import check_network, excess, shape_of, spec_of
 from sandlot_operator.statuses import Obstacle, condition, report
 
 _RETRY_SECONDS = 2.0
 _CONFIGURE_SECONDS = 15
+# Hanging up wakes the guest, which should not happen during its first call.
+_HANG_UP_SECONDS = 5
 _BAD_EDITS = ("InvalidSpec", "ExceedsTemplate")
 
 
@@ -112,9 +115,7 @@ class Sandboxes:
         if not machine.address:
             raise machine.obstacle or Obstacle("Starting", "its pod is starting.")
         about = await self._configure(sandbox, spec, machine, shape.spec.mcp_servers)
-        if problem := about.get("preloadProblem"):
-            message = f'the preload of template "{shape.template}" failed: {problem}'
-            raise Obstacle("PreloadFailed", message, final=True)
+        check_preload(about, shape.template)
         return SandboxStatus(
             phase="Running",
             isolation="gvisor",
@@ -148,8 +149,11 @@ class Sandboxes:
         request = {"op": "configure", "env": spec.env or {}, "proxy": proxy, "mcpServers": servers}
         reply = None
         with suppress(OSError, Refusal):
-            async with asyncio.timeout(_CONFIGURE_SECONDS):
-                reply = await guest.ask(request)
+            async with (
+                asyncio.timeout(_CONFIGURE_SECONDS),
+                guest.repeatable(request, keep_seconds=_HANG_UP_SECONDS) as (_, about),
+            ):
+                reply = about
         if reply is None:
             raise _NotListening("Starting", "its guest does not answer yet.")
         if reply.get("gvisor") is not True:

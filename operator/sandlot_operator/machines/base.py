@@ -6,6 +6,7 @@ under an optimistic lock, and it never goes back.
 
 import secrets
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -122,10 +123,10 @@ class Machines(ABC):
         labels = {POOL_LABEL: shape.template}
         return await self._start(namespace_of(template), name, shape, labels, TEMPLATE.as_owner(template))
 
-    async def acquire(self, sandbox: Object, shape: Shape) -> Machine:
-        """A warm machine if one fits, or else a new one."""
+    async def acquire(self, sandbox: Object, shape: Shape, preferred: Container[str]) -> Machine:
+        """A warm machine if one fits, or else a new one. `preferred` holds UIDs."""
         namespace = namespace_of(sandbox)
-        while machine := self._claimable(namespace, shape):
+        while machine := self._claimable(namespace, shape, preferred):
             with suppress(Conflict, Missing):
                 return await self._claim(machine, sandbox)
         # The name is fixed, so that trying again after a lost reply cannot make a second one.
@@ -140,9 +141,9 @@ class Machines(ABC):
         records = self.store.cache.labelled(self.kind, namespace, label, value)
         return [self.read(record) for record in sorted(records, key=_age)]
 
-    def _claimable(self, namespace: str, shape: Shape) -> Machine | None:
+    def _claimable(self, namespace: str, shape: Shape, preferred: Container[str]) -> Machine | None:
         wanted = self.fingerprint(shape)
-        for machine in self.pool(namespace, shape.template):
+        for machine in sorted(self.pool(namespace, shape.template), key=lambda machine: machine.uid not in preferred):
             if machine.fingerprint == wanted and not machine.ended and machine.uid not in self._claiming:
                 return machine
         return None
