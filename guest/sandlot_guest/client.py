@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import AsyncIterable, AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 from sandlot_guest.handshake import greet_guest
@@ -48,14 +48,12 @@ class Guest:
         channel = _idle.take(self)
         try:
             if channel:
-                patience = asyncio.get_running_loop().call_later(REPLY_SECONDS, channel.abort)
+                on_sent()
                 try:
-                    on_sent()
-                    reply = await _exchange(channel, request)
+                    with _patience(channel):
+                        reply = await _exchange(channel, request)
                 except ConnectionError:
                     channel.abort()
-                finally:
-                    patience.cancel()
             if not channel or reply is None:
                 channel = await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
                 await asyncio.wait_for(greet_guest(channel, self.key), REPLY_SECONDS)
@@ -79,7 +77,8 @@ class Guest:
                 async for chunk in body:
                     if verdict.done():
                         break
-                    await asyncio.wait_for(channel.send_data(chunk), REPLY_SECONDS)
+                    with _patience(channel):
+                        await channel.send_data(chunk)
                 channel.put(Frame.DATA, b"")
                 return await asyncio.wait_for(verdict, REPLY_SECONDS)
             finally:
@@ -113,6 +112,16 @@ class Guest:
     async def _open(self, channel: Channel, request: Message) -> Message:
         await greet_guest(channel, self.key)
         return await _exchange(channel, request)
+
+
+@contextmanager
+def _patience(channel: Channel) -> Iterator[None]:
+    """Cut the connection if the block takes too long. Unlike `wait_for`, this costs no task."""
+    timer = asyncio.get_running_loop().call_later(REPLY_SECONDS, channel.abort)
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 async def _exchange(channel: Channel, request: Message) -> Message:

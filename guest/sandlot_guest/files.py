@@ -9,12 +9,15 @@ import shutil
 import stat
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
+from sandlot_guest.bulk import accepting_body
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.file_tree import as_text
 from sandlot_guest.tasks import off_loop
 from sandlot_guest.wire import CHUNK_BYTES, Channel, Frame, Refusal
+
+Chunk = TypeVar("Chunk", bytes, memoryview)
 
 HOME = "/workspace"
 ROOTS = ("/", HOME, "/tmp")
@@ -101,9 +104,9 @@ async def send(channel: Channel, path: str, offset: int = 0) -> None:
 async def receive(channel: Channel, path: str, disk: DiskMeter, append: bool = False) -> None:
     path = resolve(path)
     with naming(path), (_appending if append else replacing)(path) as file:
-        await channel.send_message({})
-        async for chunk in within(disk, channel.receive_body()):
-            file.write(chunk)
+        async with accepting_body(channel) as body:
+            async for chunk in within(disk, body):
+                file.write(chunk)
         size = file.tell()
     await channel.send_message({"size": size})
 
@@ -161,7 +164,7 @@ def _prepare(target: str) -> int | None:
     return stat.S_IMODE(mode)
 
 
-async def within(disk: DiskMeter, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def within(disk: DiskMeter, chunks: AsyncIterator[Chunk]) -> AsyncIterator[Chunk]:
     unchecked = _CHECK_DISK_EVERY
     async for chunk in chunks:
         yield chunk

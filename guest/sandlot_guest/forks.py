@@ -19,8 +19,6 @@ from sandlot_guest.tasks import spawn
 
 # Waiting holds up the whole guest, as starting any process does. Past this, a new interpreter is the better bet.
 _FORK_SECONDS = 1.0
-# A fork beside a run slows the run, and pays only when calls come this close together. The order goes first.
-_BUSY_SECONDS, _ORDER_SECONDS = 0.1, 0.001
 _NEWS_BYTES = 8192
 
 
@@ -40,7 +38,6 @@ class Forks:
         self._asked: tuple[Plumbing, ReadEnd] | None = None
         self._deadline: float | None = None  # Runs share one wait for each fork.
         self._spare: Child | None = None
-        self._taken_at = 0.0
         self._workers: set[int] = set()
         self.loaded: asyncio.Future[str | None] = self._loop.create_future()  # What went wrong, if anything.
         self._control.setblocking(False)
@@ -66,7 +63,6 @@ class Forks:
 
     def take(self) -> Child | None:
         """A worker that waits for its order, unless none is to be had soon."""
-        is_in_demand = time.monotonic() < self._taken_at + _BUSY_SECONDS
         self.prepare()
         if self._asked and (self.loaded.done() or not self._is_slow_to_load):
             self._deadline = self._deadline or time.monotonic() + _FORK_SECONDS
@@ -74,9 +70,7 @@ class Forks:
             poll.register(self._control, select.POLLIN)
             while self._asked and poll.poll(1000 * max(0, self._deadline - time.monotonic())):
                 self._hear()
-        worker, self._spare, self._taken_at = self._spare, None, time.monotonic()
-        if is_in_demand:
-            self._loop.call_later(_ORDER_SECONDS, self.prepare)
+        worker, self._spare = self._spare, None
         return worker
 
     def retire(self) -> None:
@@ -149,7 +143,7 @@ class Forks:
         if len(words := pipe.take()) == FAREWELL.size:
             code, microseconds, peak_kilobytes = FAREWELL.unpack(words)
             self._children.settle(pid, Exit(code, microseconds / 1e6, 1024 * peak_kilobytes))
-        self._loop.call_later(_ORDER_SECONDS, pipe.close)
+        self._loop.call_later(0.001, pipe.close)  # After the run's reply.
 
     def _hang_up(self) -> None:
         self._is_retired = True

@@ -21,7 +21,7 @@ _BOOT = f"import sys; sys.path[0] = {_PACKAGE_PARENT!r}; from sandlot_guest.%s i
 _STARTUP_PREFIXES = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "HOME")
 _SITE_PACKAGES = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 # A reply gets this much of a head start on the next fork.
-_PREPARE_SECONDS = 0.005
+_PREPARE_SECONDS = 0.003
 
 
 class Interpreters:

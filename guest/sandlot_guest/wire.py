@@ -19,7 +19,7 @@ CHUNK_BYTES = 256 * 1024
 MAX_REPORT_BYTES = 17 * 1024 * 1024
 MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 _GATHERED_BYTES = 64 * 1024
-_HEADER = struct.Struct("!BI")
+HEADER = struct.Struct("!BI")
 # A frame of a run's output starts with its place in the stream, so a caller that reattaches sees nothing twice.
 OFFSET = struct.Struct("!Q")
 
@@ -59,7 +59,7 @@ class Channel:
 
     def put(self, kind: Frame, payload: bytes) -> None:
         """Queue a frame without waiting for the other side."""
-        frame = _HEADER.pack(kind, len(payload)) + payload
+        frame = HEADER.pack(kind, len(payload)) + payload
         if self._gathered is None:
             self._write(frame)
             return
@@ -108,7 +108,7 @@ class Channel:
 
     async def receive(self, limit: int = CHUNK_BYTES + OFFSET.size) -> tuple[Frame, bytes]:
         try:
-            number, length = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
+            number, length = HEADER.unpack(await self._reader.readexactly(HEADER.size))
             if length > limit:
                 raise WireError(f"a frame of {length} bytes is past the limit of {limit}")
             return Frame(number), await self._reader.readexactly(length)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictFloat
 from pydantic.alias_generators import to_camel
 
+from sandlot.models.docstrings import field_docstrings
+
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 QUANTITY_PATTERN = r"^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
 MAX_NAME_LENGTH = 63
@@ -26,9 +28,14 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        for name, text in field_docstrings(cls).items():
+            if field := cls.__pydantic_fields__.get(name):
+                field.description = text
 
     def to_json(self) -> dict[str, Any]:
         """The fields that have a value, as they are written in a resource or a request."""
