@@ -90,7 +90,7 @@ def test_operator_has_exactly_its_rights_in_a_tenant(two_tenants: list[Manifest]
             "networkpolicies.networking.k8s.io": f"{READ} create update delete",
             "sandboxtemplates.sandlot.dev": f"{READ} create update delete",
             "sandboxes.sandlot.dev": f"{READ} create delete",
-            "executions.sandlot.dev": READ,
+            "executions.sandlot.dev": f"{READ} delete",
             "sandboxtemplates/status.sandlot.dev": "update",
             "sandboxes/status.sandlot.dev": "update",
             "executions/status.sandlot.dev": "update",

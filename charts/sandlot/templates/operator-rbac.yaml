@@ -39,7 +39,7 @@ rules:
     verbs: [get, list, watch, create, delete]
   - apiGroups: [sandlot.dev]
     resources: [executions]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]
   - apiGroups: [sandlot.dev]
     resources: [sandboxtemplates/status, sandboxes/status, executions/status]
     verbs: [update]
