@@ -64,10 +64,9 @@ class Ending:
     def _tidy_up(self, variables: dict[str, Any]) -> bool:
         """Return whether the standard streams took all that was written to them."""
         is_flushed = _flush_streams()
-        # Latest first, and before any module or class goes, so that a `__del__` finds what it uses.
-        for name in reversed([name for name, value in variables.items() if not issubclass(type(value), _DEFINITIONS)]):
-            if name not in _KEPT:
-                variables.pop(name, None)
+        # Objects with a `__del__` go first, and modules and classes last, so that it finds what it uses.
+        _drop(variables, lambda kind: hasattr(kind, "__del__"))
+        _drop(variables, lambda kind: not issubclass(kind, _DEFINITIONS))
         _collect()
         variables.clear()
         for name in sys.modules.keys() - self._inherited:
@@ -77,6 +76,11 @@ class Ending:
         if _fflush:
             _fflush(None)
         return is_flushed
+
+
+def _drop(variables: dict[str, Any], is_chosen: Callable[[type], bool]) -> None:
+    for name in reversed([name for name, value in variables.items() if is_chosen(type(value)) and name not in _KEPT]):
+        variables.pop(name, None)
 
 
 def _count_descriptors() -> int:

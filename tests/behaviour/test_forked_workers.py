@@ -39,12 +39,13 @@ def test_what_python_does_at_exit_is_done(box):
     code = """
 import atexit, ctypes, gzip, io, sys, tempfile, holder
 class Noisy:
-    def __del__(self): print("deleted", sys.maxsize > 0)
+    def __del__(self): print("deleted", sys.maxsize > later[0])
 noisy = Noisy()
+later = [0]
 atexit.register(print, "at exit")
-plain = open("plain", "w"); plain.write("kept")
+plain = open("unclosed", "w"); plain.write("kept")
 sys.stashed = open("stashed", "w"); sys.stashed.write("kept")
-packed = gzip.open("packed", "wt"); packed.write("kept")
+packed = gzip.open("unclosed.gz", "wt"); packed.write("kept")
 libc = ctypes.CDLL(None); libc.fopen.restype = ctypes.c_void_p
 libc.fputs(b"kept", ctypes.c_void_p(libc.fopen(b"by-c", b"w")))
 temporary = tempfile.NamedTemporaryFile(); result = temporary.name
@@ -53,13 +54,13 @@ sys.stdout = io.TextIOWrapper(open(1, "wb", closefd=False)); print("buffered")
     fork_server(box)
     result = box.python(code)
     assert (result.stdout, result.stderr, result.exit_code) == ("buffered\nat exit\ndeleted True\n", "", 0)
-    assert {box.files.read(name) for name in ("plain", "stashed", "by-module", "by-c")} == {b"kept"}
-    assert gzip.decompress(box.files.read("packed")) == b"kept"
+    assert {box.files.read(name) for name in ("unclosed", "stashed", "by-module", "by-c")} == {b"kept"}
+    assert gzip.decompress(box.files.read("unclosed.gz")) == b"kept"
     assert not box.files.exists(result.result)
 
 
 def test_a_lock_that_a_call_never_released_is_free_when_it_returns(box):
-    code = "import fcntl, os; fcntl.flock(os.open('lock', os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    code = "import fcntl, os; fcntl.flock(os.open('never-released', os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)"
     assert [box.python(code).error for _ in range(10)] == [None] * 10
 
 
