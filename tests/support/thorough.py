@@ -2,14 +2,25 @@
 
 import pytest
 
-# These test thin layers over operations whose own tests run on both fleets. Without the option they run on one.
+# These test the guest, which is the same on both fleets, or thin layers over operations whose own tests run on both.
+# Without the option they run on one.
 LOCAL_IS_ENOUGH = {
     "test_agent_examples.py",
     "test_aio_and_cua_clients.py",
+    "test_bad_input.py",
+    "test_calls.py",
     "test_cli_doctor.py",
     "test_cua.py",
+    "test_environments.py",
+    "test_file_operations.py",
+    "test_forked_workers.py",
+    "test_humaneval.py",
+    "test_mcp_browser.py",
     "test_mcp_stdio.py",
+    "test_processes.py",
     "test_pybox.py",
+    "test_sessions.py",
+    "test_shell_sessions.py",
 }
 
 
