@@ -1,7 +1,7 @@
 """How large a pool should be, given its recent claims."""
 
 from sandlot.models.sandboxes import Limits, TemplateSpec
-from sandlot_operator.demand import WINDOW_SECONDS, Demand
+from sandlot_operator.demand import WINDOW_SECONDS, Demand, Lull
 from sandlot_operator.machines.base import Shape
 
 SPEC = TemplateSpec(image="any", warm=2, max_warm=6)
@@ -46,3 +46,16 @@ def test_the_pool_shrinks_as_claims_thin_out():
 def test_limits_that_an_edited_template_may_forbid_are_forgotten():
     edited = SPEC.model_copy(update={"resources": Limits(memory="64Mi")})
     assert sizes(after(*[(SMALLER, 0, True)] * 3), 1, Shape("python", edited, edited.resources)) == [2, 0]
+
+
+def test_a_pool_refills_in_a_pause_between_claims_and_now_and_then_if_there_is_none():
+    lull = Lull()
+    assert lull.wait(0) == 0
+    lull.last_claim = 1
+    assert [lull.wait(1), lull.wait(1.25)] == [0.25, 0]
+
+    def refills_at(now):
+        lull.last_claim = now
+        return not lull.wait(now)
+
+    assert [tick / 8 for tick in range(80, 120) if refills_at(tick / 8)] == [12, 14.125]

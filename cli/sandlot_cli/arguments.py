@@ -8,6 +8,7 @@ import click
 
 from sandlot import AsyncSandbox, SandlotError
 from sandlot.endpoint import Endpoint
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 
 _COMPLETION_SECONDS = 3
 
@@ -37,5 +38,14 @@ def _variables(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> d
 name = click.argument("name", shell_complete=complete_name)
 env = click.option(
     "-e", "--env", metavar="NAME[=VALUE]", multiple=True, callback=_variables, help="A variable. It can be repeated."
+)
+timeout = click.option(
+    "--timeout",
+    "timeout_seconds",
+    metavar="S",
+    type=click.FloatRange(0, MAX_TIMEOUT_SECONDS, min_open=True),
+    default=3600,
+    show_default=True,
+    help="Stop it after this many seconds.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import click
 
 from sandlot.connection import checked
-from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.work import ExecRequest
 from sandlot_cli import arguments, display
 from sandlot_cli.attached_run import run_attached
@@ -40,15 +39,7 @@ class _OptionsBeforeCommand(click.Command):
 @click.option("--cwd", metavar="FOLDER", help="Where to start. The default is /workspace.")
 @click.option("--venv", metavar="NAME", help="A Python environment to activate.")
 @click.option("--session", metavar="NAME", help="A shell session, which keeps its folder and variables.")
-@click.option(
-    "--timeout",
-    "timeout_seconds",
-    metavar="S",
-    type=click.FloatRange(0, MAX_TIMEOUT_SECONDS, min_open=True),
-    default=3600,
-    show_default=True,
-    help="Stop it after this many seconds.",
-)
+@arguments.timeout
 @click.option("--json", "as_json", is_flag=True, help="Print the Result, not the output.")
 def command(name: str, words: Sequence[str], as_json: bool, **options: object) -> None:
     """Run a command in a sandbox. A single word is a script for bash; several are a program and its arguments.

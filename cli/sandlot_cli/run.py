@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import click
 
 from sandlot.connection import checked
-from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
 from sandlot.models.work import PythonRequest
+from sandlot_cli import arguments
 from sandlot_cli.attached_run import run_attached
 from sandlot_cli.main import RUN_FAILED
 
@@ -60,18 +60,11 @@ def _variables(_: click.Context, __: click.Parameter, text: str | None) -> dict[
 @click.option(
     "--input", "variables", metavar="JSON", callback=_variables, help="An object whose keys become variables."
 )
-@click.option(
-    "--timeout",
-    metavar="S",
-    type=click.FloatRange(0, MAX_TIMEOUT_SECONDS, min_open=True),
-    default=3600,
-    show_default=True,
-    help="Stop it after this many seconds.",
-)
+@arguments.timeout
 @click.option("--json", "as_json", is_flag=True, help="Print the Result, with the `result` variable, not the output.")
 @click.argument("words", nargs=-1, metavar="(-c CODE | FILE | -) [ARGS]...")
 def command(
-    code: str | None, variables: dict[str, Any] | None, timeout: float, as_json: bool, words: Sequence[str]
+    code: str | None, variables: dict[str, Any] | None, timeout_seconds: float, as_json: bool, words: Sequence[str]
 ) -> None:
     """Run Python in a fresh sandbox, as `python` would.
 
@@ -89,7 +82,7 @@ def command(
         "filename": filename,
         "args": list(words),
         "input": variables,
-        "timeoutSeconds": timeout,
+        "timeoutSeconds": timeout_seconds,
         "wantResult": as_json,
         "keepStdinOpen": filename != "<stdin>" and sys.stdin is not None,
     }

@@ -1,11 +1,14 @@
-"""How many warm machines a template's recent claims call for, and with which limits. No I/O."""
+"""How many warm machines a template's recent claims call for, with which limits, and when to start them. No I/O."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
 from sandlot_operator.machines.base import Shape
 
 WINDOW_SECONDS = 60.0
+_LULL_SECONDS = 0.25
+_LONGEST_WAIT_SECONDS = 2.0
 
 
 @dataclass
@@ -53,3 +56,19 @@ class Demand:
     @property
     def is_over(self) -> bool:
         return not self._runs
+
+
+class Lull:
+    """Starting a machine takes CPU and API writes from a claim and its first call, so a pool waits for a pause."""
+
+    def __init__(self) -> None:
+        self.last_claim = -math.inf
+        self._waiting_since = math.inf
+
+    def wait(self, now: float) -> float:
+        """Seconds until the pool may work. Claims that never pause would drain it, so the wait has an end."""
+        self._waiting_since = min(self._waiting_since, now)
+        if (left := min(self.last_claim + _LULL_SECONDS, self._waiting_since + _LONGEST_WAIT_SECONDS) - now) > 0:
+            return left
+        self._waiting_since = math.inf
+        return 0

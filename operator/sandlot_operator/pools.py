@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from sandlot.models.sandboxes import TemplateStatus
 from sandlot_core.objects import TEMPLATE, Key, Object, name_of, namespace_of, owner_of, uid_of
 from sandlot_core.store.base import Conflict, Store
-from sandlot_operator.demand import Demand
+from sandlot_operator.demand import Demand, Lull
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.roll_call import RollCall, check_preload
 from sandlot_operator.shapes import shape_of
@@ -20,9 +20,6 @@ _AFTER_A_DEATH_SECONDS = 15.0
 _DEMAND_SECONDS = 5.0
 # About how long a stopped pod takes to free its quota.
 _RELEASE_SECONDS = 3.0
-# Starting a machine takes CPU and API writes from a claim and its first call, so a pool waits for a lull.
-_LULL_SECONDS = 0.25
-_LONGEST_WAIT_SECONDS = 2.0
 
 
 @dataclass
@@ -31,8 +28,7 @@ class _State:
     demand: Demand = field(default_factory=Demand)
     death: Obstacle | None = None
     mourned_until: float = 0
-    last_claim: float = 0
-    waiting_since: float | None = None
+    lull: Lull = field(default_factory=Lull)
 
 
 class Pools:
@@ -46,12 +42,12 @@ class Pools:
     async def acquire(self, sandbox: Object, shape: Shape) -> Machine:
         key = Key(TEMPLATE, namespace_of(sandbox), shape.template)
         state = self._state(key)
-        state.last_claim = time.monotonic()
+        state.lull.last_claim = time.monotonic()
         answered = state.roll_call.answered()
         machine = await self._machines.acquire(sandbox, shape, answered)
-        state.last_claim = time.monotonic()
+        state.lull.last_claim = now = time.monotonic()
         if (shape.spec.max_warm or 0) > shape.spec.warm:
-            state.demand.note(shape, state.last_claim, waited=machine.uid not in answered)
+            state.demand.note(shape, now, waited=machine.uid not in answered)
             self._wake(key)
         return machine
 
@@ -79,7 +75,7 @@ class Pools:
                 await self._machines.stop(machine)
             return None
         state = self._state(key)
-        if wait := _wait_for_lull(state, time.monotonic()):
+        if wait := state.lull.wait(time.monotonic()):
             return wait
         state.roll_call.take(self._pool(key))
         try:
@@ -94,7 +90,6 @@ class Pools:
             retry = None if state.demand.is_over else _DEMAND_SECONDS
         except Obstacle as obstacle:
             facts, retry = (False, obstacle.reason, obstacle.message), _RETRY_SECONDS
-        state.waiting_since = None
         ready = len(state.roll_call.answered().keys() & {machine.uid for machine in self._pool(key)})
         status = TemplateStatus(ready=ready, conditions=condition(template, "Ready", *facts))
         await report(self._store, TEMPLATE, template, status)
@@ -136,12 +131,3 @@ class Pools:
             if self._short[key.namespace]:
                 raise Obstacle("Filling", "sandboxes are waiting for quota or room, and they come first.")
             await self._machines.start_warm(template, shape)
-
-
-def _wait_for_lull(state: _State, now: float) -> float:
-    """Claims that never pause would drain the pool, so the wait has an end."""
-    if now >= state.last_claim + _LULL_SECONDS:
-        return 0
-    if state.waiting_since is None:
-        state.waiting_since = now
-    return max(0, min(state.last_claim + _LULL_SECONDS, state.waiting_since + _LONGEST_WAIT_SECONDS) - now)

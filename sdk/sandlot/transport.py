@@ -1,7 +1,6 @@
 """HTTP/1.1 for httpx, straight on asyncio and httptools.
 
-httpx's own transport takes longer over a request than the gateway and the sandbox do together, and its pool is
-quadratic in the number of calls at once. It is still the one for a proxy.
+httpx's own transport would triple the client's work on a call. It is still the one for a proxy.
 """
 
 import asyncio

@@ -25,14 +25,6 @@ def attempt(counter):
 
 
 @pytest.fixture(scope="module")
-def fleet(gateway):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SANDLOT_URL", gateway.url)
-        patch.setenv("SANDLOT_API_KEY", gateway.api_key)
-        yield gateway
-
-
-@pytest.fixture(scope="module")
 def computer(fleet, world):
     # "Every public host" is ports 80 and 443, and the local world listens on another.
     network = {"allow": world.allow, "packages": True} if fleet.fleet == "local" else None

@@ -18,14 +18,6 @@ MARK = "import os; result = os.path.exists('mark'); open('mark', 'w').close()"
 
 
 @pytest.fixture(scope="module")
-def fleet(gateway):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SANDLOT_URL", gateway.url)
-        patch.setenv("SANDLOT_API_KEY", gateway.api_key)
-        yield gateway
-
-
-@pytest.fixture(scope="module")
 def fast(fleet):
     with Executor(Config(fast_mode=True, timeout=30, pids_limit=60)) as executor:
         yield executor

@@ -1,6 +1,6 @@
 """The string under each field of a class, which becomes its description in OpenAPI and in `kubectl explain`.
 
-pydantic's `use_attribute_docstrings` tokenizes each class in Python, which would double the time of importing the SDK.
+pydantic's `use_attribute_docstrings` tokenizes each class in Python, which makes the SDK slow to import.
 """
 
 import ast
