@@ -87,6 +87,7 @@ def test_an_idle_cdp_socket_is_pinged_so_that_proxies_keep_it(idle_socket):
     assert "Chrome/" in idle_socket.recv()
 
 
+@pytest.mark.thorough
 def test_heavy_pages_do_not_crash_and_a_huge_screenshot_arrives(local_gateway):
     # In the shared sandbox, what other tests left running would count against the same memory limit.
     with local_gateway.create(template="browser") as box, attached(box) as page:

@@ -82,6 +82,7 @@ def test_a_broken_upload_leaves_the_old_file_whole(gateway, box, route, path):
     assert box.files.read("broken/file") == b"old"
 
 
+@pytest.mark.thorough
 def test_a_gibibyte_passes_both_ways_with_flat_memory(local_gateway):
     def gateway_peak():
         return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{local_gateway.pid}/status").read_text())[1])

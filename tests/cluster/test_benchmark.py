@@ -8,7 +8,7 @@ import pytest
 
 from support.cluster import ROOT
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 # Each row, with the number of its targets.
 ROWS = {
     "python": 1,

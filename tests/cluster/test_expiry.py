@@ -14,6 +14,7 @@ def test_shortened_ttl_deletes_the_sandbox_and_its_pod(tenant, small):
     tenant.vanishes("pods", f"--selector=sandlot.dev/sandbox={name}")
 
 
+@pytest.mark.alone
 def test_objects_deleted_while_they_expire_all_vanish(tenant, lasting):
     keeper = lasting.create("Sandbox", template="absent", ttlSeconds=3600)
     boxes = [tenant.manifest("Sandbox", template="absent", ttlSeconds=3) for _ in range(200)]

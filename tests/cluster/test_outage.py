@@ -8,7 +8,7 @@ from sandlot import Sandbox
 from support.tenant import unique
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
 
 def test_calls_work_during_an_outage_and_the_operator_catches_up(cluster, tenant, tenant_gateway, small, shared):

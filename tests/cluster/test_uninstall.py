@@ -5,7 +5,7 @@ import pytest
 from support.tenant import Tenant
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
 
 def test_uninstall_leaves_nothing_and_a_new_install_works(cluster, image, tenant, shared):
