@@ -17,8 +17,6 @@ USER 10001:10001
 CMD ["sandlot", "--help"]
 
 FROM dependencies AS project
-# Otherwise each buffer of a file in transit is mapped and faulted in anew.
-ENV MALLOC_MMAP_THRESHOLD_=4194304 MALLOC_TRIM_THRESHOLD_=16777216
 USER root
 COPY scripts/setup/build.txt /tmp/build.txt
 RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
