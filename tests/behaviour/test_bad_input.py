@@ -133,3 +133,9 @@ def test_a_malformed_key_is_401(gateway, header):
 def test_the_sdk_reports_a_wrong_key(gateway):
     with pytest.raises(AuthenticationError):
         Sandbox.list(url=gateway.url, api_key="wrong")
+
+
+@pytest.mark.parametrize("accept", ["application/json", "application/x-ndjson"])
+def test_a_bad_offset_is_refused_by_name(gateway, box, accept):
+    options = {"json": {"shell": "true"}, "params": {"stdoutOffset": -1}, "headers": {"Accept": accept}}
+    assert "stdoutOffset" in problem(gateway.http.post(f"/sandboxes/{box.name}/exec", **options), 422)

@@ -58,13 +58,12 @@ class _Delivery:
 
     @classmethod
     def asked(cls, request: Request) -> "_Delivery":
-        if NDJSON not in request.headers.get("accept", ""):
-            return cls(None)
         given = {stream: request.query_params.get(name, "0") for stream, name in _OFFSETS.items()}
         for stream, offset in given.items():
             if not re.fullmatch("[0-9]{1,18}", offset):
                 raise InvalidRequestError(f"{_OFFSETS[stream]}: must be a whole number of bytes, 0 or more")
-        return cls({stream: int(offset) for stream, offset in given.items()})
+        is_streamed = NDJSON in request.headers.get("accept", "")
+        return cls({stream: int(offset) for stream, offset in given.items()} if is_streamed else None)
 
 
 async def _start(request: Request, name: str, body: ExecRequest | PythonRequest, key: str | None) -> Response:
