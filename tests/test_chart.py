@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from sandlot_core.config import SNAPSHOTS_PORT, Config, TenantLimits
+from support.programs import program
 
 ROOT = Path(__file__).resolve().parents[1]
 Manifest = dict[str, Any]
@@ -18,7 +19,7 @@ READ = "get list watch"
 
 @functools.cache
 def helm_path() -> str:
-    return subprocess.check_output([ROOT / "scripts/setup/client", "helm"], text=True).strip()
+    return program("helm")
 
 
 def helm_template(values: Manifest) -> subprocess.CompletedProcess[str]:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# TOOLS, the folder of downloaded programs, and how programs from conda-forge get there.
+# TOOLS, the folder of the programs that the tests need, and how they get there from conda-forge and Go's modules.
 
 if ((EUID == 0)); then
   export TOOLS=${TOOLS:-/var/cache/test-cluster}
@@ -7,13 +7,42 @@ else
   export TOOLS=${TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/sandlot/test-cluster}
 fi
 export PATH=$TOOLS/bin:$PATH
+setup=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+
+# Usage: made_once NAME COMMAND...
+# The command is given $TOOLS/NAME to fill, as its first argument. A version belongs in the name, so that a new one is
+# fetched.
+made_once() (
+  local folder=$TOOLS/$1
+  [[ ! -e $folder/complete ]] || exit 0
+  mkdir -p "$TOOLS/bin"
+  exec 6>"$folder.lock"
+  flock 6
+  [[ ! -e $folder/complete ]] || exit 0
+  echo "Fetching $1" >&2
+  rm -rf "$folder"
+  mkdir "$folder"
+  "$2" "$folder" "${@:3}" >&2 </dev/null
+  touch "$folder/complete"
+)
 
 # Usage: conda_install FOLDER PACKAGE...
 conda_install() {
-  command -v micromamba >/dev/null || die \
-    "micromamba is not on PATH, and it is needed to fetch these from conda-forge: ${*:2}" \
-    "It is one static program: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
-  echo "Fetching ${*:2}" >&2
-  rm -rf "$1"
-  micromamba create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" >&2 </dev/null
+  "$setup/venv" dev
+  "$setup/../../.venv/bin/python" "$setup/conda_install.py" "$@"
+}
+
+# Usage: go_install FOLDER ARGUMENT...
+go_install() {
+  pinned_go "$1" install "${@:2}"
+}
+
+# Any Go from 1.21 fetches this one by itself, as a module.
+pinned_go() {
+  local go=go
+  if ! go env GOTOOLCHAIN 2>/dev/null | grep -q .; then
+    made_once go conda_install go-nocgo
+    go=$TOOLS/go/bin/go
+  fi
+  GOTOOLCHAIN=go1.27.3 CGO_ENABLED=0 GOBIN=$1 "$go" "${@:2}"
 }

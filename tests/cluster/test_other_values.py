@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from support.cluster import ROOT
 from support.control_plane import in_release, replicas_of
+from support.programs import program
 from support.waiting import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone, pytest.mark.thorough]
@@ -52,10 +52,10 @@ def upgraded(cluster, **values):
 @contextmanager
 def traefik(cluster):
     """It runs on the node, which reaches pods."""
-    program = subprocess.check_output([ROOT / "scripts/setup/client", "traefik"], text=True).strip()
+    binary = program("traefik")
     options = ["--providers.kubernetesingress", "--entrypoints.web.address=:443", "--entrypoints.web.http.tls"]
     quiet = ["--global.checknewversion=false", "--global.sendanonymoususage=false"]
-    with subprocess.Popen(cluster.node(program, *options, *quiet), env=cluster.env, start_new_session=True) as server:
+    with subprocess.Popen(cluster.node(binary, *options, *quiet), env=cluster.env, start_new_session=True) as server:
         try:
             yield
         finally:

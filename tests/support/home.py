@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.programs import program
 from support.waiting import wait_until
 
 
@@ -41,6 +42,7 @@ def sandlot_home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     home = Path(os.environ.get("SANDLOT_TEST_HOME") or tmp_path_factory.mktemp("home")).absolute()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SANDLOT_HOME", str(home))
+        patch.setenv("PATH", str(Path(program("runsc")).parent), prepend=os.pathsep)
         patch.delenv("SANDLOT_URL", raising=False)
         patch.delenv("SANDLOT_API_KEY", raising=False)
         yield home

@@ -3,12 +3,13 @@
 import ast
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from support.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 VERSION = "3.12"
@@ -22,24 +23,13 @@ _QUIET = {
 }
 
 
-def run_program(python: str, program: Path, *arguments: str, folder: Path, **env: str) -> str:
+def run_program(python: str, script: Path, *arguments: str, folder: Path, **env: str) -> str:
     """What it prints. Its telemetry is off, and its home is `folder`."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     env = {**inherited, **_QUIET, "HOME": str(folder), "TMPDIR": str(folder), **env}
-    done = subprocess.run([python, program, *arguments], env=env, cwd=folder, capture_output=True, text=True)
+    done = subprocess.run([python, script, *arguments], env=env, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def _interpreter(folder: Path) -> str:
-    """One on this machine, or else conda-forge's."""
-    name = f"python{VERSION}"
-    for found in filter(None, [shutil.which(name), *Path.home().glob(f".pyenv/versions/{VERSION}.*/bin/{name}")]):
-        if subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
-            return str(found)
-    conda = ["micromamba", "create", "-qy", "-p", folder, "--override-channels", "-c", "conda-forge"]
-    subprocess.run([*conda, f"python={VERSION}"], check=True)
-    return str(folder / "bin/python")
 
 
 def _pip_settings() -> dict[str, str]:
@@ -59,7 +49,7 @@ def other_python(sandlot_home: Path) -> str:
     folder = sandlot_home / f"clients-{hashlib.sha256(_LOCK.read_bytes()).hexdigest()[:12]}"
     python, paths = str(folder / "venv/bin/python"), folder / f"venv/lib/python{VERSION}/site-packages/sandlot.pth"
     if not paths.exists():
-        subprocess.run([_interpreter(folder / "conda"), "-m", "venv", "--without-pip", folder / "venv"], check=True)
+        subprocess.run([program(f"python{VERSION}"), "-m", "venv", "--without-pip", folder / "venv"], check=True)
         install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--require-hashes"]
         subprocess.run([*install, "--python", python, "-r", _LOCK], env={**_pip_settings(), **os.environ}, check=True)
     paths.write_text(f"{ROOT}/sdk\n{ROOT}/guest\n")

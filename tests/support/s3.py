@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import pytest
 
+from support.programs import program
 from support.waiting import wait_until
 
-ROOT = Path(__file__).resolve().parents[2]
 BUCKET = "snapshots"
 
 
@@ -25,7 +25,7 @@ def free_ports(count: int) -> list[int]:
 class S3:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._weed = subprocess.check_output([ROOT / "scripts/setup/client", "weed"], text=True).strip()
+        self._weed = program("weed")
         free = free_ports(8)
         # For HTTP and for gRPC.
         self._ports = {part: (free.pop(), free.pop()) for part in ("master", "volume", "filer", "s3")}

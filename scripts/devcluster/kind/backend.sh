@@ -33,8 +33,8 @@ fetch_gvisor() (
 prepare_machine() {
   type curl ip jq >/dev/null 2>&1 || apt_install ca-certificates curl iproute2 jq
   "$root/scripts/setup/venv" dev
-  "$root/scripts/setup/client" helm >/dev/null
-  "$root/scripts/setup/client" kubectl >/dev/null
+  "$root/scripts/setup/program" helm >/dev/null
+  "$root/scripts/setup/program" kubectl >/dev/null
   fetch_gvisor
 }
 

@@ -1,0 +1,21 @@
+"""Install packages from conda-forge. CONDA_CHANNEL_ALIAS names a mirror, as it does for conda.
+
+Usage: conda_install.py FOLDER PACKAGE...
+"""
+
+import asyncio
+import os
+import sys
+
+from rattler import VirtualPackage, install, solve
+
+
+async def main(folder: str, *packages: str) -> None:
+    mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
+    channel = f"{mirror}/conda-forge" if mirror else "conda-forge"
+    records = await solve([channel], packages, virtual_packages=VirtualPackage.detect())
+    await install(records, folder, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
