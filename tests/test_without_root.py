@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -40,15 +39,13 @@ def user(sandlot_home):
     with tempfile.TemporaryDirectory() as name:
         top, home = Path(name), Path(name, "home")
         top.chmod(0o755)
-        for folder in ("bin", "runtimes"):
-            (home / folder).mkdir(parents=True)
-        shutil.copy(host.runsc.path, home / "bin/runsc")
+        (home / "runtimes").mkdir(parents=True)
         (home / "runtimes" / host.runtime.name).symlink_to(reachable(host.runtime, top))
         prefix = Path(sys.base_prefix).resolve()
         python = reachable(prefix, top)
         libraries = [*(ROOT / source for source in SOURCES), Path(sysconfig.get_path("purelib"))]
         env = {
-            "PATH": os.defpath,
+            "PATH": f"{reachable(host.runsc.path.parent, top)}:{os.defpath}",
             "HOME": str(home),
             "SANDLOT_HOME": str(home),
             "LD_LIBRARY_PATH": str(python / "lib"),

@@ -1,5 +1,6 @@
 """The folder that describes one sandbox to runsc: an OCI bundle, and the places that its mounts come from."""
 
+import ctypes
 import json
 import shutil
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ MOUNT_POINTS = (
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _OPEN_FILES = 65_536
+_MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Bundle:
         (self.folder / "config.json").write_text(json.dumps(config))
 
     def remove(self) -> None:
+        # An earlier release let runsc mount a network namespace here, perhaps more than once.
+        while (mount := self.state / "null-netns").exists():
+            if ctypes.CDLL(None).umount2(bytes(mount), _MNT_DETACH | _UMOUNT_NOFOLLOW):
+                break
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _mounts(self, guest: Path, disk: int, proxy: Path | None) -> list[dict[str, Any]]:

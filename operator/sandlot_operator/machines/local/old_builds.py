@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sandlot.home import home
+from sandlot_operator.machines.local.bundle import Bundle
 
 PARTIAL = "partial"
 # Two releases that take turns should not make each other build again.
@@ -37,8 +38,8 @@ def hold(folder: Path) -> bool:
 def remove_old_builds(wanted: Set[Path]) -> None:
     """It waits for nobody: what another process is working on is left for a later start."""
     with suppress(OSError), _if_free(home() / "runsc.lock"):
-        for name in (f"bin/{PARTIAL}", "trials/bundle"):
-            shutil.rmtree(home() / name, ignore_errors=True)
+        shutil.rmtree(home() / "bin" / PARTIAL, ignore_errors=True)
+        Bundle(home() / "trials/bundle").remove()
     for kind in ("runtimes", "guests"):
         # A link leads to a folder that is shared with other homes, whose builds take other locks.
         if not (parent := home() / kind).is_symlink():

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -19,8 +20,8 @@ from sandlot_operator.machines.local import debian
 from sandlot_operator.machines.local.bundle import GUEST_SOCKET, USER_ID, Bundle
 from sandlot_operator.machines.local.old_builds import PARTIAL
 
-# In Debian's build, an idle sandbox on systrap burns 5% of a core. Newer builds may lack ptrace.
-_PLATFORMS = ("ptrace", "systrap")
+# By default, runsc as root keeps its gofers' network namespace as a mount that outlives the sandbox.
+_NO_MOUNT = "-gofer-network-namespace"
 _TRIAL_SECONDS = 60
 _TRIAL_DISK = 1024 * 1024
 _log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ class Runsc:
     path: Path
     version: str
     platform: str
+    flags: tuple[str, ...] = ()
+    """Those that only some releases know."""
 
     def run_command(self, bundle: Bundle, container: str, cgroup_entrances: Sequence[Path] = ()) -> list[str]:
         """The sandbox ends when the thread that runs this command does, however that comes about."""
@@ -64,7 +67,7 @@ class Runsc:
     def _command(self, bundle: Bundle) -> list[str]:
         isolation = ["--network=none", "--host-uds=all", "--overlay2=none", f"--platform={self.platform}"]
         rootless = ["--rootless"] if os.geteuid() else []
-        return [str(self.path), f"--root={bundle.state}", "--ignore-cgroups", *isolation, *rootless]
+        return [str(self.path), f"--root={bundle.state}", "--ignore-cgroups", *isolation, *rootless, *self.flags]
 
 
 def end_leftovers(bundle: Bundle) -> None:
@@ -144,20 +147,21 @@ class _Trials:
         identity = [file.st_ino, file.st_size, file.st_mtime_ns, os.geteuid(), boot]
         record = home() / "trials" / hashlib.sha256(bytes(path)).hexdigest()[:16]
         with suppress(FileNotFoundError, ValueError):
-            known, version, platform = json.loads(record.read_text())
+            known, version, platform, flags = json.loads(record.read_text())
             if known == identity:
-                return Runsc(path, version, platform)
+                return Runsc(path, version, platform, tuple(flags))
         runsc = self._first_platform(path)
         record.parent.mkdir(exist_ok=True)
-        record.write_text(json.dumps([identity, runsc.version, runsc.platform]))
+        record.write_text(json.dumps([identity, runsc.version, runsc.platform, runsc.flags]))
         return runsc
 
     def _first_platform(self, path: Path) -> Runsc:
         version = _output([str(path), "--version"]).partition("\n")[0].removeprefix("runsc version ")
+        flags = (f"-{_NO_MOUNT}=new",) if _NO_MOUNT in _output([str(path), "flags"], with_errors=True) else ()
         failures = []
-        for platform in _PLATFORMS:
+        for platform in _platforms(version):
             try:
-                self._try(runsc := Runsc(path, version, platform))
+                self._try(runsc := Runsc(path, version, platform, flags))
             except SetupError as error:
                 failures.append(error)
             else:
@@ -166,6 +170,7 @@ class _Trials:
 
     def _try(self, runsc: Runsc) -> None:
         bundle = Bundle(home() / "trials/bundle")
+        end_leftovers(bundle)
         bundle.remove()
         try:
             bundle.write(self._runtime, self._guest, ["python3", "-I", "-S", "-c", _TRIAL], {}, _TRIAL_DISK)
@@ -179,11 +184,17 @@ class _Trials:
             bundle.remove()
 
 
+def _platforms(version: str) -> tuple[str, ...]:
+    """In Debian's build of 2024, an idle sandbox on systrap burns 5% of a core."""
+    is_old = re.search(r"(?<!\d)202[0-4]\d{4}", version)
+    return ("ptrace", "systrap") if is_old else ("systrap", "ptrace")
+
+
 def new_container_id() -> str:
     return f"sandlot-{secrets.token_hex(6)}"
 
 
-def _output(command: list[str]) -> str:
+def _output(command: list[str], *, with_errors: bool = False) -> str:
     try:
         done = subprocess.run(command, env={}, input="", capture_output=True, errors="replace", timeout=_TRIAL_SECONDS)
     except OSError as error:
@@ -192,4 +203,4 @@ def _output(command: list[str]) -> str:
         raise SetupError(f"it did not finish in {_TRIAL_SECONDS} s.") from None
     if done.returncode:
         raise SetupError(done.stderr.strip()[-500:] or f"it exited with status {done.returncode}.")
-    return done.stdout
+    return done.stdout + done.stderr if with_errors else done.stdout
