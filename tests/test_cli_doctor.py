@@ -1,12 +1,14 @@
+import os
 import socket
 import subprocess
 
 import pytest
 
 from sandlot import Result
-from sandlot.models.tenants import QuotaInfo, TenantInfo
+from sandlot.models.tenants import GvisorInfo, QuotaInfo, TenantInfo
 from sandlot_cli import doctor
 from support.gateway import SANDLOT
+from support.programs import program
 
 
 class NoSandbox:
@@ -21,8 +23,26 @@ def test_doctor_tries_everything_and_finds_no_fault(gateway):
     done = subprocess.run([SANDLOT, "doctor"], env=gateway.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     verdicts = {line.split()[1]: line.split()[0] for line in done.stdout.splitlines() if not line.startswith(" ")}
-    assert verdicts.keys() == {"kernel", "network", "files", "cpu", "processes", "disk", "memory", "quota", "host"}
+    assert " ".join(verdicts) == "kernel gvisor network files cpu processes disk memory quota host"
     assert {verdicts[name] for name in verdicts.keys() - {"cpu", "host"}} == {"ok"}
+    if gateway.fleet == "local":
+        version = subprocess.check_output([program("runsc"), "--version"], text=True).split()[2]
+        assert f"version {version}, on the systrap platform" in done.stdout
+
+
+def test_doctor_says_what_an_old_gvisor_lacks():
+    info = TenantInfo(namespace="local", gvisor=GvisorInfo(version="0.0~20240729.0", platform="ptrace"))
+    finding = doctor.gvisor(NoSandbox(), info)
+    assert finding[:2] == ("warn", "version 0.0~20240729.0, on the ptrace platform")
+    assert all(words in finding.remedy for words in ("slower than systrap", "freeze", "current runsc on PATH"))
+
+
+@pytest.mark.parametrize(("release", "verdict"), [("4.4.0", "warn"), ("4.19.0-gvisor", "ok")])
+def test_on_a_cluster_doctor_judges_gvisor_by_its_kernel_release(monkeypatch, release, verdict):
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Linux", "sandbox", release, "", "x86_64")))
+    finding = doctor.gvisor(NoSandbox(), TenantInfo(namespace="team"))
+    assert (finding.verdict, release in finding.seen) == (verdict, True)
+    assert "runsc --version" in finding.seen + finding.remedy
 
 
 def test_doctor_fails_with_the_reason_when_there_is_no_gateway(local_gateway):

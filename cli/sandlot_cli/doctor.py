@@ -16,7 +16,11 @@ from sandlot_cli import display
 
 _PROCESSES = 24
 _LIMITS: dict[str, str | float] = {"cpu": "500m", "memory": "64Mi", "disk": "8Mi", "processes": _PROCESSES}
-_RUN_AS_ROOT = "Run the local gateway as root, so that it can use cgroups."
+_GET_CGROUPS = """\
+Without root, the gateway needs cgroup v2 and a systemd user session (`loginctl enable-linger` keeps one),
+or Delegate=yes if it runs as a service. systemd delegates cpu to users from version 252; before that,
+add a drop-in for user@.service with `Delegate=cpu memory pids`. Otherwise run the gateway as root."""
+_UPGRADE_GVISOR = "Put a current runsc on PATH (https://gvisor.dev/docs/user_guide/install/), and restart the gateway."
 _REBUILD = "Rebuild the template's image from this release of Sandlot, and check that it runs under gVisor."
 
 
@@ -43,6 +47,24 @@ result = b"Starting gVisor" in log.value or "gvisor" in os.uname().release
     if _ask(box, code):
         return Finding("ok", "code runs on gVisor's kernel")
     return Finding("FAIL", "code does not run on gVisor's kernel", "Set the RuntimeClass's handler to runsc.")
+
+
+def gvisor(box: Sandbox, info: TenantInfo) -> Finding:
+    if not info.gvisor:
+        release = _ask(box, "import os\nresult = os.uname().release")
+        seen = f"a sandbox cannot see its version or platform, only the kernel release {release}"
+        if release == "4.4.0":
+            remedy = "Run `runsc --version` on the node, and upgrade gVisor there."
+            return Finding("warn", f"{seen}, which current gVisor no longer gives", remedy)
+        return Finding("ok", f"{seen}; `runsc --version` on the node gives the version")
+    faults = []
+    if info.gvisor.platform == "ptrace":
+        faults.append("ptrace is slower than systrap, and gVisor no longer supports it.")
+    if "20240729" in info.gvisor.version:
+        faults.append("This release is not run on systrap, where each idle sandbox would use about 5% of a core.")
+        faults.append("It can also freeze a sandbox when a process on a terminal exits.")
+    seen = f"version {info.gvisor.version}, on the {info.gvisor.platform} platform"
+    return Finding("warn", seen, "\n".join([*faults, _UPGRADE_GVISOR])) if faults else Finding("ok", seen)
 
 
 def _network(box: Sandbox) -> Finding:
@@ -130,7 +152,7 @@ steps = [after - before for before, after in zip(times, times[1:])]
 result = sorted(steps)[len(steps) // 10] * len(steps) / sum(steps)
 """
     if "cpu" in box.info.unenforced_limits:
-        return Finding("warn", "nothing limits it", _RUN_AS_ROOT)
+        return Finding("warn", "nothing limits it", _GET_CGROUPS)
     share = _ask(box, code)
     seen = f"a busy loop got {share:.2f} cores under a limit of 0.5"
     if share < 0.7:
@@ -177,7 +199,7 @@ def _memory(box: Sandbox) -> Finding:
 def _held_from_outside(box: Sandbox) -> Finding:
     if unenforced := ", ".join(box.info.unenforced_limits):
         return Finding(
-            "warn", f"nothing outside the sandbox holds {unenforced}, so hostile code can pass", _RUN_AS_ROOT
+            "warn", f"nothing outside the sandbox holds {unenforced}, so hostile code can pass", _GET_CGROUPS
         )
     return Finding("ok", "the fleet reports no limit as unenforced")
 
@@ -185,6 +207,7 @@ def _held_from_outside(box: Sandbox) -> Finding:
 # Memory is the last thing tried in the sandbox, because passing that limit may end the sandbox.
 _CHECKS: dict[str, Callable[[Sandbox], Finding]] = {
     "kernel": kernel,
+    "gvisor": lambda box: gvisor(box, _tenant()),
     "network": _network,
     "files": _files,
     "cpu": _cpu,
@@ -198,8 +221,8 @@ _CHECKS: dict[str, Callable[[Sandbox], Finding]] = {
 
 def _show(name: str, finding: Finding) -> None:
     click.echo(f"{finding.verdict:<5} {name:<10} {display.plain(finding.seen)}")
-    if finding.remedy:
-        click.echo(f"{'':<16} {finding.remedy}")
+    for line in finding.remedy.splitlines():
+        click.echo(f"{'':<16} {line}")
 
 
 @click.command("doctor")

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from sandlot.errors import SetupError, describe_invalid
 from sandlot.home import socket_path
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Limits, NetworkCeiling, TemplateSpec
+from sandlot.models.tenants import GvisorInfo
 from sandlot_cli import descriptors
 from sandlot_cli.logs import audit_to_file
 from sandlot_core.config import Config, ProxyConfig, TenantConfig, TenantLimits
@@ -127,4 +128,5 @@ async def local_fleet(
         await store.cache.wait_for(TEMPLATE.key(TEMPLATE.new(NAMESPACE, DEFAULT_TEMPLATE)), bool)
         keys = ApiKeys(store, NAMESPACE)
         keys.accept(api_key, NAMESPACE)
-        yield Fleet(config, store, ring, keys, shares_processes=shares_processes)
+        gvisor = GvisorInfo(version=host.runsc.version, platform=host.runsc.platform)
+        yield Fleet(config, store, ring, keys, shares_processes=shares_processes, gvisor=gvisor)

@@ -12,6 +12,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from sandlot.models.sandboxes import SandboxInfo
+from sandlot.models.tenants import GvisorInfo
 from sandlot.models.tickets import TicketInfo, TicketRequest, Urls
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
@@ -40,6 +41,7 @@ class Fleet:
     tls_previews: str = ""
     """In place of `previews`, for callers that use HTTPS."""
     is_on_cluster: bool = False
+    gvisor: GvisorInfo | None = None
 
     @cached_property
     def usage(self) -> dict[str, Usage]:

@@ -12,9 +12,10 @@ router = routing.router("/api/v1/tenant", "Tenant")
 
 @router.get("")
 async def read_tenant(caller: Caller, request: Request) -> TenantInfo:
-    """Its limits and, on a cluster, its quota."""
+    """Its limits, with its quota on a cluster and gVisor's version on one machine."""
     fleet = caller.fleet
-    info = TenantInfo(namespace=caller.namespace, limits=fleet.usage[caller.namespace].limits.to_json())
+    limits = fleet.usage[caller.namespace].limits.to_json()
+    info = TenantInfo(namespace=caller.namespace, limits=limits, gvisor=fleet.gvisor)
     if fleet.is_on_cluster:
         quota = await fleet.store.fetch(Key(QUOTA, caller.namespace, GUARD_NAME))
         host, port = request.scope["server"]
