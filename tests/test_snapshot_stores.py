@@ -308,7 +308,7 @@ async def test_the_variable_can_name_another_folder(monkeypatch, tmp_path):
     assert list(tmp_path.glob("*/red/a")) == [tmp_path / "other/red/a"]
 
 
-@pytest.mark.parametrize("url", ["gs://bucket", "s3://", "s3://me:secret@bucket"])
+@pytest.mark.parametrize("url", ["az://bucket", "gs://", "s3://", "s3://me:secret@bucket"])
 def test_a_malformed_address_is_refused(url, monkeypatch, tmp_path):
     monkeypatch.setenv("SANDLOT_SNAPSHOTS", url)
     with pytest.raises(SetupError, match="s3://BUCKET/PREFIX"):

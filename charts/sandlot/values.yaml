@@ -117,13 +117,15 @@ proxy:
 
 # Where the files of paused and forked sandboxes are kept: in a bucket if `url` is set, or else on a volume.
 snapshots:
-  # s3://BUCKET/PREFIX. The prefix must be this release's alone: snapshots there that no sandbox owns are deleted.
+  # s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. The prefix must be this release's alone: snapshots there that no sandbox
+  # owns are deleted.
   url: ""
-  # For a store other than AWS. It may be http://.
+  # For a server other than AWS's or Google's usual one. It may be http://.
   endpoint: ""
-  # The bucket's region, if it is not us-east-1.
+  # An S3 bucket's region, if it is not us-east-1.
   region: ""
-  # A Secret in the release's namespace, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Only the operator sees it.
+  # A Secret in the release's namespace, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or for gs://
+  # GOOGLE_SERVICE_ACCOUNT_KEY. Only the operator sees it. With workload identity, leave it empty.
   secret: ""
   volume:
     # With null, there is one if a class or a claim is named, the claim exists, or the cluster has a default StorageClass.

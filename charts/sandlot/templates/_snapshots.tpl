@@ -34,6 +34,9 @@
     {{- fail (printf "snapshots.%s needs snapshots.url." $key) -}}
   {{- end -}}
 {{- end -}}
+{{- if and $snapshots.region (hasPrefix "gs://" $snapshots.url) -}}
+  {{- fail "snapshots.region is only for s3://. A gs:// bucket needs none." -}}
+{{- end -}}
 {{- dict "url" ($snapshots.url | default "") "endpoint" ($snapshots.endpoint | default "")
   "region" ($snapshots.region | default "") "volume" (include "sandlot.snapshotClaim" . | empty | not) | toJson -}}
 {{- end }}

@@ -13,17 +13,17 @@ from sandlot_operator.stores.folder import FolderStore
 
 def local_store(folder: Path) -> SnapshotStore:
     given = os.environ.get("SANDLOT_SNAPSHOTS", "")
-    if given.startswith("s3://"):
-        return _s3(given)
+    if given.startswith(("s3://", "gs://")):
+        return _bucket(given)
     if "://" in given:
-        raise SetupError("SANDLOT_SNAPSHOTS must be s3://BUCKET/PREFIX or the path of a folder.")
+        raise SetupError("SANDLOT_SNAPSHOTS must be s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or the path of a folder.")
     return FolderStore(Path(given or folder).expanduser().absolute())
 
 
 def cluster_store(config: Config, ring: KeyRing) -> SnapshotStore:
     snapshots = config.snapshots
     if snapshots.url:
-        return _s3(snapshots.url, snapshots.endpoint, snapshots.region)
+        return _bucket(snapshots.url, snapshots.endpoint, snapshots.region)
     if snapshots.volume:
         from sandlot_operator.stores.volume import VolumeStore
 
@@ -31,7 +31,7 @@ def cluster_store(config: Config, ring: KeyRing) -> SnapshotStore:
     return AbsentStore()
 
 
-def _s3(url: str, endpoint: str = "", region: str = "") -> SnapshotStore:
-    from sandlot_operator.stores.s3 import S3Store
+def _bucket(url: str, endpoint: str = "", region: str = "") -> SnapshotStore:
+    from sandlot_operator.stores.bucket import BucketStore
 
-    return S3Store(url, endpoint, region)
+    return BucketStore(url, endpoint, region)
