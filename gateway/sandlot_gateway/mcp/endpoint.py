@@ -23,7 +23,7 @@ from sandlot_gateway.mcp.fleet_tools import FleetTools
 logging.getLogger("mcp.server").setLevel(logging.WARNING)
 
 _ABOUT = "Sandboxes are isolated Linux machines. In each, the shell, Python and the browser share /workspace."
-# A rebound DNS name gains nothing without a key, and a gateway that has none checks Host and Origin itself.
+# The routes check Origin. A rebound DNS name gains nothing without a key, and a gateway that has none checks Host.
 _ANY_HOST = TransportSecuritySettings(enable_dns_rebinding_protection=False)
 _TOOL_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _JSON = {b"content-type": b"application/json", b"accept": b"application/json, text/event-stream"}

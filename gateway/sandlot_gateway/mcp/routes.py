@@ -11,9 +11,11 @@ from sandlot_gateway import bodies, routing
 from sandlot_gateway.api.parameters import Owner
 from sandlot_gateway.context import Caller
 from sandlot_gateway.mcp.loading import load
+from sandlot_gateway.mcp.origin import OWN_ORIGIN
 from sandlot_gateway.run_replies import PatientReply
 
 router = routing.router("", "MCP")
+router.dependencies.append(OWN_ORIGIN)
 # By then the SDK has refused a message or taken it, so the status is known to be 200.
 _REFUSAL_SECONDS = 2.0
 

@@ -7,8 +7,10 @@ from pydantic import BaseModel
 from sandlot_gateway.compat.aio.envelope import Reply, group, reply
 from sandlot_gateway.context import Caller
 from sandlot_gateway.mcp import servers
+from sandlot_gateway.mcp.origin import OWN_ORIGIN
 
 router = group("mcp")
+router.dependencies.append(OWN_ORIGIN)
 
 
 @router.get("/servers")
