@@ -16,7 +16,7 @@ GET = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
 
 async def echo(scope, receive, send):
     if scope["type"] == "http":
-        while (await receive()).get("more_body"):
+        while scope["path"] != "/early" and (await receive()).get("more_body"):
             pass
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"0")]})
         await send({"type": "http.response.body"})
@@ -81,11 +81,66 @@ def test_a_long_path_and_a_long_body_are_taken():
 
 @pytest.mark.parametrize("said", [b"", b"GET / HT", GET + b"GET / HT"])
 def test_a_connection_with_no_whole_request_is_closed_in_time(monkeypatch, said):
-    monkeypatch.setattr(protocols, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(protocols, "_REQUEST_SECONDS", 0.2)
 
     async def main():
         async with serving() as dial:
             assert await is_closed((await dial(said))[0])
+
+    asyncio.run(main())
+
+
+def test_a_later_request_that_never_ends_is_closed_in_time(monkeypatch):
+    monkeypatch.setattr(protocols, "_REQUEST_SECONDS", 0.5)
+
+    async def main():
+        async with serving() as dial:
+            reader, writer = await dial(GET)
+            assert b" 200 " in await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"GET / HT")
+            assert await is_closed(reader)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(("first", "rest"), [(GET, b""), (b"PUT /early HTTP/1.1\r\nContent-Length: 1\r\n\r\n", b"x")])
+def test_a_connection_between_requests_outlasts_a_silent_one(monkeypatch, first, rest):
+    monkeypatch.setattr(protocols, "_REQUEST_SECONDS", 1)
+
+    async def main():
+        async with serving() as dial:
+            reader, writer = await dial(first)
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(rest)
+            assert await is_closed((await dial())[0])
+            writer.write(GET)
+            assert b" 200 " in await reader.readline()
+
+    asyncio.run(main())
+
+
+def test_a_connection_is_kept_longer_than_googles_load_balancer_keeps_it_and_then_closed(monkeypatch):
+    assert min(protocols.KEEP_ALIVE_SECONDS, Server(echo).config.timeout_keep_alive) > 600
+    monkeypatch.setattr(protocols, "KEEP_ALIVE_SECONDS", 0.2)
+
+    async def main():
+        async with serving() as dial:
+            reader, writer = await dial(GET)
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"\r\n")  # This begins no request, and stops uvicorn's own timer.
+            assert await is_closed(reader)
+
+    asyncio.run(main())
+
+
+def test_connections_between_requests_give_way():
+    async def main():
+        async with serving(max_connections=3) as dial:
+            readers = []
+            for _ in range(6):
+                readers.append((await dial(GET))[0])
+                assert b" 200 " in await readers[-1].readline()
+            assert await is_closed(readers[0])
 
     asyncio.run(main())
 

@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import SetupError
-from sandlot_gateway.protocols import IDLE_SECONDS, BoundedHttp, Crowd, MeteredWebSocket
+from sandlot_gateway.protocols import KEEP_ALIVE_SECONDS, BoundedHttp, ConnectionLimit, MeteredWebSocket
 from sandlot_gateway.relay import MAX_MESSAGE_BYTES
 
 _BACKLOG = 2048
@@ -43,7 +43,7 @@ class Server(uvicorn.Server):
     """It returns after SIGINT or SIGTERM, where uvicorn's would raise the signal again before we had cleaned up."""
 
     def __init__(self, app: ASGIApp, drain_seconds: int = 20, max_connections: int = 10_000) -> None:
-        self._http = partial(BoundedHttp, Crowd(max_connections))
+        self._http = partial(BoundedHttp, ConnectionLimit(max_connections))
         self._secure: list[tuple[socket.socket, ssl.SSLContext]] = []
         config = uvicorn.Config(
             app,
@@ -57,7 +57,7 @@ class Server(uvicorn.Server):
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             ws_ping_timeout=None,  # Pings keep proxies from closing an idle connection. Blocking clients answer late.
-            timeout_keep_alive=IDLE_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=drain_seconds,
         )
         super().__init__(config)
