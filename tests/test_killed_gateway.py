@@ -13,7 +13,7 @@ import pytest
 from sandlot import GatewayError, Sandbox, SandboxGoneError, retries
 from support.gateway import SANDLOT, serve
 from support.home import has_exited, user_gateway_pid
-from support.host_processes import processes_of
+from support.host_processes import descendants_of, mounts_in, processes_of
 from support.processes import is_running
 from support.replies import success
 from support.waiting import wait_until
@@ -25,11 +25,13 @@ def kill(pid, state):
     cgroups = [Path(one) for file in state.glob("*/*/cgroups") for one in json.loads(file.read_text()).values()]
     ours = {int(process.name) for process in processes_of(state)}
     assert ours
+    ours |= descendants_of(pid)
     ours.update(
         int(one) for folder in cgroups if folder.exists() for one in (folder / "cgroup.procs").read_text().split()
     )
     os.kill(pid, signal.SIGKILL)
     wait_until(lambda: all(map(has_exited, {pid, *ours})), "the sandboxes to end")
+    assert mounts_in(state) == []
     return traces + cgroups
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -18,11 +19,11 @@ from sandlot.models.sandboxes import Limits
 from sandlot_guest.client import Guest
 from sandlot_guest.wire import OFFSET, Frame
 from sandlot_operator.machines.local import cgroups
+from sandlot_operator.machines.local.builds import hold
 from sandlot_operator.machines.local.host import Host, prepare_host
-from sandlot_operator.machines.local.old_builds import hold
 from sandlot_operator.machines.local.process import SandboxProcess
 from sandlot_operator.machines.local.runtime import Runtime
-from support.host_processes import processes_of
+from support.host_processes import descendants_of, mounts_in, processes_of
 from support.waiting import wait_until
 
 KEY = "a key for tests"
@@ -41,21 +42,27 @@ async def main():
 
 asyncio.run(main())
 """
+ADOPTING_GATEWAY = f"""
+import asyncio, ctypes, pathlib, sys
+from sandlot.models.sandboxes import Limits
+from sandlot_operator.machines.local.host import prepare_host
+from sandlot_operator.machines.local.process import SandboxProcess
+
+async def main(host):
+    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+    for _ in range(4):
+        process = await SandboxProcess.start(host, pathlib.Path(sys.argv[1]), "demo", {KEY!r}, Limits())
+        await process.stop()
+
+asyncio.run(main(prepare_host()))
+print(flush=True)
+sys.stdin.read()
+"""
 
 
 @pytest.fixture(scope="module")
 def host(sandlot_home: Path) -> Host:
     return prepare_host()
-
-
-@pytest.fixture
-def other_home(host: Host, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
-    """A SANDLOT_HOME with a runtime and no runsc."""
-    home = tmp_path / "home"
-    home.mkdir()
-    (home / "runtimes").symlink_to(host.runtime.parent)
-    monkeypatch.setenv("SANDLOT_HOME", str(home))
-    return home
 
 
 async def shell(address: str, script: str) -> str:
@@ -83,12 +90,6 @@ def cgroups_of(host: Host, folder: Path) -> list[Path]:
     return list(host.cgroups.child(bundle.stem).folders.values())
 
 
-def script(path: Path, body: str) -> Path:
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return path
-
-
 @pytest.mark.parametrize("folder_name", ["short", "long" * 40], ids=["short path", "long path"])
 def test_a_stopped_sandbox_leaves_nothing(host: Host, tmp_path: Path, folder_name: str) -> None:
     folder = tmp_path / folder_name
@@ -99,6 +100,7 @@ def test_a_stopped_sandbox_leaves_nothing(host: Host, tmp_path: Path, folder_nam
         try:
             assert await shell(process.address, "whoami; dmesg | grep -o -m1 gVisor") == "sandbox\ngVisor\n"
             assert processes_of(folder)
+            assert mounts_in(folder) == []
             assert all(map(Path.exists, made))
         finally:
             await asyncio.gather(process.stop(), process.stop())
@@ -122,6 +124,15 @@ def test_a_cancelled_start_leaves_nothing(host: Host, tmp_path: Path, reached: s
     asyncio.run(cancel())
     wait_until(lambda: not processes_of(tmp_path), "runsc to end")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_sandbox_leaves_no_process_for_init_to_reap(host: Host, tmp_path: Path) -> None:
+    """In a container, process 1 may never reap. Here the gateway adopts the orphans in its place."""
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", ADOPTING_GATEWAY, tmp_path], **pipes) as process:
+        assert process.stdout
+        assert process.stdout.readline()
+        assert descendants_of(process.pid) == set()
 
 
 def test_a_failed_start_gives_the_reason(host: Host, tmp_path: Path) -> None:
@@ -159,11 +170,11 @@ def test_a_start_removes_what_is_half_built_or_long_unused_and_nothing_that_is_i
 ) -> None:
     home = tmp_path / "home"
     gone = ["runtimes/python-old", "guests/old", "runtimes/partial", "guests/partial", "bin/partial", "trials/bundle"]
+    gone += ["gvisor/20260914.0", "gvisor/partial"]
     kept = ["runtimes/python-recent", "runtimes/python-held", f"runtimes/{Runtime.browser().root.name}"]
     for name in gone + kept:
         (home / name / "usr").mkdir(parents=True)
     (home / "runtimes" / host.runtime.name).symlink_to(host.runtime)
-    (home / "bin/runsc").symlink_to(host.runsc.path)
     # A sandbox of a release that takes no locks.
     mounted = shutil.copytree(host.guest, home / "guests/mounted")
     assert hold(home / "runtimes/python-held")
@@ -188,35 +199,6 @@ def test_a_start_removes_what_is_half_built_or_long_unused_and_nothing_that_is_i
     assert not mounted.exists()
 
 
-@pytest.mark.parametrize("body", ["echo no such flag >&2; exit 2", "exit 0"])
-def test_a_broken_runsc_on_path_is_passed_over(
-    host: Host, other_home: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, body: str
-) -> None:
-    (other_home / "bin").mkdir()
-    (other_home / "bin/runsc").symlink_to(host.runsc.path)
-    script(tmp_path / "runsc", body)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert prepare_host().runsc.path == other_home / "bin/runsc"
-
-
-def test_a_working_runsc_on_path_is_tried_once_and_used(
-    host: Host, other_home: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    calls = tmp_path / "calls"
-    wrapper = script(tmp_path / "runsc", f'echo >>"{calls}"; exec "{host.runsc.path}" "$@"')
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert prepare_host().runsc.path == wrapper
-    calls.unlink()
-    assert prepare_host().runsc.path == wrapper
-    assert not calls.exists()
-
-
-def test_no_runsc_and_no_apt_gives_advice(other_home: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(SetupError, match=r"Install a recent gVisor .* put runsc on PATH"):
-        prepare_host()
-
-
 def test_no_runtime_and_no_apt_gives_advice(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("SANDLOT_HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -230,14 +212,12 @@ def test_other_isolation_is_refused_by_name(monkeypatch: pytest.MonkeyPatch) -> 
         prepare_host()
 
 
-def test_cgroup_v2_limits_go_under_the_nearest_cgroup_that_offers_them(tmp_path: Path) -> None:
+def test_cgroup_v2_limits_are_written_to_its_files(tmp_path: Path) -> None:
     """Plain files stand in for the kernel's, since a machine has only one version."""
-    for name, offered in {".": "cpu memory", "slice": "cpu memory pids", "slice/own": "", "slice/box": ""}.items():
-        (tmp_path / name).mkdir(exist_ok=True)
+    (tmp_path / "slice/box").mkdir(parents=True)
+    for name in ("slice", "slice/box"):
         (tmp_path / name / "cgroup.controllers").touch()
-        (tmp_path / name / "cgroup.procs").touch()
-        (tmp_path / name / "cgroup.subtree_control").write_text(offered)
-    group = cgroups.parents_in_v2(tmp_path / "slice/own").child("box")
+    group = cgroups.Cgroups(dict.fromkeys(cgroups.LIMITS, tmp_path / "slice")).child("box")
     group.create(cores=0.5, memory=1024)
     box = tmp_path / "slice/box"
     assert group.entrances() == [box / "cgroup.procs"]

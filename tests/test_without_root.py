@@ -13,8 +13,8 @@ import pytest
 
 from sandlot_operator.machines.local.host import prepare_host
 from support.cluster import ROOT
-from support.home import stop_user_gateway, user_gateway_pid
-from support.host_processes import processes_of
+from support.home import has_exited, stop_user_gateway, user_gateway_pid
+from support.host_processes import descendants_of, processes_of
 from support.waiting import wait_until
 
 NOBODY = 65534
@@ -48,6 +48,7 @@ def user(sandlot_home):
             "PATH": f"{reachable(host.runsc.path.parent, top)}:{os.defpath}",
             "HOME": str(home),
             "SANDLOT_HOME": str(home),
+            "SANDLOT_GVISOR_MIRROR": os.environ["SANDLOT_GVISOR_MIRROR"],
             "LD_LIBRARY_PATH": str(python / "lib"),
             "PYTHONPATH": ":".join(str(reachable(folder, top)) for folder in libraries),
         }
@@ -76,5 +77,7 @@ def test_sandlot_run_works_and_its_sandboxes_end_with_a_killed_gateway(user):
     (box,) = json.loads(sandlot("ls", "--json"))
     assert box["unenforcedLimits"] == (prepare_host().unenforced_limits if os.geteuid() else ["cpu", "memory"])
     assert processes_of(home)
-    os.kill(user_gateway_pid(home), signal.SIGKILL)
-    wait_until(lambda: not processes_of(home), "the sandboxes to end")
+    assert any(b"--platform=systrap" in (process / "cmdline").read_bytes() for process in processes_of(home))
+    ours = descendants_of(gateway := user_gateway_pid(home))
+    os.kill(gateway, signal.SIGKILL)
+    wait_until(lambda: not processes_of(home) and all(map(has_exited, ours)), "the sandboxes to end")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -40,7 +41,9 @@ def has_exited(pid: int) -> bool:
 def sandlot_home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     """SANDLOT_TEST_HOME names a folder to use again, which saves setting up the runtime."""
     home = Path(os.environ.get("SANDLOT_TEST_HOME") or tmp_path_factory.mktemp("home")).absolute()
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        patch.setenv("SANDLOT_GVISOR_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
         patch.setenv("SANDLOT_HOME", str(home))
         patch.setenv("PATH", str(Path(program("runsc")).parent), prepend=os.pathsep)
         patch.delenv("SANDLOT_URL", raising=False)

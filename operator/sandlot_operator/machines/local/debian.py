@@ -9,6 +9,8 @@ from pathlib import Path
 
 from sandlot.errors import SetupError
 
+# In a root, these are links into /usr.
+MERGED = ("bin", "sbin", "lib", "lib64")
 _PROGRAMS = ("apt-get", "dpkg-deb", "tar")
 # The machine's hooks act on its own caches and services.
 _HOOKS = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke", "APT::Update::Post-Invoke-Success")
@@ -35,7 +37,11 @@ def unpack(package: Path, root: Path) -> None:
     # `dpkg-deb -x` would replace the links /bin and /lib with folders.
     archive = package.with_suffix(".tar")
     run_step(["/bin/sh", "-c", 'dpkg-deb --fsys-tarfile "$1" >"$2"', "sh", package, archive])
-    run_step(["tar", "-xf", archive, "--keep-directory-symlink", "--no-same-owner", "--no-same-permissions"], cwd=root)
+    # Since Ubuntu 24.04 and Debian 13, base-files holds those links. While tar replaced one, a package that is
+    # unpacked at the same time could make a folder in its place.
+    links = ["--anchored", "--no-recursion", *(f"--exclude=./{name}" for name in MERGED if (root / name).is_symlink())]
+    options = ["--keep-directory-symlink", "--no-same-owner", "--no-same-permissions"]
+    run_step(["tar", *links, *options, "-xf", archive], cwd=root)
     archive.unlink()
 
 
@@ -69,6 +75,11 @@ class Apt:
     def download_with_dependencies(self, packages: Sequence[str]) -> list[Path]:
         self._get("install", "-qq", "--download-only", "--no-install-recommends", *packages)
         return sorted(self._archives.glob("*.deb"))
+
+    def is_real(self, package: str) -> bool:
+        """False if apt would take another package that only provides this name."""
+        plan = self._get("install", "-qq", "--print-uris", "--no-install-recommends", package)
+        return any(line.split()[1].startswith(f"{package}_") for line in plan.splitlines() if line.startswith("'"))
 
     def download(self, package: str) -> Path:
         self._get("download", "-qq", package)

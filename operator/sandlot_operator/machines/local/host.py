@@ -7,9 +7,10 @@ from pathlib import Path
 
 from sandlot.errors import SetupError
 from sandlot.home import home
+from sandlot_operator.machines.local.builds import remove_old_builds
 from sandlot_operator.machines.local.cgroups import LIMITS, Cgroups, find_parents
-from sandlot_operator.machines.local.old_builds import remove_old_builds
-from sandlot_operator.machines.local.runsc import Runsc, find_runsc
+from sandlot_operator.machines.local.runsc import Runsc
+from sandlot_operator.machines.local.runsc_choice import find_runsc
 from sandlot_operator.machines.local.runtime import Runtime, prepare_guest
 
 
@@ -41,7 +42,8 @@ def prepare_host() -> Host:
     try:
         runtime = Runtime.python().prepare()
         guest = prepare_guest(runtime)
+        runsc = find_runsc(runtime, guest)
         remove_old_builds({runtime, guest, Runtime.browser().root})
-        return Host(find_runsc(runtime, guest), runtime, guest, find_parents())
+        return Host(runsc, runtime, guest, find_parents())
     except OSError as error:
         raise SetupError(f"Cannot set up {home()}: {error}. Set SANDLOT_HOME to a folder of yours with room.") from None

@@ -20,7 +20,7 @@ from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, GUEST_SOCKET, USER_ID, Bundle
 from sandlot_operator.machines.local.cgroups import Cgroups
 from sandlot_operator.machines.local.host import Host
-from sandlot_operator.machines.local.runsc import end_leftovers, new_container_id
+from sandlot_operator.machines.local.runsc import end_fd_parking, end_leftovers, new_container_id
 from sandlot_operator.machines.sizing import MEMORY_OVERHEAD_BYTES
 
 # A start shares the sandbox's CPU limit, which may be a hundredth of a core.
@@ -159,6 +159,7 @@ class SandboxProcess:
             reason, message = await self.wait()
             raise SetupError(message if reason == "OutOfMemory" else self._console.errors or message)
         self._take_socket()
+        await asyncio.to_thread(end_fd_parking, traces.bundle)
 
     def _prepare(self, key: str, proxy: Path | None, preload: Sequence[str]) -> None:
         traces, limits = self._traces, self._limits

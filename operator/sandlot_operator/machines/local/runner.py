@@ -11,9 +11,9 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Kind, Object, uid_of
 from sandlot_core.store.base import Store
 from sandlot_guest.tasks import spawn
+from sandlot_operator.machines.local.builds import hold
 from sandlot_operator.machines.local.fleet import BUILDING, MACHINE
 from sandlot_operator.machines.local.host import Host
-from sandlot_operator.machines.local.old_builds import hold
 from sandlot_operator.machines.local.process import SandboxProcess, sweep
 from sandlot_operator.machines.local.runtime import Runtime
 

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,10 @@ from typing import Self
 
 import sandlot_guest
 from sandlot.errors import SetupError
-from sandlot.home import home, locked
+from sandlot.home import home
 from sandlot_operator.machines.local import debian, wheels
+from sandlot_operator.machines.local.builds import built_once
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, MOUNT_POINTS, USER_ID
-from sandlot_operator.machines.local.old_builds import PARTIAL, hold
 
 # Raise this when the same packages would now give a different root.
 _FORMAT = 1
@@ -78,7 +77,7 @@ class Runtime:
 
     def prepare(self) -> Path:
         """The root, built at first use."""
-        return _built_once(self.root, self._build)
+        return built_once(self.root, self._build)
 
     def _files(self, *names: str) -> list[Path]:
         return [recipe / name for recipe in self.recipes for name in names if (recipe / name).exists()]
@@ -90,13 +89,8 @@ class Runtime:
                 "Use Debian or Ubuntu, or set SANDLOT_URL to a gateway on another machine."
             )
         _log.warning("sandlot: building the %s runtime in %s (first use only)", self.name, home())
-        try:
-            packages = debian.Apt(scratch).download_with_dependencies(self.packages)
-        except SetupError as error:
-            raise SetupError(
-                f"Cannot download the {self.name} runtime's packages. Check that `apt-get update` works here.\n{error}"
-            ) from None
-        for name in ("bin", "sbin", "lib", "lib64"):
+        packages = self._download(debian.Apt(scratch))
+        for name in debian.MERGED:
             _make_folder(root, f"usr/{name}")
             (root / name).symlink_to(f"usr/{name}")
         version = next(found[1] for package in packages if (found := _PYTHON_PACKAGE.match(package.name)))
@@ -115,6 +109,20 @@ class Runtime:
         for pattern, *arguments in _INDEXERS:
             for program in root.glob(pattern):
                 debian.run_step([*_loader(root), program, *arguments], cwd=root, env={"PKGSYSTEM_ENABLE_FSYNC": "0"})
+
+    def _download(self, apt: debian.Apt) -> list[Path]:
+        try:
+            if "chromium" not in self.packages or apt.is_real("chromium"):
+                return apt.download_with_dependencies(self.packages)
+        except SetupError as error:
+            raise SetupError(
+                f"Cannot download the {self.name} runtime's packages. Check that `apt-get update` works here.\n{error}"
+            ) from None
+        raise SetupError(
+            "This machine's package sources have no Chromium for the browser template: Ubuntu's `chromium` only "
+            "installs a snap, which cannot run in a sandbox. Add an apt source with a real `chromium` package, "
+            "or set SANDLOT_URL to a gateway on Debian or on a cluster."
+        )
 
     def _install_wheels(self, version: str, root: Path, scratch: Path) -> Path:
         try:
@@ -135,29 +143,11 @@ def prepare_guest(runtime: Path) -> Path:
             _write(folder / name, content)
         _compile(runtime, folder, GUEST_FOLDER)
 
-    return _built_once(home() / "guests" / _digest(runtime.name, sources), build)
+    return built_once(home() / "guests" / _digest(runtime.name, sources), build)
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def _built_once(final: Path, build: Callable[[Path, Path], None]) -> Path:
-    """Build beside `final` and rename, so that an interrupted build is never taken for a whole one."""
-    if hold(final):
-        return final
-    with locked(final.parent.name):
-        if not final.exists():
-            work = final.with_name(PARTIAL)
-            shutil.rmtree(work, ignore_errors=True)
-            try:
-                _make_folder(work, "result")
-                build(work / "result", work / "scratch")
-                (work / "result").rename(final)
-            finally:
-                shutil.rmtree(work, ignore_errors=True)
-        hold(final)
-    return final
 
 
 def _configure(root: Path) -> None:

@@ -1,4 +1,4 @@
-"""Remove the runtimes and guest copies that nothing uses, and what an interrupted set-up left in SANDLOT_HOME.
+"""The folders in SANDLOT_HOME that are made once and removed when unused: runtimes, guest copies and gVisor releases.
 
 Several releases may share one SANDLOT_HOME. A process locks each folder that it uses, and marks the time.
 """
@@ -7,17 +7,36 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sandlot.home import home
+from sandlot.home import home, locked
 from sandlot_operator.machines.local.bundle import Bundle
 
 PARTIAL = "partial"
 # Two releases that take turns should not make each other build again.
 _KEPT_SECONDS = 7 * 86_400
 _held: dict[Path, int] = {}
+
+
+def built_once(final: Path, build: Callable[[Path, Path], None]) -> Path:
+    """Build beside `final` and rename, so that an interrupted build is never taken for a whole one."""
+    if hold(final):
+        return final
+    with locked(final.parent.name):
+        if not final.exists():
+            work = final.with_name(PARTIAL)
+            shutil.rmtree(work, ignore_errors=True)
+            try:
+                (work / "result").mkdir(parents=True)
+                (work / "result").chmod(0o755)
+                build(work / "result", work / "scratch")
+                (work / "result").rename(final)
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+        hold(final)
+    return final
 
 
 def hold(folder: Path) -> bool:
@@ -40,7 +59,7 @@ def remove_old_builds(wanted: Set[Path]) -> None:
     with suppress(OSError), _if_free(home() / "runsc.lock"):
         shutil.rmtree(home() / "bin" / PARTIAL, ignore_errors=True)
         Bundle(home() / "trials/bundle").remove()
-    for kind in ("runtimes", "guests"):
+    for kind in ("runtimes", "guests", "gvisor"):
         # A link leads to a folder that is shared with other homes, whose builds take other locks.
         if not (parent := home() / kind).is_symlink():
             with suppress(OSError), _if_free(home() / f"{kind}.lock"):
