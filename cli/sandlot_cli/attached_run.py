@@ -2,15 +2,14 @@
 
 import asyncio
 import math
-import os
 import signal
 import sys
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from sandlot import AsyncSandbox, GatewayError, Result, SandlotError
 from sandlot.call import Call
 from sandlot.models.work import ExecRequest, PythonRequest
+from sandlot_cli import signals, windows_console
 from sandlot_cli.main import RUN_FAILED
 from sandlot_cli.standard_streams import in_thread, read_stdin, write_all
 
@@ -37,23 +36,24 @@ class _AttachedRun:
         self._show_output = show_output
         self._call: Call | None = None
         self._interrupt: asyncio.Task[None] | None = None
-        self._ending: signal.Signals | None = None
+        self._ending: int | None = None
         self._work: asyncio.Task[Result]
 
     async def run(self) -> Result:
         self._work = asyncio.create_task(self._in_sandbox())
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
-        # A background job's read of the terminal then fails, instead of stopping code that may never read.
-        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+        signals.on_ending(self._on_signal)
+        if sys.platform == "win32":
+            windows_console.prepare(raw=False)
+        else:
+            # A background job's read of the terminal then fails, instead of stopping code that may never read.
+            signal.signal(signal.SIGTTIN, signal.SIG_IGN)
         await asyncio.wait([self._work])
         if self._ending:
-            _die_of(self._ending)
+            signals.die_of(self._ending)
         result = self._work.result()
         # A shell leaves its loop only if the child died of the signal.
         if self._interrupt and self._show_output and result.exit_code == 128 + signal.SIGINT:
-            _die_of(signal.SIGINT)
+            signals.die_of(signal.SIGINT)
         return result
 
     async def _in_sandbox(self) -> Result:
@@ -78,9 +78,9 @@ class _AttachedRun:
                     pending.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _on_signal(self, number: signal.Signals) -> None:
+    def _on_signal(self, number: int) -> None:
         if self._ending:
-            _die_of(number)
+            signals.die_of(number)
         elif number == signal.SIGINT and not self._interrupt and self._call and self._call.started.is_set():
             self._interrupt = asyncio.create_task(self._pass_on_interrupt(self._call))
         else:
@@ -92,7 +92,7 @@ class _AttachedRun:
         except SandlotError:
             self._end(signal.SIGINT)
 
-    def _end(self, number: signal.Signals) -> None:
+    def _end(self, number: int) -> None:
         if not self._ending:
             self._ending = number
             self._work.cancel()
@@ -104,7 +104,7 @@ class _AttachedRun:
         try:
             await write_all(file.fileno(), data)
         except BrokenPipeError:
-            self._end(signal.SIGPIPE)
+            self._end(signals.SIGPIPE)
         except OSError as error:
             raise SandlotError(f"Cannot write to {stream}: {error.strerror}") from None
 
@@ -119,11 +119,3 @@ async def _feed(call: Call) -> None:
         raise GatewayError(f"Input may have been lost, so the code was stopped. {error}") from None
     except SandlotError:
         return  # The code closed its stdin or has ended, and the Result says how.
-
-
-def _die_of(number: signal.Signals) -> NoReturn:
-    signal.signal(number, signal.SIG_DFL)
-    with suppress(OSError):
-        signal.raise_signal(number)
-    # A container's first process is not killed by its own signals.
-    os._exit(128 + number)

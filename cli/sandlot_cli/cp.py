@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import re
+import sys
 
 import click
 from click.shell_completion import CompletionItem
@@ -29,7 +30,7 @@ def command(source: str, destination: str, as_json: bool) -> None:
 
     As with `cp -r`, the copy goes inside a destination that is a folder, and FOLDER/. is just what FOLDER holds.
     """
-    inward, outward = _REMOTE.fullmatch(destination), _REMOTE.fullmatch(source)
+    inward, outward = _remote(destination), _remote(source)
     left_out: list[str] = []
     try:
         if inward and not outward:
@@ -46,7 +47,13 @@ def command(source: str, destination: str, as_json: bool) -> None:
         click.echo(json.dumps({"path": path, "leftOut": left_out}))
         return
     for name in left_out:
-        display.complain(f"Left out {name!r}: it is a device, or a link that leads out of the folder.")
+        display.complain(f"Left out {name!r}: it is a device, a link that leads out, or not possible on this system.")
+
+
+def _remote(word: str) -> re.Match[str] | None:
+    found = _REMOTE.fullmatch(word)
+    is_drive = sys.platform == "win32" and re.match(r"[a-z]:[/\\]", word)
+    return None if is_drive else found
 
 
 def _inside(folder: str, source: str) -> str:
@@ -64,12 +71,12 @@ def _is_folder(box: Sandbox, path: str) -> bool:
 
 def _upload(box: Sandbox, local: str, path: str) -> str:
     if path.endswith("/") or _is_folder(box, path):
-        path = _inside(path, local)
+        path = _inside(path, local.replace(os.sep, "/"))
     box.files.upload(local, path)
     return path
 
 
 def _download(box: Sandbox, path: str, local: str) -> tuple[str, list[str]]:
-    if local.endswith("/") or os.path.isdir(local):
+    if local.endswith(("/", os.sep)) or os.path.isdir(local):
         local = _inside(local, path)
     return local, box.files.download(path, local)

@@ -1,12 +1,15 @@
 """The `sandlot` command. A subcommand's module is imported only when it is used, so that the rest start fast."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
 import sandlot
+from sandlot.endpoint import require_linux
 from sandlot_cli import display
 
 COMMANDS = {
@@ -31,17 +34,27 @@ COMMANDS = {
     "snapshot-store": ("sandlot_cli.snapshot_store", "Serve the volume of snapshots, in a cluster."),
     "completion": ("sandlot_cli.completion", "Print a shell's completion script."),
 }
+_SERVERS = ("serve", "gateway", "operator", "proxy", "snapshot-store")
 # As with `env` and `docker run`, this tells Sandlot's own failure from the code's.
 RUN_FAILED = 125
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows a pipe has a legacy encoding, which lacks most characters.
+        if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        # There, click would also expand the `*`, `~` and `$NAME` that are meant for a sandbox.
+        return super().main(*args, windows_expand_args=False, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name in _SERVERS:
+            require_linux(f"`sandlot {cmd_name}`")
         command: click.Command = importlib.import_module(COMMANDS[cmd_name][0]).command
         return command
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import sys
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -20,6 +19,7 @@ from sandlot.connection import Connection, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
 from sandlot.errors import GatewayError, SandboxNotFoundError, SandlotError
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox
+from sandlot_cli import signals
 from sandlot_guest.tasks import spawn
 
 M = TypeVar("M", bound=BaseModel)
@@ -147,8 +147,7 @@ async def serve(wanted: CreateSandbox) -> None:
         await default.delete()
         os._exit(128 + number)  # An ordinary exit would wait for the thread that reads stdin.
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, lambda got: spawn("leave", leave(got)), number)
+    signals.on_ending(lambda number: spawn("leave", leave(number)))
     try:
         async with stdio_server() as (incoming, outgoing):
             options = server.create_initialization_options(NotificationOptions(tools_changed=True))

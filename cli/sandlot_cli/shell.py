@@ -6,15 +6,13 @@ import re
 import shutil
 import signal
 import sys
-import termios
-import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
 
 from sandlot import AsyncSandbox, AsyncTerminal
-from sandlot_cli import arguments
+from sandlot_cli import arguments, signals, windows_console
 from sandlot_cli.standard_streams import in_thread, read_stdin, write_all
 from sandlot_guest.tasks import spawn
 
@@ -40,11 +38,13 @@ async def _attend(name: str, script: str | None, cwd: str | None, venv: str | No
     term = os.environ.get("TERM", "")
     term = term if _KNOWN_TERMS.fullmatch(term) else "xterm-256color"
     async with box.terminal(script, rows=rows, cols=cols, cwd=cwd, venv=venv, term=term) as terminal:
-        loop = asyncio.get_running_loop()
         ended_by: asyncio.Queue[int] = asyncio.Queue()
-        loop.add_signal_handler(signal.SIGWINCH, lambda: spawn("resize", terminal.resize(*_size())))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, ended_by.put_nowait, 128 + number)
+        signals.on_ending(lambda number: ended_by.put_nowait(128 + number))
+        if sys.platform == "win32":
+            spawn("resize", _poll_size(terminal, (rows, cols)))
+        else:
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGWINCH, lambda: spawn("resize", terminal.resize(*_size())))
         with _raw_mode():
             spawn("keys", _type(terminal))
             endings = [asyncio.create_task(_show(terminal)), asyncio.create_task(ended_by.get())]
@@ -52,22 +52,40 @@ async def _attend(name: str, script: str | None, cwd: str | None, venv: str | No
 
 
 def _size() -> tuple[int, int]:
-    size = os.get_terminal_size(0) if os.isatty(0) else shutil.get_terminal_size()
+    # On Windows only an output has a size.
+    size = os.get_terminal_size(0) if sys.platform != "win32" and os.isatty(0) else shutil.get_terminal_size()
     return size.lines or 24, size.columns or 80
+
+
+async def _poll_size(terminal: AsyncTerminal, size: tuple[int, int]) -> None:
+    while True:
+        await asyncio.sleep(_REPEAT_SECONDS)
+        if (now := _size()) != size:
+            size = now
+            await terminal.resize(*size)
 
 
 @contextmanager
 def _raw_mode() -> Iterator[None]:
-    if not os.isatty(0):
+    if sys.platform == "win32":
+        windows_console.prepare(raw=True)
+        try:
+            yield
+        finally:
+            windows_console.restore()
+    elif os.isatty(0):
+        import termios
+        import tty
+
+        before = termios.tcgetattr(0)
+        tty.setraw(0, termios.TCSANOW)
+        try:
+            yield
+        finally:
+            if os.isatty(0):  # It may have hung up.
+                termios.tcsetattr(0, termios.TCSADRAIN, before)
+    else:
         yield
-        return
-    before = termios.tcgetattr(0)
-    tty.setraw(0, termios.TCSANOW)
-    try:
-        yield
-    finally:
-        if os.isatty(0):  # It may have hung up.
-            termios.tcsetattr(0, termios.TCSADRAIN, before)
 
 
 async def _type(terminal: AsyncTerminal) -> None:
@@ -84,5 +102,5 @@ async def _show(terminal: AsyncTerminal) -> int:
         try:
             await write_all(1, data)
         except OSError:
-            return 128 + signal.SIGPIPE
+            return 128 + signals.SIGPIPE
     return terminal.exit_code or 0

@@ -2,8 +2,10 @@
 
 import asyncio
 import concurrent.futures
+import errno
 import os
 import select
+import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -34,6 +36,10 @@ def _write_all(fd: int, data: bytes) -> None:
             left = left[os.write(fd, left) :]
         except BlockingIOError:
             select.select([], [fd], [])
+        except OSError as error:
+            if sys.platform == "win32" and error.errno == errno.EINVAL:  # Its error for a pipe with no reader.
+                raise BrokenPipeError from error
+            raise
 
 
 def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:

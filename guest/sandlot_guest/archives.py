@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import errno
 import os
+import re
 import shutil
 import stat
 import sys
@@ -24,6 +25,13 @@ _MAX_INDEX_BYTES = 128 * 1024 * 1024
 _BYTES_PER_ENTRY = 400
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 4095
 _LONG_NAMES = {tarfile.GNUTYPE_LONGNAME: "path", tarfile.GNUTYPE_LONGLINK: "linkpath"}
+# Windows takes these for a separator, a drive, a stream or a device, or drops the end, which makes ".. " a parent.
+_NOT_ON_WINDOWS = re.compile(
+    r'[\x00-\x1f\\:*?"<>|\ud800-\udfff]|[. ](/|$)|(^|/)(CON|CONIN\$|CONOUT\$|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]) *([./]|$)',
+    re.IGNORECASE,
+)
+_JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT: a link on Windows that `lstat` calls a folder.
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 
 
 class BadArchive(Exception):
@@ -61,7 +69,7 @@ def _pieces(root: str) -> Iterator[bytes]:
                 member.type = tarfile.DIRTYPE
                 yield member.tobuf()
             elif stat.S_ISLNK(info.st_mode):
-                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path).replace(os.sep, "/")
                 yield member.tobuf()
 
 
@@ -95,7 +103,7 @@ class _Reader:
                     raise ValueError("a header is too long")
                 data = b"".join([piece async for piece in self.content(member)])
                 if member.type in _LONG_NAMES:
-                    extended[_LONG_NAMES[member.type]] = os.fsdecode(data.rstrip(b"\0"))
+                    extended[_LONG_NAMES[member.type]] = _decoded(data.rstrip(b"\0"))
                 elif member.type == tarfile.XHDTYPE:
                     extended.update(_pax_records(data))
             except (tarfile.TarError, ValueError) as error:
@@ -121,12 +129,17 @@ class _Reader:
             yield piece
 
 
+def _decoded(name: bytes) -> str:
+    """As `tarfile` decodes a short name. On Windows, `os.fsdecode` would raise for one that is not UTF-8."""
+    return name.decode("utf-8", "surrogateescape")
+
+
 def _pax_records(data: bytes) -> Iterator[tuple[str, str]]:
     while data:
         digits = data.partition(b" ")[0]
         if (length := int(digits)) <= len(digits):
             raise ValueError("a header is malformed")
-        key, _, value = os.fsdecode(data[len(digits) + 1 : length - 1]).partition("=")
+        key, _, value = _decoded(data[len(digits) + 1 : length - 1]).partition("=")
         if key in ("path", "linkpath", "size", "GNU.sparse.size", "GNU.sparse.major"):
             yield key, value
         data = data[length:]
@@ -151,7 +164,8 @@ class _Entry(NamedTuple):
 async def unpack(chunks: AsyncIterator[bytes], root: str, *, outward_links: bool) -> list[str]:
     """Add to a folder, which changes only once the whole archive has come. Nothing is written through a link.
 
-    Returns the names that were left out: devices, pipes, and unless they are allowed, links that lead outside.
+    Returns the names that were left out: devices, pipes, names that this system cannot hold, symbolic links on
+    Windows, and unless they are allowed, links that lead outside.
     """
     is_new = not os.path.lexists(root)
     staging = os.path.join(root, f".sandlot-{os.urandom(8).hex()}")
@@ -179,9 +193,16 @@ async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[di
     left_out: list[str] = []
     index_bytes = 0
     while member := await reader.member():
+        await asyncio.sleep(0)
         if (index_bytes := index_bytes + _BYTES_PER_ENTRY + len(member.name)) > _MAX_INDEX_BYTES:
             raise BadArchive("it holds too many files; send it in parts")
         name, staged = _inner_name(member.name), os.path.join(staging, str(index_bytes))
+        if not _is_valid_here(name):
+            if member.isreg():
+                async for _ in reader.content(member):
+                    pass
+            left_out.append(name)
+            continue
         _check_length(name, os.path.join(os.path.dirname(staging), name))
         if member.isdir():
             entries[name] = _Entry(None, member.mode)
@@ -189,7 +210,6 @@ async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[di
             entries[name] = _Entry(staged, member.mode)
         else:
             left_out.append(name)
-        await asyncio.sleep(0)
     if entries.pop("", _Entry(None, 0)).staged:
         raise BadArchive("a file in it has no name")
     return entries, left_out
@@ -199,14 +219,16 @@ async def _stage_one(
     reader: _Reader, member: tarfile.TarInfo, staged: str, entries: dict[str, _Entry], outward_links: bool
 ) -> bool:
     if member.isreg():
-        mode = member.mode & 0o777 | 0o400
+        # Windows can neither replace nor delete a read-only file.
+        mode = member.mode & 0o777 | (0o600 if sys.platform == "win32" else 0o400)
         with open(staged, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
             async for piece in reader.content(member):
                 file.write(piece)
         with suppress(OverflowError, OSError):
             os.utime(staged, (member.mtime, member.mtime))
         return True
-    if member.issym() and member.linkname and (outward_links or _stays_inside(member)):
+    # On Windows, making a link takes a privilege, and its target is read by other rules than `_stays_inside`'s.
+    if member.issym() and sys.platform != "win32" and member.linkname and (outward_links or _stays_inside(member)):
         os.symlink(member.linkname, staged)
         return True
     original = entries.get(_inner_name(member.linkname)) if member.islnk() else None
@@ -220,12 +242,14 @@ def _steps(name: str) -> list[str]:
     return [step for step in name.split("/") if step not in ("", ".")]
 
 
-def _is_anchored(name: str) -> bool:
-    return name.startswith("/") or (os.name == "nt" and ("\\" in name or ":" in name))
+def _is_valid_here(name: str) -> bool:
+    if sys.platform == "win32":
+        return not _NOT_ON_WINDOWS.search(name)
+    return sys.platform != "darwin" or not _NOT_UTF8.search(name)
 
 
 def _inner_name(name: str) -> str:
-    if _is_anchored(name) or ".." in _steps(name):
+    if name.startswith("/") or ".." in _steps(name):
         raise BadArchive(f"{name[:200]!a} is outside its folder")
     return "/".join(_steps(name))
 
@@ -242,7 +266,7 @@ def _stays_inside(link: tarfile.TarInfo) -> bool:
     """`..` may only come first, because after another link it could lead anywhere."""
     steps = _steps(link.linkname)
     ups = steps.count("..")
-    return not _is_anchored(link.linkname) and ".." not in steps[ups:] and ups < len(_steps(link.name))
+    return not link.linkname.startswith("/") and ".." not in steps[ups:] and ups < len(_steps(link.name))
 
 
 def _folders_of(name: str, entry: _Entry) -> Iterator[str]:
@@ -262,7 +286,9 @@ def _check_place(root: str, name: str, entry: _Entry, entries: dict[str, _Entry]
 
 
 def _require_folder(path: str) -> None:
-    if not stat.S_ISDIR(os.lstat(path).st_mode):
+    info = os.lstat(path)
+    is_junction = getattr(info, "st_reparse_tag", 0) == _JUNCTION
+    if is_junction or not stat.S_ISDIR(info.st_mode):
         raise OSError(errno.ENOTDIR, "A link or a file is in the way of a folder", path)
 
 

@@ -8,6 +8,7 @@ import asyncio
 import concurrent.futures
 import functools
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -16,6 +17,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 10
+_CTRL_C_SECONDS = 0.1
 
 
 class _Background:
@@ -54,6 +56,9 @@ def wait(work: Awaitable[T]) -> T:
 
     future: concurrent.futures.Future[T] = asyncio.run_coroutine_threadsafe(run(), loop)
     try:
+        # On Windows, Ctrl-C does not interrupt a wait for a lock. It is raised when the wait ends.
+        while sys.platform == "win32" and not future.done():
+            concurrent.futures.wait([future], _CTRL_C_SECONDS)
         return future.result()
     finally:
         if future.cancel():

@@ -26,6 +26,7 @@ class Endpoint:
     def find(cls, url: str | None = None, api_key: str | None = None) -> "Endpoint":
         url = (url or os.environ.get("SANDLOT_URL", "")).strip()
         if not url:
+            require_linux("Without SANDLOT_URL, Sandlot runs sandboxes on this machine, which")
             return cls("http://localhost", local_key(), socket_path(home(), LOCAL_SOCKET))
         if not url.startswith(("http://", "https://")):
             raise SetupError(f"The gateway's URL must start with http:// or https://, and it is {url!r}.")
@@ -48,9 +49,15 @@ class Endpoint:
                 _start_local_gateway()
 
 
-def _start_local_gateway() -> None:
+def require_linux(what: str) -> None:
     if sys.platform != "linux":
-        raise SetupError("Local sandboxes need Linux. Set SANDLOT_URL and SANDLOT_API_KEY to use a gateway.")
+        raise SetupError(
+            f"{what} needs Linux. Set SANDLOT_URL and SANDLOT_API_KEY to use a gateway. "
+            "Sandlot's container image runs one on this machine, under Docker."
+        )
+
+
+def _start_local_gateway() -> None:
     command = [sys.executable, "-P", "-m", "sandlot_cli.user_gateway"]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:

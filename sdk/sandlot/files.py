@@ -5,7 +5,7 @@ import functools
 import os
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO, TypeVar
 
 from sandlot.blocking import blocking
@@ -71,7 +71,7 @@ class AsyncFiles:
         """Stream a file, or what a folder holds, to this machine. It appears there whole or not at all.
 
         Nothing is written outside `local`. Returns a folder's names that were left out, such as links that lead
-        outside it. More than `limit` bytes raise TooLargeError.
+        outside it, and names that this system cannot hold. More than `limit` bytes raise TooLargeError.
         """
         try:
             await self._fetch(self._route, path, limit, functools.partial(_save, Path(local)))
@@ -132,14 +132,14 @@ class AsyncFiles:
 
     async def move(self, source: AnyPath, destination: AnyPath, *, overwrite: bool = False) -> FileInfo:
         """Give a file or a folder a new path."""
-        source, destination = os.fspath(source), os.fspath(destination)
+        source, destination = _remote(source), _remote(destination)
         return await self._post(
             "move", MoveRequest, FileInfo, source=source, destination=destination, overwrite=overwrite
         )
 
     async def replace(self, path: AnyPath, old: str, new: str, *, all: bool = False) -> Replacement:
         """Replace text that occurs exactly once, or with `all`, everywhere. Otherwise it raises ConflictError."""
-        return await self._post("replace", ReplaceRequest, Replacement, path=os.fspath(path), old=old, new=new, all=all)
+        return await self._post("replace", ReplaceRequest, Replacement, path=_remote(path), old=old, new=new, all=all)
 
     async def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
         """Delete a file or an empty folder; with `recursive`, a folder and all in it."""
@@ -171,7 +171,7 @@ class AsyncFiles:
             except Dropped as error:
                 if begun == _DOWNLOAD_TRIES:
                     raise GatewayError(
-                        f"The download of {os.fspath(path)} broke off {begun} times. "
+                        f"The download of {_remote(path)} broke off {begun} times. "
                         "A file may be changing, or the connection is bad."
                     ) from error
                 if not await attempts.wait():
@@ -198,8 +198,13 @@ class Files:
     delete = blocking(AsyncFiles.delete)
 
 
+def _remote(path: AnyPath) -> str:
+    """A sandbox is Linux, where a Windows Path's backslashes would be part of a name."""
+    return path.as_posix() if isinstance(path, PurePath) else os.fspath(path)
+
+
 def _query(path: AnyPath) -> dict[str, str]:
-    return {"path": os.fspath(path)}
+    return {"path": _remote(path)}
 
 
 def _content(data: bytes | str | BinaryIO) -> bytes | AsyncIterator[bytes] | Callable[[], AsyncIterator[bytes]]:
@@ -221,7 +226,7 @@ async def _at_most(limit: int | None, path: AnyPath, chunks: AsyncIterator[bytes
     async for chunk in chunks:
         size += len(chunk)
         if limit is not None and size > limit:
-            raise TooLargeError(f"{os.fspath(path)} is larger than {limit:,} bytes.")
+            raise TooLargeError(f"{_remote(path)} is larger than {limit:,} bytes.")
         yield chunk
 
 
@@ -247,4 +252,4 @@ async def _unpack(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -
     try:
         return await archives.unpack(chunks, os.fspath(local), outward_links=False)
     except archives.BadArchive as error:
-        raise FileError(f"The sandbox's archive of {os.fspath(path)} cannot be used: {error}.") from None
+        raise FileError(f"The sandbox's archive of {_remote(path)} cannot be used: {error}.") from None

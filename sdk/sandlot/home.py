@@ -1,6 +1,5 @@
 """SANDLOT_HOME: where the local fleet keeps its runtime, its state and its key."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -23,6 +22,8 @@ def home() -> Path:
 @contextmanager
 def locked(name: str) -> Iterator[None]:
     """Take turns with other processes that use the same SANDLOT_HOME."""
+    import fcntl  # Windows imports this module too, and has none.
+
     with open(home() / f"{name}.lock", "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

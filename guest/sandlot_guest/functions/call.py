@@ -15,6 +15,7 @@ from sandlot_guest.values.encoder import Encoder
 from sandlot_guest.values.packet import PacketReader, Tree, Undecodable, Unencodable
 
 INLINE_BYTES = 512 * 1024
+JOBS_FOLDER = "/workspace/.sandlot/jobs"
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 Pieces = list[bytes | memoryview]

@@ -7,9 +7,8 @@ import os
 import shutil
 from typing import NoReturn
 
-from sandlot_guest.functions.call import answer, read_request
+from sandlot_guest.functions.call import JOBS_FOLDER, answer, read_request
 
-FOLDER = "/workspace/.sandlot/jobs"
 _MAX_FORKS = 1000
 
 
@@ -32,7 +31,7 @@ def start(path: str, inline: str | None) -> int:
 def _work(request: list[bytes], signal_ready: int, *, may_replace: bool) -> NoReturn:
     try:
         # Pids start again after a pause and in a fork, while the folders of earlier jobs are kept.
-        if not may_replace and os.path.exists(f"{FOLDER}/{os.getpid()}"):
+        if not may_replace and os.path.exists(f"{JOBS_FOLDER}/{os.getpid()}"):
             os.write(signal_ready, b"!")
             os._exit(0)
         folder = _detach()
@@ -46,7 +45,7 @@ def _work(request: list[bytes], signal_ready: int, *, may_replace: bool) -> NoRe
 
 def _detach() -> str:
     os.setsid()
-    folder = f"{FOLDER}/{os.getpid()}"
+    folder = f"{JOBS_FOLDER}/{os.getpid()}"
     shutil.rmtree(folder, ignore_errors=True)
     os.makedirs(folder)
     output = os.open(f"{folder}/output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -60,8 +59,8 @@ def _detach() -> str:
 def wait(pid: int) -> str:
     """Say how the job ended: `replied`, `died`, or `unknown` if there is none."""
     try:
-        with open(f"{FOLDER}/{pid}/lock") as lock:
+        with open(f"{JOBS_FOLDER}/{pid}/lock") as lock:
             fcntl.lockf(lock, fcntl.LOCK_SH)
     except FileNotFoundError:
         return "unknown"
-    return "replied" if os.path.exists(f"{FOLDER}/{pid}/reply") else "died"
+    return "replied" if os.path.exists(f"{JOBS_FOLDER}/{pid}/reply") else "died"

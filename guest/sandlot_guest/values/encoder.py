@@ -129,9 +129,10 @@ class Encoder:
             return ["timedelta", value.days, value.seconds, value.microseconds]
         if cls is datetime.timezone or type_name(cls) == "zoneinfo.ZoneInfo":
             return self.zone(value)
+        if isinstance(value, pathlib.Path):
+            return ["path", "native", value.as_posix()]  # Every system reads slashes.
         if isinstance(value, pathlib.PurePath):
-            flavour = "windows" if isinstance(value, pathlib.PureWindowsPath) else "posix"
-            return ["path", "native" if isinstance(value, pathlib.Path) else flavour, str(value)]
+            return ["path", "windows" if isinstance(value, pathlib.PureWindowsPath) else "posix", str(value)]
         return _TEXTS[type_name(cls)](value) if type_name(cls) in _TEXTS else None
 
     def _instance(self, value: Any) -> Tree:

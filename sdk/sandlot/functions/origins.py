@@ -15,7 +15,8 @@ _OURS = ("sandlot", "sandlot_guest")
 def _library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     folders = [paths["stdlib"], paths["purelib"], paths["platlib"], *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
+    # Windows lists the environment's own folder, which may be the project's too.
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders if folder != sys.prefix)
 
 
 @functools.cache
@@ -57,6 +58,12 @@ def public_name(value: object) -> tuple[str, str] | None:
     module = getattr(value, "__module__", None) or type(value).__module__
     if not isinstance(qualname, str) or not isinstance(module, str):
         return None
+    if module in (os.name, os.path.__name__):
+        # On Windows, `os.getcwd` says that it is from `nt`, and `os.path.join` from `ntpath`.
+        for portable in ("os.path", "os"):
+            names = [name for name, item in vars(sys.modules[portable]).items() if item is value and name[0] != "_"]
+            if names:
+                return portable, qualname if qualname in names else names[0]
     parts = module.split(".")
     for candidate in [module.lstrip("_"), *(".".join(parts[:count]) for count in range(1, len(parts) + 1))]:
         if "._" not in candidate and loaded(candidate, qualname) is value:

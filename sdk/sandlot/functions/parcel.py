@@ -18,8 +18,7 @@ from sandlot.functions.replies import Reply
 from sandlot.functions.shipper import Shipper
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
-from sandlot_guest.functions.call import INLINE_BYTES
-from sandlot_guest.functions.jobs import FOLDER
+from sandlot_guest.functions.call import INLINE_BYTES, JOBS_FOLDER
 from sandlot_guest.values.packet import Unencodable
 
 if TYPE_CHECKING:
@@ -113,11 +112,12 @@ async def collect(box: AsyncSandbox, pid: int, timeout: float | None, classes: M
     waited = await box.python(code, {"pid": pid}, timeout=MAX_TIMEOUT_SECONDS if timeout is None else timeout)
     if waited.status == "timeout":
         raise FunctionTimeoutError(f"Background call {pid} is still running after {timeout:g} s.", result=waited)
+    folder = f"{JOBS_FOLDER}/{pid}"
     match _value(f"Waiting for background call {pid}", waited):
         case "replied":
-            return replies.read(await box.files.read(f"{FOLDER}/{pid}/reply", limit=MAX_REPLY_BYTES), classes)
+            return replies.read(await box.files.read(f"{folder}/reply", limit=MAX_REPLY_BYTES), classes)
         case "died":
-            raise FunctionError(f"Background call {pid} ended with no result. Its output is in {FOLDER}/{pid}/output.")
+            raise FunctionError(f"Background call {pid} ended with no result. Its output is in {folder}/output.")
     raise NotFoundError(f'Sandbox "{box.name}" has no background call with pid {pid}.')
 
 

@@ -10,6 +10,7 @@ import enum
 import functools
 import importlib
 import importlib.util
+import os
 import re
 import sys
 import types
@@ -244,7 +245,7 @@ class Shipper(Encoder):
 
     def _module(self, module: types.ModuleType, paths: Iterable[tuple[str, ...]]) -> Tree:
         """Of the caller's own module, only what the code reads from it."""
-        name = module.__name__
+        name = "os.path" if module is os.path else module.__name__
         if not origins.is_own_module(name, self._home):
             dotted = {".".join((name, *path[:count])) for path in paths for count in range(1, len(path) + 1)}
             return ["import", name, "", sorted(dotted & sys.modules.keys())]
