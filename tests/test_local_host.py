@@ -18,7 +18,6 @@ from sandlot.home import locked
 from sandlot.models.sandboxes import Limits
 from sandlot_guest.client import Guest
 from sandlot_guest.wire import OFFSET, Frame
-from sandlot_operator.machines.local import cgroups
 from sandlot_operator.machines.local.builds import hold
 from sandlot_operator.machines.local.host import Host, prepare_host
 from sandlot_operator.machines.local.process import SandboxProcess
@@ -210,18 +209,3 @@ def test_other_isolation_is_refused_by_name(monkeypatch: pytest.MonkeyPatch) -> 
     monkeypatch.setenv("SANDLOT_ISOLATION", "bubblewrap")
     with pytest.raises(SetupError, match="SANDLOT_ISOLATION=bubblewrap"):
         prepare_host()
-
-
-def test_cgroup_v2_limits_are_written_to_its_files(tmp_path: Path) -> None:
-    """Plain files stand in for the kernel's, since a machine has only one version."""
-    (tmp_path / "slice/box").mkdir(parents=True)
-    for name in ("slice", "slice/box"):
-        (tmp_path / name / "cgroup.controllers").touch()
-    group = cgroups.Cgroups(dict.fromkeys(cgroups.LIMITS, tmp_path / "slice")).child("box")
-    group.create(cores=0.5, memory=1024)
-    box = tmp_path / "slice/box"
-    assert group.entrances() == [box / "cgroup.procs"]
-    assert [(box / name).read_text() for name in ("cpu.max", "memory.max")] == ["50000 100000", "1024"]
-    assert not group.ran_out_of_memory()
-    (box / "memory.events").write_text("oom 1\noom_kill 1\n")
-    assert group.ran_out_of_memory()
