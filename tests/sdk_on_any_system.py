@@ -10,8 +10,10 @@ import io
 import json
 import os
 import pkgutil
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 import threading
@@ -109,7 +111,8 @@ class Checks(unittest.TestCase):
             importlib.import_module(name)
 
     def test_help_lists_the_commands(self):
-        done = cli("--help")
+        installed = shutil.which("sandlot", path=sysconfig.get_path("scripts")) or shutil.which("sandlot")
+        done = subprocess.run([installed, "--help"], capture_output=True, timeout=120)
         assert (done.returncode, b"Run Python in a fresh sandbox" in done.stdout) == (0, True), done
 
     def test_blocking_and_async_calls(self):

@@ -53,7 +53,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if cmd_name in _SERVERS:
+        if cmd_name in _SERVERS and sys.platform != "linux":
+            if ctx.resilient_parsing:  # A shell's completion must print no error.
+                return None
             require_linux(f"`sandlot {cmd_name}`")
         command: click.Command = importlib.import_module(COMMANDS[cmd_name][0]).command
         return command
