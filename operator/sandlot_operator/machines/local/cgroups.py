@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from sandlot_operator.machines.local.delegation import delegated_controllers
+
 LIMITS = ("cpu", "memory")
 _MOUNT = Path("/sys/fs/cgroup")
 _PERIOD_MICROSECONDS = 100_000
@@ -56,14 +58,14 @@ class Cgroups:
 
 
 def find_parents() -> Cgroups:
-    """Where this process can make cgroups, as near to its own as may be, so that its own limits still hold."""
+    """Where this process may make cgroups. With version 2 it moves to get such a place, so its children follow."""
+    if _is_v2(_MOUNT):
+        return Cgroups(delegated_controllers(_MOUNT, LIMITS))
     own: dict[str, str] = {}
     with suppress(FileNotFoundError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             own |= dict.fromkeys(controllers.split(","), path.lstrip("/"))
-    if _is_v2(_MOUNT):
-        return parents_in_v2(_MOUNT / own.get("", ""))
     found = {}
     for limit in LIMITS:
         if limit in own:
@@ -73,17 +75,6 @@ def find_parents() -> Cgroups:
             if os.access(folder / "tasks", os.W_OK) and os.access(folder, os.W_OK):
                 found[limit] = folder
     return Cgroups(found)
-
-
-def parents_in_v2(own: Path) -> Cgroups:
-    """A cgroup that has processes cannot give controllers to children, so look upward for one that does."""
-    best: dict[str, Path] = {}
-    for folder in (own, *own.parents):
-        if os.access(folder / "cgroup.procs", os.W_OK):
-            offered = (folder / "cgroup.subtree_control").read_text().split()
-            if len(found := {limit: folder for limit in LIMITS if limit in offered}) > len(best):
-                best = found
-    return Cgroups(best)
 
 
 def _is_v2(folder: Path) -> bool:
