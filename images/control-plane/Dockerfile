@@ -1,4 +1,5 @@
-# The operator, the gateway and the egress proxy. The build context is the repository's root.
+# The operator, the gateway and the egress proxy; or with `--target serve`, the image in docs/container.md.
+# The build context is the repository's root.
 # For a private package index, pass the build secrets `pip-conf` (a pip.conf) and `index-ca` (its CA bundle).
 ARG BASE=debian:bookworm-slim
 
@@ -29,6 +30,25 @@ RUN pip install --no-cache-dir --no-deps --no-index --no-build-isolation --no-co
         --root /out /src \
     && python -m compileall -q --invalidation-mode unchecked-hash -s /out -p / /out/opt/sandlot/lib \
     && chmod -R a+rX /out
+
+FROM dependencies AS serve
+USER root
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends tini \
+    && apt-get clean && rm -rf /var/lib/apt/lists/*
+COPY --from=project /out/opt/sandlot /opt/sandlot
+# What belongs to this release stays in the image, and what belongs to the user is in the volume.
+ENV SANDLOT_HOME=/var/lib/sandlot
+RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
+    if [ -s /run/secrets/index-ca ]; then export PIP_CERT=/run/secrets/index-ca; fi \
+    && python -c 'from sandlot_operator.machines.local import runtime; runtime.prepare_guest(runtime.Runtime.python().prepare())' \
+    && mkdir -p /data/secrets && ln -s /data/api-key /data/secrets /var/lib/sandlot
+ARG SANDLOT_GVISOR_MIRROR
+RUN python -c 'from sandlot_operator.machines.local import upstream; upstream.pinned_runsc()'
+VOLUME /data
+EXPOSE 8080 8081
+ENTRYPOINT ["tini", "--", "sandlot", "serve", "--host", "0.0.0.0", "--preview-port", "8081", "--state", "/data/state"]
+CMD []
 
 # A change to the source replaces only this small layer.
 FROM dependencies
