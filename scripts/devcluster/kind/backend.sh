@@ -1,14 +1,9 @@
 # shellcheck shell=bash
 # The back end for Linux machines where Docker runs: kind, with gVisor mounted into its node.
 
-# pytest-kind's own default is from before kind's network plugin enforced NetworkPolicy.
-export KIND_VERSION=${KIND_VERSION:-v0.30.0}
 readonly kind_name=sandlot node_container=sandlot-control-plane
-readonly gvisor_release=${GVISOR_RELEASE:-20250820}
-readonly gvisor=$TOOLS/gvisor-$gvisor_release
 
-# pytest-kind keeps its download of kind under the current folder.
-manage() (cd "$TOOLS" && "$root/.venv/bin/python" "$parts/kind/manage.py" $kind_name "$@")
+kind() { "$("$root/scripts/setup/program" kind)" "$@" --name $kind_name; }
 
 inspect_node() { docker container inspect --format "$1" $node_container; }
 node_address() { inspect_node '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}'; }
@@ -17,25 +12,14 @@ node_runs() { [[ $(inspect_node '{{.State.Running}}' 2>/dev/null) == true ]]; }
 # Only the node's network is entered, so that this machine's programs and files are at hand on both back ends.
 on_node() { exec_in_network tc-node "$@"; }
 
-fetch_gvisor() (
-  mkdir -p "$gvisor"
-  cd "$gvisor" || exit
-  cp "$parts/kind/runsc.toml" .
-  for program in runsc containerd-shim-runsc-v1; do
-    [[ -x $program ]] && continue
-    curl --fail --silent --show-error --location --remote-name-all \
-      "https://storage.googleapis.com/gvisor/releases/release/$gvisor_release/$(uname -m)/$program"{,.sha512}
-    sha512sum --check --quiet $program.sha512
-    chmod 755 $program
-  done
-)
-
 prepare_machine() {
+  local name path
   type curl ip jq >/dev/null 2>&1 || apt_install ca-certificates curl iproute2 jq
-  "$root/scripts/setup/venv" dev
-  "$root/scripts/setup/program" helm >/dev/null
-  "$root/scripts/setup/program" kubectl >/dev/null
-  fetch_gvisor
+  mkdir -p "$TOOLS/bin"
+  for name in helm kubectl; do
+    path=$("$root/scripts/setup/program" $name)
+    [[ $path == "$TOOLS/bin/$name" ]] || ln -sf "$path" "$TOOLS/bin"
+  done
 }
 
 add_world_names() {
@@ -47,8 +31,10 @@ add_world_names() {
 }
 
 start_node() {
-  sed "s|@GVISOR@|$gvisor|" "$parts/kind/cluster.yaml" >"$STATE/kind.yaml"
-  manage create "$STATE/kind.yaml"
+  local runsc
+  runsc=$("$root/scripts/setup/program" runsc)
+  sed "s|@GVISOR@|${runsc%/*}|; s|@HERE@|$parts/kind|" "$parts/kind/cluster.yaml" >"$STATE/kind.yaml"
+  kind create cluster --config "$STATE/kind.yaml"
   kubectl wait nodes --all --for condition=Ready --timeout 180s
   as_root ip netns attach tc-node "$(inspect_node '{{.State.Pid}}')"
   make_world
@@ -56,7 +42,7 @@ start_node() {
 }
 
 stop_node() {
-  if inspect_node '{{.Id}}' >/dev/null 2>&1; then manage delete; fi
+  if inspect_node '{{.Id}}' >/dev/null 2>&1; then kind delete cluster; fi
 }
 
 # kind has a default StorageClass, so the chart makes its own claim.
@@ -78,5 +64,5 @@ build_image() { DOCKER_BUILDKIT=1 BUILDX_NO_DEFAULT_ATTESTATIONS=1 docker build 
 
 load_image() {
   docker tag "$1" "$2"
-  manage load "$2"
+  kind load docker-image "$2"
 }

@@ -1,4 +1,4 @@
-# backend.sh replaces @GVISOR@ with the folder that holds runsc, its shim and runsc.toml.
+# backend.sh replaces @GVISOR@ with the folder that holds runsc, its shim and gvisor-bin, and @HERE@ with this one.
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 networking:
@@ -24,6 +24,9 @@ nodes:
       - hostPath: "@GVISOR@/containerd-shim-runsc-v1"
         containerPath: /usr/local/bin/containerd-shim-runsc-v1
         readOnly: true
-      - hostPath: "@GVISOR@/runsc.toml"
+      - hostPath: "@GVISOR@/gvisor-bin"
+        containerPath: /usr/local/bin/gvisor-bin
+        readOnly: true
+      - hostPath: "@HERE@/runsc.toml"
         containerPath: /etc/containerd/runsc.toml
         readOnly: true

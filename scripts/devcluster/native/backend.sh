@@ -20,7 +20,7 @@ in_node() (on_node "$@")
 prepare_machine() {
   ((EUID == 0)) || die "Without Docker, the cluster needs root. Start Docker, or run this as root."
   [[ -d /sys/fs/cgroup/cpuset ]] || die "Without Docker, the cluster needs cgroup v1. On this machine, start Docker."
-  apt_install buildah busybox-static ca-certificates conntrack curl iproute2 iptables jq mmdebstrap nftables openssl \
+  apt_install buildah busybox-static ca-certificates conntrack curl iproute2 ipset iptables jq mmdebstrap openssl \
     procps python3 runc
   # This may have to update apt's lists, which the two steps below could not both do at once.
   debian_mirror >/dev/null
@@ -56,7 +56,7 @@ boot_node() (
   cd "$STATE" || exit
   mkdir bin cni
   # The node runs copies, so that it outlives a change to the checkout.
-  cp "$parts"/native/{boot,runsc-cri,enforce_policies.py} "$parts/retry.sh" bin
+  cp "$parts"/native/{boot,start-shim} "$parts/retry.sh" bin
   write_credentials
   write_runtime_config
   write_kubelet_config

@@ -20,6 +20,8 @@ write_credentials() {
 }
 
 write_runtime_config() {
+  local shim=$TOOLS/bin/containerd-shim-runsc-v1
+  choom -n -999 true 2>/dev/null || shim=$STATE/bin/start-shim
   # restrict_oom_score_adj and oomScoreAdj: root may lack CAP_SYS_RESOURCE.
   cat >containerd.toml <<END
 version = 2
@@ -29,16 +31,16 @@ root = "$STATE/containerd"
   restrict_oom_score_adj = true
   disable_apparmor = true
   disable_hugetlb_controller = true
-  cni = { bin_dir = "$TOOLS/conda/lib/cni", conf_dir = "$STATE/cni" }
+  cni = { bin_dir = "$TOOLS/node-1.34/lib/cni", conf_dir = "$STATE/cni" }
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
   runtime_type = "io.containerd.runc.v2"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runsc]
-  runtime_type = "io.containerd.runc.v2"
-  options = { BinaryName = "$STATE/bin/runsc-cri", Root = "/run/runsc" }
+  runtime_type = "io.containerd.runsc.v1"
+  runtime_path = "$shim"
 [plugins."io.containerd.internal.v1.opt"]
   path = "$STATE/opt"
 END
-  # ptp routes every pod packet through the node's forward hook, where policies are enforced.
+  # ptp routes every pod packet through the node's forward hook, where kube-router enforces policies.
   cat >cni/10-pods.conflist <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": {"type": "host-local",
   "dataDir": "$STATE/ipam", "subnet": "$pod_cidr", "routes": [{"dst": "0.0.0.0/0"}]}}]}
