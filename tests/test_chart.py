@@ -22,9 +22,9 @@ def helm_path() -> str:
     return program("helm")
 
 
-def helm_template(values: Manifest) -> subprocess.CompletedProcess[str]:
+def helm_template(values: Manifest, *options: str) -> subprocess.CompletedProcess[str]:
     argv = [helm_path(), "template", "sandlot", "charts/sandlot", "--namespace", "sandlot-system", "--values", "-"]
-    return subprocess.run(argv, input=json.dumps(values), capture_output=True, text=True, cwd=ROOT)
+    return subprocess.run([*argv, *options], input=json.dumps(values), capture_output=True, text=True, cwd=ROOT)
 
 
 def render(**values: Any) -> list[Manifest]:
@@ -78,9 +78,23 @@ def two_tenants() -> list[Manifest]:
     return render(tenants=[{"namespace": "red"}, {"namespace": "blue", "create": False, "quota": {"pods": 0}}])
 
 
-def test_nothing_is_granted_across_the_cluster(default: list[Manifest]) -> None:
-    assert {manifest["kind"] for manifest in default if "rbac" in manifest["apiVersion"]} == {"Role", "RoleBinding"}
-    assert {manifest["roleRef"]["kind"] for manifest in default if "roleRef" in manifest} == {"Role"}
+def test_across_the_cluster_the_proxy_reads_its_ranges_and_nothing_else_is_granted(default: list[Manifest]) -> None:
+    (role,), (binding,) = (of_kind(default, kind).values() for kind in ("ClusterRole", "ClusterRoleBinding"))
+    assert [(rule["resources"], rule["verbs"]) for rule in role["rules"]] == [
+        (["nodes"], ["list", "watch"]),
+        (["servicecidrs"], ["list", "watch"]),
+    ]
+    assert [subject["name"] for subject in binding["subjects"]] == ["sandlot-proxy"]
+    assert [each for each in default if each.get("roleRef", {}).get("kind") == "ClusterRole"] == [binding]
+
+
+@pytest.mark.parametrize(
+    ("given", "api", "has_label"),
+    [(None, "v1", True), (None, "cilium.io/v2", False), (True, "cilium.io/v2", True), (False, "v1", False)],
+)
+def test_pods_have_their_sandboxs_name_as_a_label_except_under_cilium(given, api, has_label) -> None:
+    done = helm_template({"sandboxes": {"nameLabel": given}}, "--api-versions", api)
+    assert config(list(filter(None, yaml.safe_load_all(done.stdout))))["pods"]["nameLabel"] is has_label
 
 
 @pytest.mark.parametrize("tenant", ["red", "blue"])
@@ -88,6 +102,7 @@ def test_operator_has_exactly_its_rights_in_a_tenant(two_tenants: list[Manifest]
     assert grants(two_tenants, "sandlot-operator", tenant) == as_sets(
         {
             "pods": f"{READ} create patch delete",
+            "pods/log": "get",
             "events": "create",
             "resourcequotas": f"{READ} create update patch",
             "secrets": "get",

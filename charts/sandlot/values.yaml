@@ -107,7 +107,7 @@ proxy:
   replicas: 2
   # Private ranges that a host in `network.allow` may resolve to.
   allowPrivate: []
-  # Ranges to refuse that look public, as some clusters' pod and Service ranges do.
+  # Ranges to refuse that look public. Those that the cluster's Nodes and ServiceCIDRs show are refused already.
   alsoPrivate: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -160,6 +160,9 @@ metrics:
 sandboxes:
   nodeSelector: {}
   tolerations: []
+  # Whether a pod has the label sandlot.dev/sandbox=NAME, beside that annotation. With null it does, unless the cluster
+  # has Cilium, which would make a security identity for each sandbox.
+  nameLabel: null
 
 operator:
   # One acts, and the others stand by.

@@ -1,5 +1,6 @@
 """`sandlot gateway`."""
 
+from itertools import product
 from pathlib import Path
 
 import click
@@ -56,12 +57,12 @@ async def _serve(
     config: Config, port: int, preview_port: int, previews: str, tls_previews: str, certificate: Certificate | None
 ) -> None:
     store = await KubernetesStore.connect()
-    async with store.following((SANDBOX, EXECUTION, TEMPLATE), config.namespaces) as is_listed:
+    async with store.following(product((SANDBOX, EXECUTION, TEMPLATE), config.namespaces)) as is_current:
         ring = await persistently(lambda: KeyRing.load(store, config.namespace))
         spawn("key ring", ring.follow(store, config.namespace))
         keys = ApiKeys(store, config.namespace)
         fleet = Fleet(
-            config, store, ring, keys, is_listed, is_on_cluster=True, previews=previews, tls_previews=tls_previews
+            config, store, ring, keys, is_current, is_on_cluster=True, previews=previews, tls_previews=tls_previews
         )
         plain = [listen("", port), listen("", preview_port)]
         secure = [listen("", _TLS_PORT), listen("", _TLS_PREVIEW_PORT)] if certificate else []

@@ -13,11 +13,11 @@ from sandlot_operator.cluster import operate
 
 
 @click.command("operator")
-@click.option("--address", envvar="SANDLOT_POD_IP", required=True, help="This pod's IP address.")
+@click.option("--address", hidden=True, expose_value=False, help="It is accepted, and has no effect.")
 @metrics_port_option
-def command(address: str, metrics_port: int) -> None:
+def command(metrics_port: int) -> None:
     """Run the operator, in a cluster. The chart does this."""
     log_to_stderr()
     audit_to_stdout()
     descriptors.allow_many()
-    uvloop.run(with_metrics(metrics_port, operate(Config.load(), socket.gethostname(), address)))
+    uvloop.run(with_metrics(metrics_port, operate(Config.load(), socket.gethostname())))

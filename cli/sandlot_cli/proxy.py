@@ -16,6 +16,7 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import SANDBOX
 from sandlot_core.store.base import persistently
 from sandlot_core.store.kubernetes import KubernetesStore
+from sandlot_gateway.egress.cluster_ranges import ClusterRanges, served_kinds
 from sandlot_gateway.egress.destinations import Addresses
 from sandlot_gateway.egress.indexes import Index, Sources, default_python_index
 from sandlot_gateway.egress.proxy import Proxy
@@ -35,9 +36,11 @@ def command(metrics_port: int) -> None:
 
 async def _serve(config: Config) -> None:
     sources = _sources(config.packages)
-    addresses = Addresses(config.proxy.allow_private, config.proxy.also_private, "the chart's proxy.allowPrivate")
     store = await KubernetesStore.connect()
-    async with store.following([SANDBOX], config.namespaces) as is_listed:
+    setting, ranges = "the chart's proxy.allowPrivate", ClusterRanges(store.cache)
+    addresses = Addresses(config.proxy.allow_private, config.proxy.also_private, setting, ranges)
+    watches = [(kind, "") for kind in await persistently(lambda: served_kinds(store))]
+    async with store.following([*watches, *((SANDBOX, name) for name in config.namespaces)]) as is_listed:
         # The probes take an open port for readiness.
         while not (is_listed() and (ring := await persistently(lambda: KeyRing.read(store, config.namespace)))):
             await asyncio.sleep(0.2)

@@ -12,6 +12,8 @@ from sandlot.models.hosts import Cidr
 from sandlot.models.sandboxes import TemplateSpec
 
 PROXY_PORT = 3128
+FORBIDDEN_PROXY_PORT = 3129
+"""The proxy's Service answers there too, but not to a pod for which NetworkPolicy holds."""
 SNAPSHOTS_PORT = 8082
 
 
@@ -44,6 +46,9 @@ class TenantConfig(Request):
 
 
 class PodConfig(Request):
+    check_image: str = ""
+    """Sandlot's own image, for the init container that checks the network."""
+    name_label: bool = True
     image_pull_policy: str = "IfNotPresent"
     image_pull_secrets: list[str] = Field(default_factory=list)
     node_selector: dict[str, str] = Field(default_factory=dict)

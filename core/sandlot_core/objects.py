@@ -11,6 +11,8 @@ Object = dict[str, Any]
 API_VERSION = "sandlot.dev/v1alpha1"
 TEMPLATE_LABEL = "sandlot.dev/template"
 SANDBOX_LABEL = "sandlot.dev/sandbox"
+"""A pod has it as an annotation, and as a label too unless the chart says otherwise."""
+POOL_LABEL = "sandlot.dev/pool"
 EXECUTION_LABEL = "sandlot.dev/execution"
 EXPIRES_LABEL = "sandlot.dev/expires"
 OWNER_PID_ANNOTATION = "sandlot.dev/owner-pid"
@@ -31,7 +33,7 @@ class Kind:
         return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **parts}
 
     def key(self, resource: Object) -> "Key":
-        return Key(self, resource["metadata"]["namespace"], resource["metadata"]["name"])
+        return Key(self, resource["metadata"].get("namespace", ""), resource["metadata"]["name"])
 
     def as_owner(self, resource: Object) -> list[Object]:
         owner = {"apiVersion": self.api_version, "kind": self.name, "name": name_of(resource), "uid": uid_of(resource)}
@@ -84,6 +86,12 @@ def labels_of(resource: Object) -> dict[str, str]:
 
 def annotations_of(resource: Object) -> dict[str, str]:
     return resource["metadata"].get("annotations") or {}
+
+
+def selectors_of(resource: Object) -> dict[str, str]:
+    """What the cache finds it by: its labels, and the name of its sandbox where that is only an annotation."""
+    sandbox = annotations_of(resource).get(SANDBOX_LABEL)
+    return {**labels_of(resource), SANDBOX_LABEL: sandbox} if sandbox else labels_of(resource)
 
 
 def owner_of(resource: Object) -> str | None:

@@ -89,9 +89,9 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
 
     @app.get("/readyz", tags=["Probes"])
     async def readiness() -> dict[str, str]:
-        """It stays ready while the API server is away, since calls to running sandboxes go on."""
+        """It fails while a watch is dead. It passes while the API server is down, since calls to sandboxes go on."""
         if not fleet.is_ready():
-            raise GatewayError("The gateway has not read its resources yet.")
+            raise GatewayError("The gateway has not read its resources yet, or its watch of them has died. See its log.")
         return {"status": "ok"}
 
     return app

@@ -160,6 +160,7 @@ def describe(sandbox: Object) -> SandboxInfo:
         network=_network(spec),
         resources=status.resources or {},
         unenforced_limits=status.unenforced_limits or [],
+        node_reachable=bool(status.node_reachable),
         warm_start=status.warm_start,
         created_at=sandbox["metadata"]["creationTimestamp"],
         ttl_seconds=spec.get("ttlSeconds"),

@@ -77,6 +77,14 @@ class Guest:
         async with self.operation(request) as (_, reply):
             return reply
 
+    async def ping(self) -> None:
+        """Only the handshake, which waits for nothing in the guest. The caller limits the wait for it."""
+        channel = await _within(CONNECT_SECONDS, self._connect())
+        try:
+            await greet_guest(channel, self.key)
+        finally:
+            channel.abort()
+
     async def upload(self, request: Message, body: AsyncIterable[bytes], *, is_slow: bool = False) -> Message:
         """A slow one is waited for as long as the guest answers other requests, so its caller must set a limit."""
         async with self.operation(request) as (channel, _):

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
@@ -19,7 +20,6 @@ from sandlot_operator import health
 from sandlot_operator.controller import Controller
 from sandlot_operator.lease import Lease
 from sandlot_operator.machines.pods.fleet import PodMachines
-from sandlot_operator.machines.pods.network_check import NetworkCheck
 from sandlot_operator.stores.choice import cluster_store
 
 # Pods come first, so that the owner of each one that is listed is listed too.
@@ -28,7 +28,7 @@ _KINDS = (POD, SANDBOX, EXECUTION, TEMPLATE, QUOTA, POLICY)
 _RESYNC_SECONDS = 120
 
 
-async def operate(config: Config, pod: str, address: str) -> None:
+async def operate(config: Config, pod: str) -> None:
     """Stand by, and act for as long as this replica holds the Lease. Returns after SIGTERM or SIGINT."""
     stopping = asyncio.Event()
     _stop_on_signals(stopping)
@@ -40,7 +40,7 @@ async def operate(config: Config, pod: str, address: str) -> None:
             await lease.acquire()
             # A new cache, since the last one has not been kept up to date.
             async with aclosing(KubernetesStore(store.configuration, may_write=lease.is_held)) as own:
-                await _first_of(lease.keep(), _watch(own, config, stopping), _control(own, config, address))
+                await _first_of(lease.keep(), _watch(own, config, stopping), _control(own, config))
 
     async with aclosing(store), health.answering_probes():
         try:
@@ -75,9 +75,9 @@ async def _watch(store: KubernetesStore, config: Config, stopping: asyncio.Event
     await _first_of(*tasks)
 
 
-async def _control(store: KubernetesStore, config: Config, address: str) -> None:
+async def _control(store: KubernetesStore, config: Config) -> None:
     ring = await persistently(lambda: KeyRing.load(store, config.namespace))
-    machines = PodMachines(store, ring, config, NetworkCheck(store.cache, address, health.PORT))
+    machines = PodMachines(store, ring, config)
     snapshots = cluster_store(config, ring)
     controller = Controller(store, machines, config, snapshots)
     await persistently(lambda: _resync(store, config))
@@ -121,23 +121,35 @@ def settings() -> kopf.OperatorSettings:
     return chosen
 
 
+class _Login(kopf.ConnectionInfo):
+    def as_ssl_context(self) -> ssl.SSLContext:
+        """As the Store's: verified, but not by the strict rules of Python 3.13."""
+        context = super().as_ssl_context()
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        return context
+
+
+async def login(store: KubernetesStore) -> kopf.ConnectionInfo:
+    given = store.configuration
+    scheme, _space, token = (await store.authorization() or "").partition(" ")
+    return _Login(
+        server=given.host,
+        ca_path=given.ssl_ca_cert,
+        insecure=not given.verify_ssl,
+        scheme=scheme or None,
+        token=token or None,
+        certificate_path=given.cert_file,
+        private_key_path=given.key_file,
+        expiration=datetime.now(UTC) + timedelta(minutes=30),
+    )
+
+
 def registry(store: KubernetesStore) -> kopf.OperatorRegistry:
     handlers = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=handlers)
-    async def login(**_: Any) -> kopf.ConnectionInfo:
-        given = store.configuration
-        scheme, _space, token = (await store.authorization() or "").partition(" ")
-        return kopf.ConnectionInfo(
-            server=given.host,
-            ca_path=given.ssl_ca_cert,
-            insecure=not given.verify_ssl,
-            scheme=scheme or None,
-            token=token or None,
-            certificate_path=given.cert_file,
-            private_key_path=given.key_file,
-            expiration=datetime.now(UTC) + timedelta(minutes=30),
-        )
+    async def log_in(**_: Any) -> kopf.ConnectionInfo:
+        return await login(store)
 
     for kind in _KINDS:
         group, _, version = kind.api_version.rpartition("/")

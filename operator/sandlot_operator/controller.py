@@ -3,6 +3,8 @@
 from sandlot_core.config import Config
 from sandlot_core.objects import (
     EXECUTION,
+    POLICY,
+    POOL_LABEL,
     QUOTA,
     SANDBOX,
     SANDBOX_LABEL,
@@ -10,12 +12,13 @@ from sandlot_core.objects import (
     Key,
     Kind,
     Object,
-    labels_of,
     namespace_of,
+    selectors_of,
 )
 from sandlot_core.store.base import Store
 from sandlot_operator.executions import Executions
-from sandlot_operator.machines.base import POOL_LABEL, Machines
+from sandlot_operator.liveness import Liveness
+from sandlot_operator.machines.base import Machines
 from sandlot_operator.metrics import OperatorMetrics
 from sandlot_operator.pools import Pools
 from sandlot_operator.quota_lines import QuotaLines
@@ -43,6 +46,7 @@ class Controller:
             SANDBOX: Sandboxes(store, machines, pools, self._lines, self._snapshots).reconcile,
             SWEEP: self._snapshots.sweep,
             EXECUTION: self._executions.reconcile,
+            machines.kind: Liveness(machines).reconcile,
         }
 
     async def start(self) -> None:
@@ -71,13 +75,17 @@ class Controller:
     def _changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is SANDBOX:
             self._snapshots.sandbox_changed(old, new)
+        elif kind is POLICY:
+            self.renew_pools()
+        elif kind is self._machines.kind and old and not new:
+            self._machines.gone(old)
         for resource in filter(None, (old, new)):
             namespace = namespace_of(resource)
             if kind is self._machines.kind:
                 for label, owner in ((SANDBOX_LABEL, SANDBOX), (POOL_LABEL, TEMPLATE)):
-                    if name := labels_of(resource).get(label):
+                    if name := selectors_of(resource).get(label):
                         self._queue.add(Key(owner, namespace, name))
-            elif kind in self._reconcilers:
+            if kind in self._reconcilers:
                 self._queue.add(kind.key(resource))
             if kind is QUOTA:
                 self._lines.quota_changed(namespace)

@@ -87,7 +87,7 @@ class Pools:
             for about in answered.values():
                 check_preload(about, key.name)
             if waiting := [machine for machine in self._pool(key) if machine.uid not in answered]:
-                raise waiting[-1].obstacle or Obstacle("Filling", "its pods are starting.")
+                raise await self._machines.why_not_up(waiting[-1]) or Obstacle("Filling", "its pods are starting.")
             facts = True, "PoolFull", f"{state.wanted} warm pods are ready."
             retry = None if state.demand.is_over else _DEMAND_SECONDS
         except Obstacle as obstacle:
@@ -119,7 +119,7 @@ class Pools:
         answered = self._states[key].roll_call.answered()
         places: defaultdict[str, list[Shape]] = defaultdict(list)
         for shape, count in wanted:
-            places[self._machines.fingerprint(shape)] += [shape] * count
+            places[self._machines.fingerprint(key.namespace, shape)] += [shape] * count
         for machine in sorted(self._pool(key), key=lambda machine: machine.uid not in answered):
             if machine.ended:
                 state = self._states[key]

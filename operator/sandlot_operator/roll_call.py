@@ -5,9 +5,7 @@ The connection that asked stays open, so a claim has only its one request to sen
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from sandlot.errors import SandlotError
 from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Message, Refusal
 from sandlot_operator.machines.base import Machine, Machines
@@ -42,9 +40,6 @@ class RollCall:
         pause = _FIRST_KNOCK
         while True:
             try:
-                # A claim does this too, and says what is wrong. Doing it now saves the claim the wait.
-                with suppress(Obstacle, SandlotError):
-                    await self._machines.vet(machine)
                 async with guest.repeatable({"op": "describe"}, keep_seconds=_KEEP_SECONDS) as (_, about):
                     self._on_answer()
                     return about

@@ -185,7 +185,8 @@ class Sandboxes:
     ) -> SandboxStatus:
         shape = await self._shape(namespace_of(sandbox), spec)
         check_network(spec.network, shape)
-        env, fingerprint = await self._environment(namespace_of(sandbox), spec), self._machines.fingerprint(shape)
+        env = await self._environment(namespace_of(sandbox), spec)
+        fingerprint = self._machines.fingerprint(namespace_of(sandbox), shape)
         # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
         if machine and (machine.fingerprint != fingerprint or (machine.ended and machine.was_warm)):
             await self._require_latest(sandbox)
@@ -195,11 +196,8 @@ class Sandboxes:
             with self._lines.turn(sandbox, fingerprint):
                 machine = await self._pools.acquire(sandbox, shape)
         if not machine.address:
-            raise machine.obstacle or Obstacle("Starting", "its pod is starting.")
-        try:
-            await self._machines.vet(machine)
-        except (OSError, Refusal):
-            raise _NotListening from None
+            raise await self._machines.why_not_up(machine) or Obstacle("Starting", "its pod is starting.")
+        await self._machines.open(machine)
         about = await self._configure(sandbox, spec, machine, env, shape.spec.mcp_servers)
         check_preload(about, shape.template)
         if snapshot:
@@ -216,6 +214,7 @@ class Sandboxes:
             template_mcp_servers=shape.spec.mcp_servers,
             mcp_servers=spec.mcp_servers,
             unenforced_limits=self._machines.unenforced_limits,
+            node_reachable=machine.reaches_node or None,
             warm_start=machine.was_warm,
             browser=about.get("browser") is True or None,
         )

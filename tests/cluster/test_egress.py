@@ -1,8 +1,10 @@
 """A template's ceiling, and edits to a running sandbox's network."""
 
+import json
+
 import pytest
 
-from support.tenant import condition
+from support.tenant import condition, unique
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -39,3 +41,27 @@ def test_direct_ranges_skip_the_proxy_until_they_are_removed(tenant, cluster_wor
     wait_until(lambda: status(tenant, sandbox, url) == "200", "the range to open")
     tenant.patch("sandboxtemplate", template, network={"direct": []})
     wait_until(lambda: status(tenant, sandbox, url) == "000", "the range to close")
+
+
+def test_the_clusters_own_ranges_are_refused_though_they_look_public(cluster, tenant, cluster_world):
+    sandbox = tenant.sandbox(tenant.template(network={"allow": ["*"]}), network={"allow": ["*"]})
+    metadata = {"name": unique("elsewhere")}
+    # All of these addresses are routed to `world`, and no further.
+    node = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": metadata,
+        "spec": {"podCIDRs": ["203.0.113.64/28"], "unschedulable": True},
+        "status": {"addresses": [{"type": "ExternalIP", "address": "203.0.113.99"}]},
+    }
+    services = {"apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": metadata}
+    manifests = "\n".join(map(json.dumps, [node, {**services, "spec": {"cidrs": ["203.0.113.128/28"]}}]))
+    cluster.kubectl("create", "-f", "-", stdin=manifests)
+    try:
+        for address in ("203.0.113.70", "203.0.113.99", "203.0.113.130"):
+            wait_until(
+                lambda host=address: status(tenant, sandbox, f"http://{host}") == "403", f"a refusal of {address}"
+            )
+        assert status(tenant, sandbox, cluster_world.allowed_url) == "200"
+    finally:
+        cluster.kubectl("delete", "--wait=false", "-f", "-", stdin=manifests)

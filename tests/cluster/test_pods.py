@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from support.waiting import wait_until
+
 pytestmark = pytest.mark.cluster
 
 
@@ -57,3 +59,14 @@ def test_every_tenant_has_its_quota_and_policy(cluster):
         assert [peer["podSelector"]["matchLabels"]["app.kubernetes.io/component"] for peer in way_out["to"]] == [
             "proxy"
         ]
+
+
+def test_autoscalers_may_evict_a_warm_pod_and_not_one_in_use(lasting, small, pod):
+    def marks(of):
+        annotations = of["metadata"]["annotations"]
+        return annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"], annotations.get(
+            "karpenter.sh/do-not-disrupt"
+        )
+
+    assert marks(wait_until(lambda: lasting.pool(small))[0]) == ("true", None)
+    assert marks(pod) == ("false", "true")

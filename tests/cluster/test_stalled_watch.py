@@ -46,7 +46,7 @@ class StallingProxy:
 
 @asynccontextmanager
 async def gateway_watch(store, namespace):
-    async with store.following([SANDBOX], [namespace]):
+    async with store.following([(SANDBOX, namespace)]):
         yield
 
 

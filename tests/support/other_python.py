@@ -13,7 +13,6 @@ from support.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 VERSION = "3.12"
-_LOCK = ROOT / "requirements/clients.txt"
 _QUIET = {
     "DO_NOT_TRACK": "1",
     "CUA_TELEMETRY": "off",
@@ -44,13 +43,18 @@ def _pip_settings() -> dict[str, str]:
     }
 
 
+def environment(home: Path, version: str, lock: Path, *sources: str) -> str:
+    """The path of a Python that has a lock's packages, and these folders of the checkout."""
+    folder = home / f"python{version}-{hashlib.sha256(lock.read_bytes()).hexdigest()[:12]}"
+    python, paths = str(folder / "bin/python"), folder / f"lib/python{version}/site-packages/sandlot.pth"
+    if not paths.exists():
+        subprocess.run([program(f"python{version}"), "-m", "venv", "--without-pip", folder], check=True)
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--require-hashes"]
+        subprocess.run([*install, "--python", python, "-r", lock], env={**_pip_settings(), **os.environ}, check=True)
+    paths.write_text("".join(f"{ROOT / source}\n" for source in sources))
+    return python
+
+
 @pytest.fixture(scope="session")
 def other_python(sandlot_home: Path) -> str:
-    folder = sandlot_home / f"clients-{hashlib.sha256(_LOCK.read_bytes()).hexdigest()[:12]}"
-    python, paths = str(folder / "venv/bin/python"), folder / f"venv/lib/python{VERSION}/site-packages/sandlot.pth"
-    if not paths.exists():
-        subprocess.run([program(f"python{VERSION}"), "-m", "venv", "--without-pip", folder / "venv"], check=True)
-        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--require-hashes"]
-        subprocess.run([*install, "--python", python, "-r", _LOCK], env={**_pip_settings(), **os.environ}, check=True)
-    paths.write_text(f"{ROOT}/sdk\n{ROOT}/guest\n")
-    return python
+    return environment(sandlot_home, VERSION, ROOT / "requirements/clients.txt", "sdk", "guest")

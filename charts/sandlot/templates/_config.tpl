@@ -21,7 +21,10 @@
   {{- $_ := set $templates $name (include "sandlot.template" (list $ $name $given) | fromJson) -}}
 {{- end -}}
 
+{{- $nameLabel := .Values.sandboxes.nameLabel -}}
 {{- $pods := dict
+  "checkImage" (include "sandlot.image" (list $ .Values.image))
+  "nameLabel" (kindIs "bool" $nameLabel | ternary $nameLabel (not (.Capabilities.APIVersions.Has "cilium.io/v2")))
   "imagePullPolicy" .Values.imagePullPolicy
   "imagePullSecrets" (.Values.imagePullSecrets | default list)
   "nodeSelector" (.Values.sandboxes.nodeSelector | default dict)

@@ -33,9 +33,6 @@ spec:
             - {name: http, containerPort: 8081}
             - {name: metrics, containerPort: 9090}
           {{- include "sandlot.container" (list $ "operator") | nindent 10 }}
-            - name: SANDLOT_POD_IP
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
           {{- with (.Values.snapshots | default dict).secret }}
           envFrom:
             - secretRef: {name: {{ quote . }}}

@@ -8,6 +8,8 @@ spec:
   selector: {{- include "sandlot.selector" "proxy" | nindent 4 }}
   ports:
     - {name: proxy, port: 3128, targetPort: proxy}
+    # NetworkPolicy keeps sandboxes from this one. Each of their pods waits to start until it does.
+    - {name: network-check, port: 3129, targetPort: metrics}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -9,7 +9,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
-from sandlot_core.objects import Key, Kind, Object, labels_of, name_of, uid_of, version_of
+from sandlot_core.objects import Key, Kind, Object, name_of, selectors_of, uid_of, version_of
 
 Listener = Callable[[Kind, Object | None, Object | None], None]
 _REMEMBERED_DELETIONS = 20_000
@@ -85,14 +85,14 @@ class Cache:
 
     def _replace(self, key: Key, old: Object | None, new: Object | None) -> None:
         kind, namespace, name = key
-        for label, value in labels_of(old).items() if old else ():
+        for label, value in selectors_of(old).items() if old else ():
             entries = self._by_label[kind, namespace, label, value]
             del entries[name]
             if not entries:
                 del self._by_label[kind, namespace, label, value]
         if new:
             self._objects[kind, namespace][name] = new
-            for label, value in labels_of(new).items():
+            for label, value in selectors_of(new).items():
                 self._by_label[kind, namespace, label, value][name] = new
         else:
             del self._objects[kind, namespace][name]

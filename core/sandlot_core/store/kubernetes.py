@@ -4,11 +4,12 @@ It skips the client's typed API classes, which turn every reply into objects tha
 """
 
 import asyncio
-import itertools
 import json
 import logging
+import math
 import os
 import re
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -31,6 +32,8 @@ WATCH_SECONDS = 30
 STALL_SECONDS = 5
 _REQUEST_SECONDS = 20
 _PAGE = 500
+# A watch is dead once it has failed this many times in a row, each after the server answered some other request.
+_DEAD_AFTER = 5
 # An Event is a write like any other, and would compete with the claims of the same burst.
 _GOOD_NEWS_SECONDS = 1.0
 # A server that has just started forbids everything, until it has read the roles and the admission policies.
@@ -46,6 +49,9 @@ class KubernetesStore(Store):
         self._may_write = may_write
         self.configuration = configuration
         configuration.connection_pool_maxsize = 0  # Watches hold connections, so writes take turns by themselves.
+        # From Python 3.13 the default refuses a CA with no key identifier, as older EKS clusters have.
+        configuration.disable_strict_ssl_verification = True
+        self._answers = 0
         # For each namespace, so that no tenant's requests queue behind another's.
         self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(32))
         self._client = RESTClientObject(configuration)
@@ -83,9 +89,9 @@ class KubernetesStore(Store):
     async def create(self, kind: Kind, resource: Object) -> Object:
         return self._seen(kind, await self._call("POST", _path(kind, namespace_of(resource)), resource))
 
-    async def rehearse_create(self, kind: Kind, resource: Object) -> None:
-        """It goes through admission, and is not stored."""
-        await self._call("POST", f"{_path(kind, namespace_of(resource))}?dryRun=All", resource)
+    async def rehearse_create(self, kind: Kind, resource: Object) -> Object:
+        """What admission makes of it. It is not stored."""
+        return await self._call("POST", f"{_path(kind, namespace_of(resource))}?dryRun=All", resource)
 
     async def update(self, kind: Kind, resource: Object) -> Object:
         return await self._change(kind, resource, "PUT", resource)
@@ -107,6 +113,15 @@ class KubernetesStore(Store):
             if unchanged:
                 raise
         self.cache.forget(kind, resource)
+
+    async def delete_by_force(self, kind: Kind, resource: Object) -> None:
+        options = {"preconditions": _preconditions(resource, False), "gracePeriodSeconds": 0}
+        await self._change(kind, resource, "DELETE", options)
+
+    async def last_log_line(self, pod: Key, container: str) -> str:
+        query = urlencode({"container": container, "tailLines": 1, "limitBytes": 1024})
+        async with self._request("GET", f"{_path(*pod)}/log?{query}", None, _REQUEST_SECONDS) as response:
+            return await response.text(errors="replace")
 
     async def delete_expired(self, kind: Kind, namespace: str, now: float) -> None:
         query = urlencode({"labelSelector": f"{EXPIRES_LABEL}<{int(now)}"})
@@ -146,28 +161,40 @@ class KubernetesStore(Store):
         return version
 
     @asynccontextmanager
-    async def following(self, kinds: Iterable[Kind], namespaces: Iterable[str]) -> AsyncIterator[Callable[[], bool]]:
-        """Keep the cache up to date, and close the Store afterwards. Gives a test of whether the cache is whole."""
-        listed = {pair: asyncio.Event() for pair in itertools.product(kinds, namespaces)}
-        tasks = [spawn(f"watch {pair[0].plural}", self._follow(*pair, event)) for pair, event in listed.items()]
+    async def following(self, watches: Iterable[tuple[Kind, str]]) -> AsyncIterator[Callable[[], bool]]:
+        """Keep the cache up to date for each kind and namespace, and close the Store afterwards.
+
+        Gives a test of whether every watch has listed its objects and is alive. An outage does not count against one.
+        """
+        alive = {pair: asyncio.Event() for pair in watches}
+        tasks = [spawn(f"watch {pair[0].plural}", self._follow(*pair, event)) for pair, event in alive.items()]
         try:
-            yield lambda: all(event.is_set() for event in listed.values())
+            yield lambda: all(event.is_set() for event in alive.values())
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self.aclose()
 
-    async def _follow(self, kind: Kind, namespace: str, listed: asyncio.Event) -> None:
+    async def _follow(self, kind: Kind, namespace: str, alive: asyncio.Event) -> None:
+        failures, answers = 0, self._answers
         while True:
             try:
                 version = await self.relist(kind, namespace)
-                listed.set()
+                failures = 0
+                alive.set()
                 while True:
                     version = await self._watch(kind, namespace, version)
             except SandlotError as error:
                 _log.warning("Cannot watch %s in %s: %s", kind.plural, namespace, error)
-                await asyncio.sleep(1)
+                failures += self._answers > answers
+            except Exception:
+                _log.exception("The watch of %s in %s died", kind.plural, namespace)
+                failures = _DEAD_AFTER
+            answers = self._answers
+            if failures >= _DEAD_AFTER:
+                alive.clear()
+            await asyncio.sleep(1)
 
     async def _watch(self, kind: Kind, namespace: str, version: str) -> str:
         query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": WATCH_SECONDS, "allowWatchBookmarks": 1}
@@ -223,15 +250,21 @@ class KubernetesStore(Store):
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
-        if method != "GET" and not self._may_write():
-            raise Unavailable("This replica is no longer the one that may write.")
-        url, timeout = self.configuration.host + path, aiohttp.ClientTimeout(total=seconds, sock_connect=5)
+        url, deadline = self.configuration.host + path, time.monotonic() + seconds
         try:
-            reply = await self._client.request(method, url, headers, body, _request_timeout=timeout)
-            async with reply.response as response:
-                if response.status >= 400:
-                    raise _refusal(response.status, await response.read())
-                yield response
+            while True:
+                if method != "GET" and not self._may_write():
+                    raise Unavailable("This replica is no longer the one that may write.")
+                timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=5)
+                reply = await self._client.request(method, url, headers, body, _request_timeout=timeout)
+                async with reply.response as response:
+                    if response.status < 400:
+                        self._answers += 1
+                        yield response
+                        return
+                    if time.monotonic() + (wait := _retry_after(response)) > deadline:
+                        raise _refusal(response.status, await response.read())
+                await asyncio.sleep(wait)
         except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
             why = str(error) or type(error).__name__
             raise Unavailable(f"The cluster's API server does not answer: {why}") from None
@@ -239,11 +272,17 @@ class KubernetesStore(Store):
 
 def _path(kind: Kind, namespace: str, name: str = "") -> str:
     root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
-    return f"{root}/namespaces/{namespace}/{kind.plural}/{name}".rstrip("/")
+    return f"{root}{namespace and f'/namespaces/{namespace}'}/{kind.plural}/{name}".rstrip("/")
 
 
 def _preconditions(resource: Object, unchanged: bool) -> dict[str, Any]:
     return {name: resource["metadata"][name] for name in ("uid", "resourceVersion")[: 1 + unchanged]}
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float:
+    """How long a busy server asks us to wait. It has done nothing with such a request, so any can be sent again."""
+    asked = response.headers.get("Retry-After", "")
+    return max(int(asked), 1) if response.status == 429 and asked.isdecimal() else math.inf
 
 
 def _refusal(status: int, body: bytes) -> SandlotError:

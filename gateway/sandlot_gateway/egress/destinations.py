@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from itertools import chain
 from urllib.parse import urlsplit
 
 from sandlot.models.hosts import DEFAULT_PORTS, Hosts, covers
@@ -19,6 +20,7 @@ _INTERNAL = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
     *("192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"),
     "168.63.129.16/32",  # Azure's host agent.
+    "34.118.224.0/20",  # GKE's default for Services.
     *("::/96", "::ffff:0:0:0/96", "64:ff9b:1::/48", "100::/64", "2001::/32", "fc00::/7", "fe80::/9", "ff00::/8"),
 )
 _NAT64 = ip_network("64:ff9b::/96")
@@ -59,8 +61,15 @@ class Destination:
 
 
 class Addresses:
-    def __init__(self, opened: Iterable[str], also_private: Iterable[str], setting: str) -> None:
-        """`setting` is where an admin opens a range, for refusals to name."""
+    def __init__(
+        self,
+        opened: Iterable[str],
+        also_private: Iterable[str],
+        setting: str,
+        cluster: Iterable[IPv4Network | IPv6Network] = (),
+    ) -> None:
+        """`setting` is where an admin opens a range, for refusals to name. `cluster` is read at each check."""
+        self._cluster = cluster
         self._opened = [ip_network(cidr) for cidr in opened]
         self._internal = [ip_network(cidr) for cidr in (*_INTERNAL, *also_private)]
         self._setting = setting
@@ -71,7 +80,8 @@ class Addresses:
         address = _embedded(address) or address
         if any(address in network for network in self._opened):
             return True
-        return not any(address in network for network in self._internal) and not _is_ours(address)
+        refused = chain(self._internal, self._cluster)
+        return not any(address in network for network in refused) and not _is_ours(address)
 
     async def look_up(self, destination: Destination) -> list[Address]:
         loop, name = asyncio.get_running_loop(), destination.host.encode()
@@ -87,7 +97,7 @@ class Addresses:
         """Connect only to what this returns: a second lookup may give another answer."""
         if permitted := list(filter(self.permits, await self.look_up(destination))):
             return permitted
-        why = "it is a private, loopback or link-local address, or resolves to one"
+        why = "it is a private, loopback or link-local address, or the cluster's own, or resolves to one"
         raise Denial(403, f"{destination} is refused: {why}. An admin can open its range with {self._setting}.")
 
     async def connect(self, destination: Destination) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

@@ -8,11 +8,12 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sandlot.models.sandboxes import Limits, PodReference, TemplateSpec
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
 from sandlot_core.objects import (
+    POOL_LABEL,
     SANDBOX,
     SANDBOX_LABEL,
     TEMPLATE,
@@ -31,10 +32,13 @@ from sandlot_core.store.base import Conflict, Missing, Store
 from sandlot_guest.client import Guest
 from sandlot_operator.statuses import Obstacle
 
-POOL_LABEL = "sandlot.dev/pool"
+CLOSED_LABEL = "sandlot.dev/closed"
+"""A machine has it until it is up and a sandbox's. With it, a pod does not reach its template's `direct` ranges."""
 _SHAPE_ANNOTATION = "sandlot.dev/shape"
 _WARM_ANNOTATION = "sandlot.dev/warm-start"
 _RING_KEY_ANNOTATION = "sandlot.dev/ring-key"
+_UNRESPONSIVE_ANNOTATION = "sandlot.dev/unresponsive"
+_UNRESPONSIVE = "its guest stopped answering, as happens when gVisor's kernel freezes. Its files are lost."
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Machine:
     record: Object
     address: str | None = None
     obstacle: Obstacle | None = None
+    reaches_node: bool = False
 
     @property
     def name(self) -> str:
@@ -80,6 +85,7 @@ class Machine:
 class Machines(ABC):
     kind: Kind
     unenforced_limits: list[str] | None = None
+    has_name_label = True
 
     def __init__(self, store: Store, ring: KeyRing) -> None:
         self.store = store
@@ -97,8 +103,15 @@ class Machines(ABC):
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
         raise Obstacle("SecretNotFound", f'there is no Secret "{name}".')
 
-    async def vet(self, machine: Machine) -> None:
-        """Raise an `Obstacle` if user code must not run in it, or `OSError` if its guest does not answer yet."""
+    async def why_not_up(self, machine: Machine) -> Obstacle | None:
+        return machine.obstacle
+
+    async def is_cut_off(self, machine: Machine) -> bool:
+        """Whether its silence may be the network's fault."""
+        return False
+
+    def gone(self, record: Object) -> None:
+        """Its deletion has begun."""
         return
 
     def guest(self, machine: Machine) -> Guest:
@@ -109,12 +122,25 @@ class Machines(ABC):
         """What a template's sandboxes reach without the proxy."""
         return []
 
+    def read(self, record: Object) -> Machine:
+        machine = self._read(record)
+        if _UNRESPONSIVE_ANNOTATION in annotations_of(record):
+            return replace(machine, address=None, obstacle=Obstacle("Unresponsive", _UNRESPONSIVE, final=True))
+        return machine
+
     @abstractmethod
-    def read(self, record: Object) -> Machine: ...
+    def _read(self, record: Object) -> Machine: ...
 
     @abstractmethod
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         """The `spec` of a new machine's record."""
+
+    def _eviction_annotations(self, *, in_use: bool) -> dict[str, str]:
+        return {}
+
+    def _surroundings(self, namespace: str) -> object:
+        """What a machine's start proves something about. When this changes, those that are unused are replaced."""
+        return None
 
     async def _create(self, record: Object) -> Object:
         """Raises an `Obstacle` if the machine is refused."""
@@ -122,6 +148,10 @@ class Machines(ABC):
 
     async def why_gone(self, namespace: str, pod: PodReference) -> Obstacle:
         return Obstacle("PodDeleted", "its pod was deleted.", final=True)
+
+    def get(self, key: Key) -> Machine | None:
+        record = self.store.cache.get(key)
+        return self.read(record) if record else None
 
     def of_sandbox(self, key: Key) -> list[Machine]:
         return self._labelled(key.namespace, SANDBOX_LABEL, key.name)
@@ -131,14 +161,18 @@ class Machines(ABC):
         machines = self._labelled(namespace, POOL_LABEL, template)
         return sorted(machines, key=lambda machine: (not machine.address, bool(machine.obstacle)))
 
-    def fingerprint(self, shape: Shape) -> str:
+    def fingerprint(self, namespace: str, shape: Shape) -> str:
         """Machines with the same one can stand in for each other."""
-        return digest([self._describe("", "", shape), self.ring.current])[:16]
+        return digest([self._describe("", "", shape), self.ring.current, self._surroundings(namespace)])[:16]
 
     async def start_warm(self, template: Object, shape: Shape) -> Machine:
         name = f"{shape.template[:50].rstrip('-')}-{secrets.token_hex(6)}"
-        labels = {POOL_LABEL: shape.template}
-        return await self._start(namespace_of(template), name, shape, labels, TEMPLATE.as_owner(template))
+        metadata = {
+            "labels": {POOL_LABEL: shape.template},
+            "annotations": self._eviction_annotations(in_use=False),
+            "ownerReferences": TEMPLATE.as_owner(template),
+        }
+        return await self._start(namespace_of(template), name, shape, metadata)
 
     async def acquire(self, sandbox: Object, shape: Shape, preferred: Container[str]) -> Machine:
         """A warm machine if one fits, or else a new one. `preferred` holds UIDs."""
@@ -149,9 +183,19 @@ class Machines(ABC):
         # The name is fixed, so that trying again after a lost reply cannot make a second one.
         # It differs after a pause, since the last machine may still be stopping.
         status = sandbox.get("status") or {}
-        life = [uid_of(sandbox), self.fingerprint(shape), status.get("snapshot"), status.get("wakes")]
+        life = [uid_of(sandbox), self.fingerprint(namespace, shape), status.get("snapshot"), status.get("wakes")]
         name = f"{name_of(sandbox)[:50].rstrip('-')}-{digest(life)[:12]}"
-        return await self._start(namespace, name, shape, {SANDBOX_LABEL: name_of(sandbox)}, SANDBOX.as_owner(sandbox))
+        return await self._start(namespace, name, shape, self._belonging_to(sandbox))
+
+    async def open(self, machine: Machine) -> None:
+        """For one that is up and a sandbox's, before it takes code."""
+        if CLOSED_LABEL in labels_of(machine.record):
+            await self.store.patch(self.kind, machine.record, {"metadata": {"labels": {CLOSED_LABEL: None}}})
+
+    async def give_up_on(self, machine: Machine) -> None:
+        """From now on it reads as having ended, so its owner's reconciler stops it."""
+        annotations = {_UNRESPONSIVE_ANNOTATION: "true"}
+        await self.store.patch(self.kind, machine.record, {"metadata": {"annotations": annotations}})
 
     async def stop(self, machine: Machine) -> None:
         """A warm machine that has been claimed since it was read is left alone, with a `Conflict`."""
@@ -162,32 +206,37 @@ class Machines(ABC):
         return [self.read(record) for record in sorted(records, key=_age)]
 
     def _claimable(self, namespace: str, shape: Shape, preferred: Container[str]) -> Machine | None:
-        wanted = self.fingerprint(shape)
+        wanted = self.fingerprint(namespace, shape)
         for machine in sorted(self.pool(namespace, shape.template), key=lambda machine: machine.uid not in preferred):
             if machine.fingerprint == wanted and not machine.ended and machine.uid not in self._claiming:
                 return machine
         return None
 
     async def _claim(self, machine: Machine, sandbox: Object) -> Machine:
-        metadata = {
-            "labels": {POOL_LABEL: None, SANDBOX_LABEL: name_of(sandbox)},
-            "annotations": {_WARM_ANNOTATION: "true"},
-            "ownerReferences": SANDBOX.as_owner(sandbox),
-        }
+        metadata = self._belonging_to(sandbox)
+        # One that is up is opened in the same write.
+        metadata["labels"] |= dict.fromkeys((POOL_LABEL, CLOSED_LABEL) if machine.address else (POOL_LABEL,))
+        metadata["annotations"] |= {_WARM_ANNOTATION: "true"}
         self._claiming.add(machine.uid)
         try:
             return self.read(await self.store.patch(self.kind, machine.record, {"metadata": metadata}, unchanged=True))
         finally:
             self._claiming.discard(machine.uid)
 
-    async def _start(
-        self, namespace: str, name: str, shape: Shape, labels: dict[str, str], owners: list[Object]
-    ) -> Machine:
+    def _belonging_to(self, sandbox: Object) -> Object:
+        name = {SANDBOX_LABEL: name_of(sandbox)}
+        return {
+            "labels": name if self.has_name_label else {},
+            "annotations": name | self._eviction_annotations(in_use=True),
+            "ownerReferences": SANDBOX.as_owner(sandbox),
+        }
+
+    async def _start(self, namespace: str, name: str, shape: Shape, metadata: Object) -> Machine:
         await self.prepare(namespace)
-        metadata = {
-            "labels": {TEMPLATE_LABEL: shape.template, **labels},
-            "annotations": {_SHAPE_ANNOTATION: self.fingerprint(shape), _RING_KEY_ANNOTATION: self.ring.current},
-            "ownerReferences": owners,
+        metadata["labels"] |= {TEMPLATE_LABEL: shape.template, CLOSED_LABEL: "true"}
+        metadata["annotations"] |= {
+            _SHAPE_ANNOTATION: self.fingerprint(namespace, shape),
+            _RING_KEY_ANNOTATION: self.ring.current,
         }
         spec = self._describe(namespace, name, shape)
         return self.read(await self._create(self.kind.new(namespace, name, metadata, spec=spec)))

@@ -235,6 +235,8 @@ class SandboxStatus(Status):
     """What it was granted. The egress proxy goes by this, never by the spec."""
     unenforced_limits: list[str] | None = None
     """Limits that nothing outside the sandbox holds, because the local fleet runs without root."""
+    node_reachable: bool | None = None
+    """True if its pod can connect to its own node, which some network plugins allow whatever the policy."""
     warm_start: bool | None = None
     """Whether its pod came from the template's pool."""
     browser: bool | None = None
@@ -272,6 +274,7 @@ class SandboxInfo(Model):
     network: Network | None = None
     resources: dict[str, str] = Field(default_factory=dict)
     unenforced_limits: list[str] = Field(default_factory=list)
+    node_reachable: bool = False
     warm_start: bool | None = None
     created_at: str = ""
     ttl_seconds: int | None = None

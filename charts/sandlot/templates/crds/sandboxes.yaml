@@ -258,6 +258,10 @@ spec:
                 type: array
                 items:
                   type: string
+              nodeReachable:
+                description: True if its pod can connect to its own node, which some network plugins allow whatever
+                  the policy.
+                type: boolean
               warmStart:
                 description: Whether its pod came from the template's pool.
                 type: boolean

@@ -28,7 +28,7 @@ class LocalMachines(Machines):
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
         return read_secret(name)
 
-    def read(self, record: Object) -> Machine:
+    def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
         if "reason" in status:
             return Machine(

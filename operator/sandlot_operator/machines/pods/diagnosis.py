@@ -2,11 +2,27 @@
 
 import re
 
-from sandlot_core.objects import Object
+from sandlot_core.objects import Object, latest_moment
+from sandlot_operator.machines.pods import network_check
+from sandlot_operator.machines.pods.manifests import NETWORK_CHECK
 from sandlot_operator.statuses import Obstacle
 
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
 _KILLED = 137
+# What shims from before September 2026 report when the host kills gVisor. containerd gives it to a failed start too.
+_KERNEL_LOST = 128
+_NETWORK_OBSTACLES = {
+    network_check.OPEN: (
+        "NetworkNotIsolated",
+        "its pod can connect where NetworkPolicy forbids it. Install a network plugin that enforces it, and remove any "
+        "policy that lets sandboxes out; or accept that with the chart's allowUnenforcedNetworkPolicy.",
+    ),
+    network_check.NO_PROXY: (
+        "ProxyUnreachable",
+        "its pod cannot reach the Service sandlot-proxy, so it cannot show that NetworkPolicy holds. Check that the "
+        "proxy's pods are ready. With Cilium, set socketLB.hostNamespaceOnly=true.",
+    ),
+}
 
 
 def of_refusal(message: str, runtime_class: str) -> Obstacle:
@@ -24,12 +40,16 @@ def of_refusal(message: str, runtime_class: str) -> Obstacle:
 
 def of_pod(pod: Object) -> Obstacle | None:
     status = pod.get("status") or {}
-    state = (status.get("containerStatuses") or [{}])[0].get("state") or {}
+    # Its containers run in turn, so the first that has not succeeded is the one to read.
+    containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or [{}])[:1]]
+    container = next((each for each in containers if _terminated(each).get("exitCode") != 0), containers[-1])
+    state = container.get("state") or {}
     if status.get("phase") in ("Failed", "Succeeded") or "terminated" in state:
-        return _ending(status, state.get("terminated") or {})
+        return _ending(status, _terminated(container), is_guest=container.get("name") != NETWORK_CHECK)
     waiting = state.get("waiting") or {}
     if waiting.get("reason") in _IMAGE_REASONS:
-        image = pod["spec"]["containers"][0]["image"]
+        specs = [*(pod["spec"].get("initContainers") or ()), *pod["spec"]["containers"]]
+        image = next(each["image"] for each in specs if each["name"] == container["name"])
         return Obstacle("ImageUnavailable", f'the image "{image}" cannot be pulled: {waiting.get("message", "")}')
     if waiting.get("message"):
         return Obstacle("Starting", f"{waiting.get('reason')}: {waiting['message']}")
@@ -37,6 +57,20 @@ def of_pod(pod: Object) -> Obstacle | None:
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
             return Obstacle("NoRoom", f"no node can take its pod: {condition.get('message', '')}")
     return None
+
+
+def check_is_late(pod: Object, now: float) -> bool:
+    """Whether its network check has run for long enough to have logged why."""
+    started = ((_network_check(pod).get("state") or {}).get("running") or {}).get("startedAt")
+    return bool(started) and now > latest_moment(started) + network_check.QUIET_SECONDS
+
+
+def of_check_log(last_line: str) -> Obstacle | None:
+    return Obstacle(*known) if (known := _NETWORK_OBSTACLES.get(last_line.strip())) else None
+
+
+def reaches_node(pod: Object) -> bool:
+    return _terminated(_network_check(pod)).get("message") == network_check.NODE_IS_OPEN
 
 
 def of_disruption(pod: Object) -> Obstacle | None:
@@ -47,7 +81,16 @@ def of_disruption(pod: Object) -> Obstacle | None:
     return None
 
 
-def _ending(status: Object, container: Object) -> Obstacle:
+def _network_check(pod: Object) -> Object:
+    statuses = (pod.get("status") or {}).get("initContainerStatuses") or ()
+    return next((each for each in statuses if each["name"] == NETWORK_CHECK), {})
+
+
+def _terminated(container: Object) -> Object:
+    return (container.get("state") or {}).get("terminated") or {}
+
+
+def _ending(status: Object, container: Object, *, is_guest: bool) -> Obstacle:
     if status.get("reason") == "Evicted":
         return Obstacle("Evicted", f"its pod was evicted: {status.get('message', '')}", final=True)
     if status.get("reason"):
@@ -58,4 +101,7 @@ def _ending(status: Object, container: Object) -> Obstacle:
     if container.get("reason") == "OOMKilled" or container.get("exitCode") == _KILLED:
         return Obstacle("OutOfMemory", "it was killed, as happens when a sandbox passes its memory limit.", final=True)
     detail = container.get("message", "")[-500:].strip()
-    return Obstacle("Exited", f"its guest exited with code {container.get('exitCode')}. {detail}".strip(), final=True)
+    said = f"its {'guest' if is_guest else 'network check'} exited with code {container.get('exitCode')}."
+    if container.get("exitCode") == _KERNEL_LOST and container.get("reason") != "StartError":
+        said += " The likely cause is that the sandbox passed its memory limit, and the node killed gVisor."
+    return Obstacle("Exited", f"{said} {detail}".strip(), final=True)

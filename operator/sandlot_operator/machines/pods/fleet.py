@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import random
 import time
 from collections import defaultdict
 from contextlib import suppress
 
 from kubernetes.utils import parse_quantity
 
+from sandlot.errors import SandlotError
 from sandlot.models.sandboxes import PodReference, TemplateSpec
 from sandlot_core.config import PROXY_PORT, Config
 from sandlot_core.key_ring import KeyRing
@@ -18,19 +20,20 @@ from sandlot_core.objects import (
     QUOTA,
     SECRET,
     TEMPLATE,
-    TEMPLATE_LABEL,
     Key,
     Kind,
     Object,
     labels_of,
     name_of,
     namespace_of,
+    uid_of,
 )
 from sandlot_core.store.base import Conflict, Rejected
 from sandlot_core.store.kubernetes import KubernetesStore
+from sandlot_guest.client import CONNECT_SECONDS
+from sandlot_guest.tasks import spawn
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
-from sandlot_operator.machines.pods.network_check import NetworkCheck
 from sandlot_operator.machines.pods.quota_check import QuotaCheck
 from sandlot_operator.shapes import spec_of
 from sandlot_operator.statuses import Obstacle
@@ -39,14 +42,18 @@ _SERVICE = Kind("Service", "services", "v1", cached=False)
 _PROXY_NAME = "sandlot-proxy"
 _DIRECT_LABEL = "sandlot.dev/direct"
 _PROXY_ADDRESS_SECONDS = 60
+_STOPPING_SECONDS = 30
+_NEIGHBOURS = 8
 
 
 class PodMachines(Machines):
     kind = POD
 
-    def __init__(self, store: KubernetesStore, ring: KeyRing, config: Config, network_check: NetworkCheck) -> None:
+    def __init__(self, store: KubernetesStore, ring: KeyRing, config: Config) -> None:
         super().__init__(store, ring)
-        self._network_check = network_check
+        self.has_name_label = config.pods.name_label
+        self._api = store
+        self._lowers_disk_limits: dict[str, bool] = {}
         self._quota_check = QuotaCheck(store)
         self._config = config
         self._quotas = {tenant.namespace: tenant.quota for tenant in config.tenants}
@@ -73,10 +80,24 @@ class PodMachines(Machines):
             raise Obstacle("SecretNotFound", f'there is no Secret "{name}" in the namespace "{namespace}".')
         return {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
 
-    async def vet(self, machine: Machine) -> None:
-        if not self._config.allow_unenforced_network_policy:
-            direct = self.direct_ranges(namespace_of(machine.record), labels_of(machine.record)[TEMPLATE_LABEL])
-            await self._network_check.require_closed(machine, self.guest(machine), await self.proxy_address(), direct)
+    async def why_not_up(self, machine: Machine) -> Obstacle | None:
+        if not machine.obstacle and diagnosis.check_is_late(machine.record, time.time()):
+            with suppress(SandlotError):
+                line = await self._api.last_log_line(POD.key(machine.record), manifests.NETWORK_CHECK)
+                return diagnosis.of_check_log(line)
+        return machine.obstacle
+
+    async def is_cut_off(self, machine: Machine) -> bool:
+        """So it seems if neither it nor its neighbours take a connection: those on its node, or else any others."""
+        pods = (pod for namespace in self._config.namespaces for pod in self.store.cache.all(POD, namespace))
+        others = [other for other in map(self.read, pods) if other.address and other.uid != machine.uid]
+        node = machine.record["spec"].get("nodeName")
+        neighbours = [other for other in others if other.record["spec"].get("nodeName") == node] or others
+        asked = [machine, *random.sample(neighbours, min(len(neighbours), _NEIGHBOURS))]
+        return bool(neighbours) and not any(await asyncio.gather(*map(_takes_connections, asked)))
+
+    def gone(self, record: Object) -> None:
+        spawn("see a pod go", self._see_it_go(record))
 
     def direct_ranges(self, namespace: str, template: str) -> list[str]:
         with suppress(Obstacle):  # The template's own status says what is wrong with it.
@@ -84,11 +105,12 @@ class PodMachines(Machines):
                 return spec_of(found, TemplateSpec).network.direct
         return []
 
-    def read(self, record: Object) -> Machine:
+    def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
         obstacle = diagnosis.of_pod(record)
         up = status.get("phase") == "Running" and status.get("podIP") and not obstacle
-        return Machine(record, f"{status['podIP']}:{manifests.GUEST_PORT}" if up else None, obstacle)
+        address = f"{status['podIP']}:{manifests.GUEST_PORT}" if up else None
+        return Machine(record, address, obstacle, diagnosis.reaches_node(record))
 
     async def why_gone(self, namespace: str, pod: PodReference) -> Obstacle:
         # The cache drops a pod as its deletion begins, but the API server has it until it has stopped.
@@ -98,18 +120,51 @@ class PodMachines(Machines):
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         return manifests.pod_spec(self._config, shape, name and self.ring.guest_key(namespace, name, self.ring.current))
 
+    def _eviction_annotations(self, *, in_use: bool) -> dict[str, str]:
+        return manifests.eviction_annotations(in_use=in_use)
+
+    def _surroundings(self, namespace: str) -> object:
+        """Policies add up, so one that is not ours may open a pod that has passed its check."""
+        if self._config.allow_unenforced_network_policy:
+            return None
+        policies = self.store.cache.all(POLICY, namespace)
+        foreign = [each for each in policies if name_of(each) != GUARD_NAME and _DIRECT_LABEL not in labels_of(each)]
+        return {name_of(policy): policy.get("spec") for policy in foreign}
+
     async def _create(self, record: Object) -> Object:
         # The API server ignores a quota until its controller has counted it.
         quota = self.store.cache.get(Key(QUOTA, namespace_of(record), GUARD_NAME)) or {}
         if self._quotas[namespace_of(record)] and not (quota.get("status") or {}).get("hard"):
             raise Obstacle("Starting", "Kubernetes has not begun to enforce its namespace's quota yet.")
         try:
-            pod = await super()._create(record)
+            record = await self._with_its_whole_disk(record)
+            pod = await super()._create(await self._with_network_check(record))
         except Rejected as refusal:
             raise diagnosis.of_refusal(str(refusal), self._config.runtime_class_name) from None
         if quota:
             self._quota_check.try_once(quota, record)
         return pod
+
+    async def _with_its_whole_disk(self, pod: Object) -> Object:
+        """GKE Autopilot lowers a limit to its request. Elsewhere, asking for it all would leave nodes half empty."""
+        if (namespace := namespace_of(pod)) not in self._lowers_disk_limits:
+            given = manifests.disk_limit(await self._api.rehearse_create(POD, pod))
+            self._lowers_disk_limits[namespace] = parse_quantity(given) < parse_quantity(manifests.disk_limit(pod))
+        return manifests.requesting_its_whole_disk(pod) if self._lowers_disk_limits[namespace] else pod
+
+    async def _with_network_check(self, pod: Object) -> Object:
+        if self._config.allow_unenforced_network_policy:
+            return pod
+        proxy_host = (await self.proxy_address()).rpartition(":")[0]
+        return manifests.with_network_check(pod, self._config.pods.check_image, proxy_host)
+
+    async def _see_it_go(self, pod: Object) -> None:
+        """A runtime that cannot end a frozen gVisor leaves its pod Terminating, where it would hold its quota."""
+        await asyncio.sleep(pod["spec"]["terminationGracePeriodSeconds"] + _STOPPING_SECONDS)
+        with suppress(SandlotError):  # Kubernetes stops counting such a pod by itself, at its quotas' next resync.
+            latest = await self.store.fetch(POD.key(pod))
+            if latest and uid_of(latest) == uid_of(pod):
+                await self._api.delete_by_force(POD, latest)
 
     async def _keep_direct_policies(self, namespace: str) -> None:
         for template in self.store.cache.all(TEMPLATE, namespace):
@@ -131,6 +186,15 @@ class PodMachines(Machines):
                 raise
         elif _canonical(current.get("spec") or {}) != _canonical(spec):
             await self.store.update(kind, {**current, "spec": spec})
+
+
+async def _takes_connections(machine: Machine) -> bool:
+    with suppress(OSError):
+        async with asyncio.timeout(CONNECT_SECONDS):
+            _, writer = await asyncio.open_connection(machine.record["status"]["podIP"], manifests.GUEST_PORT)
+        writer.close()
+        return True
+    return False
 
 
 def _canonical(spec: Object) -> Object:

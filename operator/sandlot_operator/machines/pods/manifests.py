@@ -1,15 +1,18 @@
 """What the operator asks Kubernetes for. No I/O."""
 
+import copy
 import json
 
 from sandlot.models.fields import amount
-from sandlot_core.config import PROXY_PORT, Config
-from sandlot_core.objects import SANDBOX_LABEL, TEMPLATE_LABEL, Object
-from sandlot_operator.machines.base import Shape
+from sandlot_core.config import FORBIDDEN_PROXY_PORT, PROXY_PORT, Config
+from sandlot_core.objects import TEMPLATE_LABEL, Object
+from sandlot_operator.machines.base import CLOSED_LABEL, Shape
 from sandlot_operator.machines.guest_settings import guest_settings
+from sandlot_operator.machines.pods import network_check
 from sandlot_operator.machines.sizing import DISK_HEADROOM_BYTES, MEMORY_OVERHEAD_BYTES
 
 GUEST_PORT = 7700
+NETWORK_CHECK = "network-check"
 _USER = 1000
 _FOLDERS = {"workspace": "/workspace", "tmp": "/tmp"}
 
@@ -72,6 +75,38 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
     }
 
 
+def with_network_check(pod: Object, image: str, proxy_host: str) -> Object:
+    """With the same resources as the sandbox's container, it adds nothing to the pod's."""
+    (sandbox,) = pod["spec"]["containers"]
+    arguments = [proxy_host, str(PROXY_PORT), str(FORBIDDEN_PROXY_PORT), "$(NODE)"]
+    check = {
+        "name": NETWORK_CHECK,
+        "image": image,
+        "command": ["python", "-I", "-m", network_check.__name__, *arguments],
+        "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}],
+        **{
+            key: sandbox[key] for key in ("imagePullPolicy", "resources", "securityContext", "terminationMessagePolicy")
+        },
+    }
+    return {**pod, "spec": {**pod["spec"], "initContainers": [check]}}
+
+
+def disk_limit(pod: Object) -> str:
+    return str(pod["spec"]["containers"][0]["resources"]["limits"]["ephemeral-storage"])
+
+
+def requesting_its_whole_disk(pod: Object) -> Object:
+    pod = copy.deepcopy(pod)
+    pod["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"] = disk_limit(pod)
+    return pod
+
+
+def eviction_annotations(*, in_use: bool) -> dict[str, str]:
+    """What tells an autoscaler whether it may empty the pod's node."""
+    karpenter = {"karpenter.sh/do-not-disrupt": "true"} if in_use else {}
+    return {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false" if in_use else "true", **karpenter}
+
+
 def policy_spec(config: Config) -> Object:
     """Sandboxes open connections only to the egress proxy, and take them only from the operator and the gateway."""
     return {
@@ -88,11 +123,10 @@ def policy_spec(config: Config) -> Object:
 
 
 def direct_policy_spec(template: str, cidrs: list[str]) -> Object:
-    """A warm pod has no sandbox's label, so it reaches none of these."""
     return {
         "podSelector": {
             "matchLabels": {TEMPLATE_LABEL: template},
-            "matchExpressions": [{"key": SANDBOX_LABEL, "operator": "Exists"}],
+            "matchExpressions": [{"key": CLOSED_LABEL, "operator": "DoesNotExist"}],
         },
         "policyTypes": ["Egress"],
         "egress": [{"to": [{"ipBlock": {"cidr": cidr}} for cidr in cidrs]}],

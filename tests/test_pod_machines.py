@@ -1,0 +1,161 @@
+"""What the operator does about pods on clusters unlike the test cluster, against an API server that imitates them."""
+
+import asyncio
+import socket
+import uuid
+from contextlib import aclosing, asynccontextmanager
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from kubernetes.aio.client import Configuration
+
+from sandlot.models.sandboxes import TemplateSpec
+from sandlot_core.config import Config, PodConfig, TenantConfig
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.objects import POD, SANDBOX, TEMPLATE, name_of
+from sandlot_core.store.kubernetes import KubernetesStore
+from sandlot_operator.machines.base import Shape
+from sandlot_operator.machines.pods import diagnosis, fleet, manifests, network_check
+
+SPEC = TemplateSpec(image="image")
+SHAPE = Shape("python", SPEC, SPEC.resources)
+DISK = "ephemeral-storage"
+
+
+def owner(kind, name):
+    return kind.new("team", name, {"uid": f"{name}-uid"})
+
+
+def as_autopilot_does(pod):
+    resources = pod["spec"]["containers"][0]["resources"]
+    if resources["requests"][DISK] == "1Mi":
+        resources["requests"][DISK] = "10Mi"
+    resources["limits"][DISK] = resources["requests"][DISK]
+
+
+@asynccontextmanager
+async def pod_machines(admit=lambda pod: None, **settings):
+    """Gives the machines, and the pods that the server has. A pod goes only when it is deleted by force."""
+    pods = {}
+
+    async def create(request):
+        made = await request.json()
+        made["metadata"] |= {
+            "uid": uuid.uuid4().hex,
+            "resourceVersion": "1",
+            "creationTimestamp": "2026-01-01T00:00:00Z",
+        }
+        if made["kind"] == "Pod":
+            admit(made)
+            if "dryRun" not in request.query:
+                pods[name_of(made)] = made
+        return web.json_response(made)
+
+    async def one_pod(request):
+        pod = pods[request.match_info["name"]]
+        if request.method == "DELETE":
+            pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:01Z"
+            if (await request.json()).get("gracePeriodSeconds") == 0:
+                del pods[name_of(pod)]
+        return web.json_response(pod)
+
+    async def service(_):
+        return web.json_response({"spec": {"clusterIP": "10.96.0.7"}})
+
+    app = web.Application()
+    app.router.add_get("/api/v1/namespaces/system/services/sandlot-proxy", service)
+    app.router.add_route("*", "/api/v1/namespaces/team/pods/{name}", one_pod)
+    app.router.add_post("/{path:.*}", create)
+    config = Config(namespace="system", tenants=[TenantConfig(namespace="team")], pods=PodConfig(**settings))
+    async with TestServer(app) as server, aclosing(KubernetesStore(Configuration(str(server.make_url(""))))) as store:
+        yield fleet.PodMachines(store, KeyRing({"1": "key"}), config), pods
+
+
+@pytest.mark.parametrize(("admit", "requested"), [(as_autopilot_does, "4563402752"), (lambda pod: None, "1Mi")])
+def test_a_pod_requests_its_whole_disk_only_where_the_limit_would_be_lowered(admit, requested):
+    async def main():
+        async with pod_machines(admit) as (machines, _):
+            return await machines.acquire(owner(SANDBOX, "demo"), SHAPE, ())
+
+    resources = asyncio.run(main()).record["spec"]["containers"][0]["resources"]
+    assert (resources["requests"][DISK], resources["limits"][DISK]) == (requested, "4563402752")
+
+
+def test_without_the_name_label_all_sandboxes_have_the_same_labels_and_each_finds_its_pod():
+    async def main():
+        async with pod_machines(name_label=False) as (machines, pods):
+            for name in ("one", "two"):
+                made = await machines.acquire(sandbox := owner(SANDBOX, name), SHAPE, ())
+                assert machines.of_sandbox(SANDBOX.key(sandbox)) == [made]
+            return [pod["metadata"]["labels"] for pod in pods.values()]
+
+    one, two = asyncio.run(main())
+    assert one == two
+
+
+def test_a_pod_that_will_not_stop_is_deleted_by_force(monkeypatch):
+    monkeypatch.setattr(fleet, "_STOPPING_SECONDS", 0)
+
+    async def main():
+        async with pod_machines() as (machines, pods), asyncio.timeout(60):
+            await machines.stop(machine := await machines.start_warm(owner(TEMPLATE, "python"), SHAPE))
+            assert list(pods) == [machine.name]
+            machines.gone(machine.record)
+            while pods:
+                await asyncio.sleep(0.05)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("places", "is_cut_off"),
+    [
+        ([("a", "127.0.0.2")], False),
+        ([("a", "127.0.0.2"), ("a", "127.0.0.1")], False),
+        ([("a", "127.0.0.1"), ("a", "127.0.0.2")], False),
+        ([("a", "127.0.0.2"), ("a", "127.0.0.3"), ("b", "127.0.0.1")], True),
+        ([("a", "127.0.0.2"), ("b", "127.0.0.3")], True),
+    ],
+    ids=["alone", "a neighbour answers", "its kernel answers", "its node is silent", "everything is silent"],
+)
+def test_silence_is_put_down_to_the_network_when_its_neighbours_share_it(monkeypatch, places, is_cut_off):
+    async def main():
+        async with pod_machines() as (machines, _):
+            for index, (node, address) in enumerate(places):
+                metadata = {"uid": str(index), "resourceVersion": "1"}
+                status = {"phase": "Running", "podIP": address}
+                machines.store.cache.observe(
+                    POD, POD.new("team", f"pod-{index}", metadata, spec={"nodeName": node}, status=status)
+                )
+            return await machines.is_cut_off(machines.get(POD.key(POD.new("team", "pod-0"))))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        monkeypatch.setattr(manifests, "GUEST_PORT", listener.getsockname()[1])
+        assert asyncio.run(main()) is is_cut_off
+
+
+def ended(terminated, check=None):
+    statuses = {
+        "initContainerStatuses": [{"name": "network-check", "state": {"terminated": check or {"exitCode": 0}}}],
+        "containerStatuses": [{"name": "sandbox", "state": {"terminated": terminated} if terminated else {}}],
+    }
+    return diagnosis.of_pod({"status": {"phase": "Failed", **statuses}})
+
+
+@pytest.mark.parametrize(("reason", "is_named"), [("Error", True), ("StartError", False)])
+def test_memory_is_named_as_the_likely_cause_of_exit_code_128(reason, is_named):
+    assert ("memory limit" in ended({"exitCode": 128, "reason": reason}).message) is is_named
+
+
+def test_a_network_check_that_breaks_is_not_blamed_on_the_guest():
+    obstacle = ended(None, check={"exitCode": 1, "message": "No module named it"})
+    assert (obstacle.final, obstacle.message) == (True, "its network check exited with code 1. No module named it")
+
+
+def test_a_network_that_is_not_up_yet_does_not_pass_for_a_closed_one():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+        seen = network_check.try_network("127.0.0.1", port, port, "127.0.0.1")
+    assert "socketLB.hostNamespaceOnly=true" in diagnosis.of_check_log(f"{seen}\n").message
