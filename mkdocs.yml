@@ -33,9 +33,11 @@ nav:
       - From Pybox or Cua: pybox-and-cua.md
       - AIO's and Cua's clients: aio-and-cua-clients.md
   - Install:
+      - Platforms: platforms.md
       - On one machine: local.md
+      - In a container: container.md
       - On Kubernetes: cluster.md
-      - gVisor on GKE, EKS and kind: gvisor.md
+      - gVisor on GKE, EKS, k3s and kind: gvisor.md
       - Your own image: images.md
       - Snapshot stores: snapshot-stores.md
   - Operate:
@@ -54,3 +56,4 @@ nav:
   - Contribute:
       - Architecture: architecture.md
       - Development: development.md
+      - Releasing: releasing.md

@@ -1,12 +1,16 @@
+import asyncio
 import os
+import shutil
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from sandlot import Result
 from sandlot.models.tenants import GvisorInfo, QuotaInfo, TenantInfo
 from sandlot_cli import doctor
+from sandlot_guest import egress
 from support.gateway import SANDLOT
 from support.programs import program
 
@@ -23,7 +27,7 @@ def test_doctor_tries_everything_and_finds_no_fault(gateway):
     done = subprocess.run([SANDLOT, "doctor"], env=gateway.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     verdicts = {line.split()[1]: line.split()[0] for line in done.stdout.splitlines() if not line.startswith(" ")}
-    assert " ".join(verdicts) == "kernel gvisor network files cpu processes disk memory quota host"
+    assert " ".join(verdicts) == "kernel gvisor network node proxy files cpu processes disk shm memory quota host"
     assert {verdicts[name] for name in verdicts.keys() - {"cpu", "host"}} == {"ok"}
     if gateway.fleet == "local":
         version = subprocess.check_output([program("runsc"), "--version"], text=True).split()[2]
@@ -64,6 +68,21 @@ def test_doctor_notices_a_network_that_reaches_the_gateway():
         finding = doctor.reach(NoSandbox(), [list(server.getsockname())])
     assert finding.verdict == "FAIL"
     assert "NetworkPolicy" in finding.remedy
+
+
+def test_doctor_names_ciliums_setting_when_the_guest_cannot_reach_the_proxy(monkeypatch):
+    async def ask():
+        async with await asyncio.start_server(egress.Egress(print).pass_on, egress.HOST, 0) as guest:
+            monkeypatch.setattr(egress, "PORT", guest.sockets[0].getsockname()[1])
+            return await asyncio.to_thread(doctor.proxy, NoSandbox())
+
+    finding = asyncio.run(ask())
+    assert (finding.verdict, "socketLB.hostNamespaceOnly=true" in finding.remedy) == ("FAIL", True)
+
+
+def test_doctor_warns_of_shared_memory_with_no_size(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**63))
+    assert doctor.shared_memory(NoSandbox()).verdict == "warn"
 
 
 @pytest.mark.parametrize(

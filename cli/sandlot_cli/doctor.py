@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
 import click
@@ -13,8 +14,10 @@ from sandlot.endpoint import Endpoint
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE
 from sandlot.models.tenants import TenantInfo
 from sandlot_cli import display
+from sandlot_guest import egress
 
 _PROCESSES = 24
+_SHARED_MEMORY_BYTES = 64 * 2**20
 _LIMITS: dict[str, str | float] = {"cpu": "500m", "memory": "64Mi", "disk": "8Mi", "processes": _PROCESSES}
 _GET_CGROUPS = """\
 Without root, the gateway needs cgroup v2 and a systemd user session (`loginctl enable-linger` keeps one),
@@ -92,6 +95,27 @@ for host, port in addresses:
         remedy = "Use a network plugin that enforces NetworkPolicy, and remove any policy that lets sandboxes out."
         return Finding("FAIL", f"code connected to the gateway at {reached}", remedy)
     return Finding("ok", "code cannot connect to the gateway's address")
+
+
+def proxy(box: Sandbox) -> Finding:
+    """The guest passes the request on, or says that it cannot. The request names no host, so it goes no further."""
+    code = """
+import http.client
+connection = http.client.HTTPConnection(host, port)
+connection.request("GET", "/")
+result = connection.getresponse().status
+"""
+    if _ask(box, code, host=egress.HOST, port=egress.PORT) == HTTPStatus.BAD_GATEWAY:
+        remedy = "Check that the proxy's pods are ready. With Cilium, set socketLB.hostNamespaceOnly=true."
+        return Finding("FAIL", "the egress proxy does not answer, so no host or package can be reached", remedy)
+    return Finding("ok", "the egress proxy answers")
+
+
+def _node(box: Sandbox) -> Finding:
+    if box.info.node_reachable:
+        remedy = "Some network plugins always allow that. Have the node's firewall refuse new connections from pods."
+        return Finding("warn", "its pod connected to the kubelet on its own node", remedy)
+    return Finding("ok", "the fleet reports no way to its node")
 
 
 def _tenant() -> TenantInfo:
@@ -189,6 +213,14 @@ def _disk(box: Sandbox) -> Finding:
     return Finding("FAIL", f"writing 32Mi under a limit of 8Mi ended as {result.status}, not as a full disk", _REBUILD)
 
 
+def shared_memory(box: Sandbox) -> Finding:
+    size = _ask(box, "import shutil\nresult = shutil.disk_usage('/dev/shm').total")
+    if size <= _SHARED_MEMORY_BYTES:
+        return Finding("ok", f"/dev/shm holds {size // 2**20}Mi")
+    remedy = "Upgrade gVisor and its containerd shim on the node."
+    return Finding("warn", "/dev/shm is larger than 64Mi, so filling it can end the sandbox", remedy)
+
+
 def _memory(box: Sandbox) -> Finding:
     result = box.python("import time\nheld = [b'x' * 2**20 for _ in range(256)]\ntime.sleep(5)")
     if result.status == "out_of_memory":
@@ -209,10 +241,13 @@ _CHECKS: dict[str, Callable[[Sandbox], Finding]] = {
     "kernel": kernel,
     "gvisor": lambda box: gvisor(box, _tenant()),
     "network": _network,
+    "node": _node,
+    "proxy": proxy,
     "files": _files,
     "cpu": _cpu,
     "processes": _processes,
     "disk": _disk,
+    "shm": shared_memory,
     "memory": _memory,
     "quota": lambda _: quota(_tenant()),
     "host": _held_from_outside,

@@ -91,7 +91,7 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
     async def readiness() -> dict[str, str]:
         """It fails while a watch is dead. It passes while the API server is down, since calls to sandboxes go on."""
         if not fleet.is_ready():
-            raise GatewayError("The gateway has not read its resources yet, or its watch of them has died. See its log.")
+            raise GatewayError("The gateway has not read its resources yet, or a watch has died. See its log.")
         return {"status": "ok"}
 
     return app

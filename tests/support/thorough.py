@@ -1,4 +1,4 @@
-"""`--thorough` adds the tests that do not fit in CI's half hour."""
+"""`--thorough` adds the tests that CI has no time for."""
 
 import pytest
 

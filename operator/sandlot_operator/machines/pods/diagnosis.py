@@ -62,7 +62,7 @@ def of_pod(pod: Object) -> Obstacle | None:
 def check_is_late(pod: Object, now: float) -> bool:
     """Whether its network check has run for long enough to have logged why."""
     started = ((_network_check(pod).get("state") or {}).get("running") or {}).get("startedAt")
-    return bool(started) and now > latest_moment(started) + network_check.QUIET_SECONDS
+    return started is not None and now > latest_moment(started) + network_check.QUIET_SECONDS
 
 
 def of_check_log(last_line: str) -> Obstacle | None:
