@@ -49,6 +49,6 @@ load_image() {
       annotations: {"io.containerd.image.name": $name}}]}' >"$layout/index.json"
   node_ctr content list --quiet | sed "s|^sha256:|$blobs/|" | xargs -d '\n' rm -f "$blobs/version"
   mv "$blobs/manifest.json" "$blobs/$manifest"
-  tar -C "$layout" -c oci-layout index.json blobs | node_ctr images import - >/dev/null
+  tar -C "$layout" -c oci-layout index.json blobs | node_ctr images import --local - >/dev/null
   rm -r "$layout"
 }

@@ -24,17 +24,17 @@ write_runtime_config() {
   choom -n -999 true 2>/dev/null || shim=$STATE/bin/start-shim
   # restrict_oom_score_adj and oomScoreAdj: root may lack CAP_SYS_RESOURCE.
   cat >containerd.toml <<END
-version = 2
+version = 3
 root = "$STATE/containerd"
-[plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "localhost/pause:1"
+[plugins."io.containerd.cri.v1.images"]
+  pinned_images = { sandbox = "localhost/pause:1" }
+[plugins."io.containerd.cri.v1.runtime"]
   restrict_oom_score_adj = true
   disable_apparmor = true
-  disable_hugetlb_controller = true
-  cni = { bin_dir = "$TOOLS/node-1.34/lib/cni", conf_dir = "$STATE/cni" }
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+  cni = { bin_dirs = ["$TOOLS/node-1.34/lib/cni"], conf_dir = "$STATE/cni" }
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
   runtime_type = "io.containerd.runc.v2"
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runsc]
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runsc]
   runtime_type = "io.containerd.runsc.v1"
   runtime_path = "$shim"
 [plugins."io.containerd.internal.v1.opt"]
