@@ -85,7 +85,7 @@ async def _serve(listener: socket.socket, settings: Message) -> None:
     children = Children(settings["processes"])
     launcher = Launcher(children, settings["cpus"], settings["preload"])
     disk = DiskMeter([files.HOME, "/tmp"], settings["disk"])
-    runs = Runs(launcher, children, disk, output_budget=min(settings["memory"] // 16, 32 * 1024 * 1024))
+    runs = Runs(launcher, children, disk, settings["memory"])
     desktop = browser.Desktop(children) if browser.is_installed() else None
     watchdog = Watchdog(runs, children, disk, settings["memory"], launcher.interpreters, desktop)
     launcher.set_env({})  # This starts Python, so it comes after the watchdog has seen what the guest alone takes.

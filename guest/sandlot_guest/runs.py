@@ -6,6 +6,7 @@ import asyncio
 import base64
 import errno
 import shlex
+import signal
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
@@ -26,10 +27,11 @@ REMEMBERED_RUNS = 10_000
 _REFUSAL_CHARACTERS = 1000
 _LISTED_ENDED_PROCESSES = 200
 _COMMAND_CHARACTERS = 500
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # The second is how a shell reports it.
 
 
 class Runs:
-    def __init__(self, launcher: Launcher, children: Children, disk: DiskMeter, output_budget: int) -> None:
+    def __init__(self, launcher: Launcher, children: Children, disk: DiskMeter, memory_limit: int) -> None:
         self.active: set[Run] = set()
         self.terminals: set[TerminalJobs] = set()
         self.busy = asyncio.Event()
@@ -44,7 +46,8 @@ class Runs:
         self._by_id: dict[str, Run] = {}
         self._finished: deque[str] = deque()
         self._with_output: deque[Run] = deque()
-        self._output_room = output_budget
+        self._memory_limit = memory_limit
+        self._output_room = min(memory_limit // 16, 32 * 1024 * 1024)
 
     @property
     def ids(self) -> list[str]:
@@ -159,6 +162,9 @@ class Runs:
         """A run can meet a limit and end between two of the watchdog's looks."""
         if ending and ending.code and self._children.at_limit():
             run.met_process_limit = True
+        # Where the host ends one process for its memory, and not all of gVisor, the kernel here sees only SIGKILL.
+        if ending and ending.code in _KILLED and ending.peak_bytes > self._memory_limit:
+            run.cause = run.cause or "memory"
         with suppress(OSError):
             await self._disk.used()
         if self._disk.overflows > run.earlier_overflows:

@@ -132,6 +132,17 @@ def test_one_huge_allocation_is_named(gateway):
         assert_works_or_says_why_not(box, "memory")
 
 
+@pytest.mark.parametrize(
+    ("line", "mebibytes", "status"),
+    [("exec {}", 140, "out_of_memory"), ("{}; exit $?", 140, "out_of_memory"), ("exec {}", 40, "killed")],
+)
+def test_a_kill_that_the_guest_did_not_see_is_named_by_the_peak(small, line, mebibytes, status):
+    """Which process the host kills at its limit is chance, so this one kills itself."""
+    hog = f"""python3 -c 'import os; held = b"x" * {mebibytes} * 2**20; os.kill(os.getpid(), 9)'"""
+    watcher = "(while ! grep -q zombie /proc/$$/status; do sleep 0.1; done; kill -CONT 1) &"
+    assert small.exec(f"kill -STOP 1; {watcher} {line.format(hog)}").status == status
+
+
 def hog_in_a_command(box):
     assert box.exec(["python3", "hog.py"]).status == "out_of_memory"
 
