@@ -1,6 +1,7 @@
 """Find the machines whose guest has stopped answering, as it does when gVisor's kernel deadlocks."""
 
 import asyncio
+import errno
 import random
 
 from sandlot_core.objects import Key, uid_of
@@ -51,6 +52,6 @@ async def _answers(guest: Guest) -> bool:
     try:
         await guest.ping()
     except OSError as error:
-        # A Unix socket whose backlog is full makes a caller wait, or says to try again.
-        return not isinstance(error, TimeoutError | BlockingIOError)
+        # A Unix socket whose backlog is full says to try again. A frozen pod does not answer ARP, so it has no route.
+        return not isinstance(error, TimeoutError) and error.errno not in (errno.EAGAIN, errno.EHOSTUNREACH)
     return True
