@@ -36,12 +36,6 @@ try:
 except OSError:
     result = False
 """
-KERNEL = """
-import ctypes
-log = ctypes.create_string_buffer(1 << 16)
-ctypes.CDLL(None).klogctl(3, log, len(log))
-result = [b"Starting gVisor" in log.value, open("/proc/version").read()]
-"""
 EVERY_ENVIRONMENT = """
 import glob, os
 print(os.environ)
@@ -65,9 +59,8 @@ def inside(box, code, **variables):
 
 
 def test_code_sees_gvisors_kernel(box):
-    (gvisor_here, kernel_here), (gvisor_inside, kernel_inside) = on_host(KERNEL), inside(box, KERNEL)
-    assert (gvisor_here, gvisor_inside) == (False, True)
-    assert kernel_inside != kernel_here
+    assert inside(box, "import os; result = os.uname().release").endswith("-gvisor")
+    assert "gvisor" not in os.uname().release
 
 
 def test_code_has_no_privileges(box):
