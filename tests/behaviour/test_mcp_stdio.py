@@ -46,7 +46,8 @@ def test_the_default_sandbox_is_made_at_first_use_replaced_if_lost_and_deleted_a
         first = Sandbox.connect(default_name(tools), **gateway.access)
         assert first.info.network.allow == ["example.com"]
         first.delete()
-        assert "a new one" in tools.error("run_shell", command="cat only-here")
+        # Another gateway may not have heard of the deletion yet.
+        wait_until(lambda: "a new one" in tools.error("run_shell", command="cat only-here"), "a new sandbox", 5)
         second = default_name(tools)
     wait_until(lambda: second not in gateway.names(), "the sandbox to be deleted")
 

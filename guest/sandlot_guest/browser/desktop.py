@@ -76,7 +76,13 @@ class Desktop:
         self._downloads = await playwright_host.listen()
         spawn("display", self._display.keep_running(_clear_display))
         spawn("window manager", self._window_manager.keep_running(_await_display))
-        spawn("Chromium", self._chromium.keep_running(_prepare_chromium))
+        spawn("Chromium", self._chromium.keep_running(self._prepare_chromium))
+
+    async def _prepare_chromium(self) -> None:
+        await _await_display()
+        if self._chromium.is_wanted.is_set():  # Else a save or a restore began meanwhile, and the files are its own.
+            os.makedirs(DOWNLOADS, exist_ok=True)
+            _remove(*(f"{_PROFILE}/Singleton{name}" for name in ("Lock", "Socket", "Cookie")))
 
     def bypass_proxy(self, cidrs: list[str]) -> None:
         """Chromium started before the sandbox was claimed, and reads this only as it starts."""
@@ -151,12 +157,6 @@ async def _await_display() -> None:
             pass
 
     await _until_it_works(knock)
-
-
-async def _prepare_chromium() -> None:
-    await _await_display()
-    os.makedirs(DOWNLOADS, exist_ok=True)
-    _remove(*(f"{_PROFILE}/Singleton{name}" for name in ("Lock", "Socket", "Cookie")))
 
 
 def _remove(*paths: str) -> None:

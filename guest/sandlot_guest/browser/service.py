@@ -27,8 +27,8 @@ class Service:
         self._children = children
         self._argv = argv
         self._child: Child | None = None
-        self._is_wanted = asyncio.Event()
-        self._is_wanted.set()
+        self.is_wanted = asyncio.Event()
+        self.is_wanted.set()
 
     @property
     def tag(self) -> int | None:
@@ -37,11 +37,11 @@ class Service:
     async def keep_running(self, prepare: Callable[[], Awaitable[None]]) -> None:
         pause = _SHORTEST_PAUSE
         while True:
-            await self._is_wanted.wait()
+            await self.is_wanted.wait()
             started = time.monotonic()
             try:
                 await prepare()
-                if self._is_wanted.is_set():
+                if self.is_wanted.is_set():
                     await self._run_once()
             except OSError as error:
                 self.last_words = str(error).encode(errors="replace")
@@ -50,7 +50,7 @@ class Service:
 
     async def suspend(self) -> None:
         """Let it write out what it holds and exit, and do not start it again until `resume`."""
-        self._is_wanted.clear()
+        self.is_wanted.clear()
         if child := self._child:
             with suppress(ProcessLookupError):
                 os.kill(child.pid, signal.SIGINT)
@@ -59,7 +59,7 @@ class Service:
             await asyncio.wait([child.exit], timeout=_EXIT_SECONDS)
 
     def resume(self) -> None:
-        self._is_wanted.set()
+        self.is_wanted.set()
 
     def restart(self) -> None:
         if self._child:
