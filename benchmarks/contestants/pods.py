@@ -42,12 +42,12 @@ class Pod:
 
 
 class Pods:
-    """Pods with the image, limits, volumes and RuntimeClass of a sandbox's pod, and without its guest."""
+    """Pods with the image, limits, volumes and RuntimeClass of a sandbox's pod, and without its guest or check."""
 
     def __init__(self, api: Api, namespace: str, like: Json) -> None:
         self.api = api
         self.namespace = namespace
-        self._spec = {key: value for key, value in like["spec"].items() if key != "nodeName"}
+        self._spec = {key: value for key, value in like["spec"].items() if key not in ("nodeName", "initContainers")}
 
     def manifest(self, command: Sequence[str] = SLEEP) -> Json:
         spec = copy.deepcopy(self._spec)
