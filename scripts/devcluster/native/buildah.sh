@@ -30,7 +30,7 @@ make_base_image() {
 
 build_image() { buildah bud --isolation chroot --layers --build-arg BASE=$base_image "$@"; }
 
-node_ctr() { in_node ctr --namespace k8s.io "$@"; }
+node_ctr() { CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true in_node ctr --namespace k8s.io "$@"; }
 
 # Usage: load_image IMAGE NAME_ON_NODE
 # Only blobs that the node lacks are sent, so a small change loads quickly. buildah's own OCI layout would compress
