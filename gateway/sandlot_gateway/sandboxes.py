@@ -27,6 +27,8 @@ from sandlot_core.waking import RESTING_REASONS, is_asleep, is_being_woken, wake
 from sandlot_gateway.records import Records
 
 DEFAULT_WAIT_SECONDS = 60.0
+# After the API server's restart, a network plugin can take over a minute to hear of new pods.
+_NOT_WAITED_FOR = HOPELESS_REASONS - {"NetworkNotIsolated"}
 
 
 class Sandboxes(Records):
@@ -136,7 +138,7 @@ class Sandboxes(Records):
 
     async def _settled(self, sandbox: Object, seconds: float) -> Object:
         def is_settled(now: Object) -> bool:
-            return phase_of(now) != "Pending" or status_of(now).reason in HOPELESS_REASONS
+            return phase_of(now) != "Pending" or status_of(now).reason in _NOT_WAITED_FOR
 
         now = await self._when(sandbox, is_settled, seconds)
         if _is_building(now):

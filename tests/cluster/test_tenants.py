@@ -1,7 +1,6 @@
 """A tenant that reaches its quota or its limits, and what that means for the others."""
 
 import asyncio
-import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,8 +9,7 @@ from functools import partial
 import aiohttp
 import pytest
 
-from sandlot import AsyncSandbox, CapacityError, SandboxStartError
-from support.gateway import SANDLOT
+from sandlot import AsyncSandbox, CapacityError, Sandbox, SandboxStartError
 from support.tenant import condition, names
 from support.waiting import wait_until
 
@@ -44,13 +42,14 @@ def test_a_full_quota_is_named_and_a_burst_waits_its_turn(tight, tight_gateway):
 
 
 def test_no_sandbox_starts_where_network_policy_does_not_hold(tight, tight_gateway):
-    with tight.without_network_policy():
-        done = subprocess.run([SANDLOT, "doctor"], env=tight_gateway.env, capture_output=True, text=True)
-        assert (done.returncode, done.stdout.split()[0]) == (1, "FAIL")
-        assert "Install a network plugin that enforces it" in done.stdout
-        name = tight.create("Sandbox")
-        assert tight.reaches("sandbox", name, "NetworkNotIsolated")["status"]["phase"] == "Pending"
-    tight.reaches("sandbox", name, "Running")
+    with ThreadPoolExecutor() as pool:
+        with tight.without_network_policy():
+            patient = pool.submit(tight_gateway.create, name="patient", wait=180)
+            assert tight.reaches("sandbox", "patient", "NetworkNotIsolated")["status"]["phase"] == "Pending"
+            with pytest.raises(SandboxStartError, match="Install a network plugin that enforces it"):
+                Sandbox.connect("patient", **tight_gateway.access).resume(wait=1)
+            assert not patient.done()
+        assert patient.result().exec("echo closed").stdout == "closed\n"
 
 
 @pytest.mark.alone
