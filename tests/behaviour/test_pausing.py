@@ -52,7 +52,7 @@ def test_a_call_wakes_it_with_the_same_files_and_forks_diverge(gateway, world, m
 
         assert (box.pause().phase, box.info.reason) == ("Paused", "Paused")
         wait_until(lambda: machines_of(box) == 0, "its pod to go")
-        assert Sandbox.connect(box.name, **gateway.access).info.phase == "Paused"
+        wait_until(lambda: Sandbox.connect(box.name, **gateway.access).info.phase == "Paused", "any replica to show it")
 
         assert tree_of(box) == before
         assert (is_running(box, "^sleep 3020"), box.files.exists("/tmp/passing")) == (False, False)

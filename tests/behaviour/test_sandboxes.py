@@ -65,14 +65,17 @@ def test_leaving_a_connected_sandbox_keeps_it(gateway, box):
 
 
 def test_a_list_comes_in_pages(gateway, box, fresh_box):
-    names, after = [], ""
-    while after is not None:
-        page = success(gateway.http.get("/sandboxes", params={"limit": 1, "after": after}))
-        assert len(page["items"]) <= 1
-        names += [item["name"] for item in page["items"]]
-        after = page.get("next")
-    assert names == sorted(set(names))
-    assert {box.name, fresh_box.name} <= set(names)
+    def listed():
+        names, after = [], ""
+        while after is not None:
+            page = success(gateway.http.get("/sandboxes", params={"limit": 1, "after": after}))
+            assert len(page["items"]) <= 1
+            names += [item["name"] for item in page["items"]]
+            after = page.get("next")
+        assert names == sorted(set(names))
+        return set(names)
+
+    wait_until(lambda: {box.name, fresh_box.name} <= listed(), "both to be listed")
 
 
 def test_a_sandbox_expires(gateway):

@@ -53,4 +53,4 @@ def test_a_kill_during_the_save_and_the_restore_loses_no_file(cluster, tenant, t
     kill()
     reaches("Running")
     assert tree_of(box) == before
-    assert box.refresh().warm_start
+    wait_until(lambda: box.refresh().warm_start, "the gateway to show a warm start")

@@ -8,6 +8,7 @@ import pytest
 from sandlot import Sandbox, SandboxStartError
 from support.control_plane import logs_of
 from support.tenant import condition, names, unique
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -33,7 +34,7 @@ def test_an_allowed_secret_reaches_a_warm_pod_and_no_record(cluster, tenant, ten
     warm = names(tenant.pool(template))
     name = tenant.sandbox(template, secrets=[allowed], env={"MODE": "mine"})
     box = Sandbox.connect(name, **tenant_gateway.access)
-    assert box.info.warm_start
+    wait_until(lambda: box.refresh().warm_start, "the gateway to show a warm start")
     assert names(tenant.pods("sandbox", name)) == warm
     assert box.exec("echo $TOKEN $MODE").stdout == f"{value} mine\n"
 

@@ -110,4 +110,4 @@ def test_evicted_sandbox_fails_and_is_not_restarted(tenant, small):
 def test_a_spec_that_only_the_operator_refuses_does_not_break_the_list(tenant, tenant_gateway, small):
     name = tenant.create("Sandbox", template=small, network={"allow": ["https://example.com/"]})
     tenant.reaches("sandbox", name, "InvalidSpec")
-    assert name in tenant_gateway.names()
+    wait_until(lambda: name in tenant_gateway.names(), "it to be listed")

@@ -153,7 +153,7 @@ def test_map_spreads_over_copies_of_the_sandbox_in_order(gateway, capsys):
     assert values == (1, 11, 21, 31)
     assert len(set(marks)) == 2
     assert "4/4" in capsys.readouterr().err
-    assert gateway.names() <= before
+    wait_until(lambda: gateway.names() <= before, "its sandboxes to go")
 
 
 def test_map_stops_at_an_exception_and_says_which_item(gateway):
@@ -167,7 +167,7 @@ def test_map_stops_at_an_exception_and_says_which_item(gateway):
     with pytest.raises(ZeroDivisionError) as caught:
         asyncio.run(invert.map([1, 0, 2], concurrency=2, progress=False))
     assert caught.value.__notes__ == ["It was raised for item 1."]
-    assert gateway.names() <= before
+    wait_until(lambda: gateway.names() <= before, "its sandboxes to go")
 
 
 @pytest.mark.parametrize("options", [{"timout": 1}, {"max_retries": -1}, {"sandbox": "demo"}, {"requirements": [1]}])
