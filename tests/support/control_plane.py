@@ -69,7 +69,8 @@ def operator_stopped(cluster: Cluster) -> Iterator[None]:
     in_release(cluster, "scale", "deploy/sandlot-operator", "--replicas=0")
     try:
         pods = ("get", "pods", "--selector=app.kubernetes.io/component=operator", "-o", "name")
-        wait_until(lambda: not in_release(cluster, *pods), "the operator to stop")
+        # A kubelet that is starting dozens of pods takes over a minute to remove one.
+        wait_until(lambda: not in_release(cluster, *pods), "the operator to stop", 180)
         yield
     finally:
         in_release(cluster, "scale", "deploy/sandlot-operator", "--replicas=2")
