@@ -66,7 +66,7 @@ def test_create_and_patch_at_once_give_one_pod_with_the_last_spec(tenant):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("count", [6, pytest.param(50, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [6, pytest.param(50, marks=[pytest.mark.thorough, pytest.mark.timeout(600)])])
 def test_a_burst_of_claims_pairs_with_pods_across_an_operator_restart(cluster, tenant, count):
     warm = count // 5
     template = tenant.template(warm=warm)
