@@ -60,7 +60,7 @@ spec:
                 type: object
                 maxProperties: 256
                 additionalProperties:
-                  type: string
+                  x-kubernetes-int-or-string: true
               secrets:
                 description: Secrets whose keys become variables, under those of `env`. The template's allowedSecrets
                   must list them.
@@ -76,23 +76,29 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: Cores, such as 500m or 2.
+                    description: Cores, such as 0.5, 500m or 2.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
-                    x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-preserve-unknown-fields: true
+                    minimum: 0.01
                   memory:
                     description: Memory for the user's code, such as 512Mi.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: 'type(self) == int ? self >= 16777216 : isQuantity(self) && !quantity(self).isLessThan(quantity(''16Mi''))'
+                      message: write a size of at least 16Mi, such as 512Mi or 2Gi; m means thousandths of a byte,
+                        and a bare number is bytes
                   disk:
                     description: Space in /workspace and /tmp together, such as 1Gi.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: 'type(self) == int ? self >= 1048576 : isQuantity(self) && !quantity(self).isLessThan(quantity(''1Mi''))'
+                      message: write a size of at least 1Mi, such as 512Mi or 2Gi; m means thousandths of a byte,
+                        and a bare number is bytes
                   processes:
                     description: Processes and threads at one time.
                     type: integer
@@ -144,7 +150,7 @@ spec:
                       type: object
                       maxProperties: 256
                       additionalProperties:
-                        type: string
+                        x-kubernetes-int-or-string: true
               ttlSeconds:
                 description: Delete it this long after its creation, paused or not.
                 type: integer
@@ -296,7 +302,7 @@ spec:
                       type: object
                       maxProperties: 256
                       additionalProperties:
-                        type: string
+                        x-kubernetes-int-or-string: true
               mcpServers:
                 description: The MCP servers of the last spec that was applied.
                 type: array
@@ -325,7 +331,7 @@ spec:
                       type: object
                       maxProperties: 256
                       additionalProperties:
-                        type: string
+                        x-kubernetes-int-or-string: true
               snapshot:
                 description: Its files, while it has no pod.
                 type: object

@@ -4,9 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from sandlot.models.fields import QUANTITY_PATTERN, amount
+
 Schema = dict[str, Any]
 
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
+_INT_OR_STRING = "x-kubernetes-int-or-string"
 # The API server refuses most other keywords. What they said is still checked, by the model in the operator.
 _KEPT = (
     *("type", "enum", "pattern", "required", "minimum", "maximum", "multipleOf"),
@@ -59,7 +62,23 @@ def _constraints(given: Schema) -> Schema:
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if exclusive in given:
             schema |= {bound: given[exclusive], exclusive: True}
-    if given.get("format") == "quantity":
+    if isinstance(schema.get("type"), list):
         del schema["type"]
-        schema |= {"x-kubernetes-int-or-string": True, "minimum": 0}
+        schema |= _text_or_number(given)
     return schema
+
+
+def _text_or_number(given: Schema) -> Schema:
+    if not (floor := given.get("formatMinimum")):
+        return {_INT_OR_STRING: True}
+    quantity = {"pattern": QUANTITY_PATTERN, "maxLength": 32}
+    if given["format"] == "cores":
+        # Only a field of no type takes both 0.5 and 500m. CEL cannot see such a field, so it has no rule.
+        return quantity | {_PRESERVE: True, "minimum": float(amount(floor))}
+    rule = {
+        "rule": f"type(self) == int ? self >= {int(amount(floor))} : "
+        f"isQuantity(self) && !quantity(self).isLessThan(quantity('{floor}'))",
+        "message": f"write a size of at least {floor}, such as 512Mi or 2Gi; "
+        "m means thousandths of a byte, and a bare number is bytes",
+    }
+    return quantity | {_INT_OR_STRING: True, "x-kubernetes-validations": [rule]}

@@ -1,6 +1,6 @@
 import pytest
 
-from sandlot import AuthenticationError, InvalidRequestError, Sandbox, TooLargeError
+from sandlot import AuthenticationError, InvalidRequestError, Sandbox, SandboxStartError, TooLargeError
 from support.replies import problem
 
 JSON = {"Content-Type": "application/json"}
@@ -12,17 +12,17 @@ BAD_BODIES = [
     ("/sandboxes", {"template": "../x"}, "template"),
     ("/sandboxes", {"ttlSeconds": "soon"}, "ttlSeconds"),
     ("/sandboxes", {"ttlSeconds": 0}, "ttlSeconds"),
-    ("/sandboxes", {"resources": {"memory": "1 GB"}}, "resources.memory"),
-    ("/sandboxes", {"resources": {"memory": "128m"}}, "resources.memory"),
+    ("/sandboxes", {"resources": {"memory": "1,5 GB"}}, "resources.memory"),
+    ("/sandboxes", {"resources": {"memory": "128m"}}, "write 128Mi"),
     ("/sandboxes", {"resources": {"gpu": 1}}, "resources.gpu"),
-    ("/sandboxes", {"env": {"A": 1}}, "env.A"),
+    ("/sandboxes", {"env": {"A": 1.10}}, "env.A: must be text, so quote it"),
     ("/sandboxes", {"env": {"A=B": "c"}}, "A=B"),
     ("/sandboxes/BOX/exec", {}, "shell, command"),
     ("/sandboxes/BOX/exec", {"shell": "true", "command": ["true"]}, "exactly one"),
     ("/sandboxes/BOX/exec", {"command": "ls -l"}, "command"),
     ("/sandboxes/BOX/exec", {"command": []}, "command"),
     ("/sandboxes/BOX/exec", {"shell": "a\0b"}, "shell"),
-    ("/sandboxes/BOX/exec", {"shell": "true", "timeout": 5}, "timeout"),
+    ("/sandboxes/BOX/exec", {"shell": "true", "timeout": 5}, 'timeout: unknown field (did you mean "timeoutSeconds"?)'),
     ("/sandboxes/BOX/exec", {"shell": "true", "timeoutSeconds": -1}, "timeoutSeconds"),
     ("/sandboxes/BOX/exec", {"shell": "true", "timeoutSeconds": True}, "timeoutSeconds"),
     ("/sandboxes/BOX/exec", {"shell": "cat", "stdin": "!", "encoding": "base64"}, "stdin"),
@@ -69,6 +69,7 @@ def test_a_malformed_body_is_422(gateway, box, body):
         ("/executions/x?wait=soon", "wait"),
         ("/executions/x?wait=nan", "wait"),
         ("/sandboxes/BOX/files", "path"),
+        ("/sandboxes/BOX/files/list?dept=2", 'did you mean "depth"'),
         ("/sandboxes/BOX/files?path=a%00b", "path"),
     ],
 )
@@ -88,6 +89,24 @@ def test_an_unknown_route_name_or_method_is_a_problem_document(gateway):
     problem(gateway.http.get("/nothing"), 404)
     assert "Not_A_Name" in problem(gateway.http.get("/sandboxes/Not_A_Name"), 404, "sandbox_not_found")
     problem(gateway.http.patch("/sandboxes"), 405)
+
+
+def test_values_are_taken_as_people_write_them(gateway):
+    spec = {"resources": {"cpu": 0.5, "memory": "256 MB", "disk": "1g"}, "env": {"PORT": 8080}, "ttlSeconds": "2h"}
+    box = Sandbox.connect(
+        gateway.http.post("/sandboxes", json=spec).raise_for_status().json()["name"], **gateway.access
+    )
+    try:
+        assert box.info.resources.items() >= {"cpu": "0.5", "memory": "256Mi", "disk": "1Gi"}.items()
+        assert box.info.ttl_seconds == 7200
+        assert box.exec("echo $PORT", timeout="1m").stdout == "8080\n"
+    finally:
+        box.delete()
+
+
+def test_an_unknown_template_gets_the_nearest_name(gateway):
+    with pytest.raises(SandboxStartError, match='Did you mean "python"'):
+        gateway.create(template="pyton")
 
 
 def test_the_sdk_names_a_bad_argument(gateway, box):

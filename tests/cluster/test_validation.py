@@ -30,8 +30,16 @@ def try_yaml(cluster, kind, spec, name="trial", verb=("create",)):
         ("Execution", "{shell: a, sandbox: Not_A_Name}", "spec.sandbox"),
         ("Sandbox", "{colour: red}", 'unknown field "spec.colour"'),
         ("Sandbox", "{ttlSeconds: soon}", "spec.ttlSeconds"),
-        ("Sandbox", "{env: {A: 1}}", "spec.env.A"),
-        ("Sandbox", "{resources: {memory: 512MB}}", "spec.resources.memory"),
+        ("Sandbox", "{env: {A: 1.10}}", "spec.env.A"),
+        ("Sandbox", "{env: {A: true}}", "spec.env.A"),
+        ("Sandbox", "{resources: {memory: 512m}}", "such as 512Mi"),
+        ("Sandbox", "{resources: {memory: 512}}", "such as 512Mi"),
+        ("Sandbox", "{resources: {disk: 100m}}", "such as 512Mi"),
+        ("Sandbox", "{resources: {cpu: lots}}", "spec.resources.cpu"),
+        ("Sandbox", "{resources: {cpu: 0.001}}", "spec.resources.cpu"),
+        ("SandboxTemplate", "{image: a, resources: {memory: 512m}}", "such as 512Mi"),
+        ("SandboxTemplate", "{image: a, requests: {memory: 128m}}", "such as 512Mi"),
+        ("Sandbox", "{resources: {memory: 512MB}}", "such as 512Mi"),
         ("SandboxTemplate", "{warm: 1}", "spec.image"),
         ("SandboxTemplate", "{image: a, warm: -1}", "spec.warm"),
         ("SandboxTemplate", "{image: a, warm: 3, maxWarm: 2}", "maxWarm must be at least warm"),
@@ -57,8 +65,27 @@ def test_sandbox_needs_no_spec(cluster):
     assert json.loads(try_yaml(cluster, "Sandbox", "").stdout)["spec"] == {"template": "python"}
 
 
-def test_quantity_is_a_whole_number_or_a_string(cluster):
-    assert try_yaml(cluster, "Sandbox", "{resources: {cpu: 1, memory: 0.5Gi}}").returncode == 0
+@pytest.mark.parametrize("verb", [("create",), ("apply", "--server-side")], ids=" ".join)
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        ("Sandbox", "{resources: {cpu: 1, memory: 0.5Gi}}"),
+        ("Sandbox", "{resources: {cpu: 0.5, memory: 268435456}, env: {PORT: 8080}}"),
+        ("Sandbox", "{resources: {cpu: 500m, memory: 1181116006400m}}"),
+        ("SandboxTemplate", "{image: a, resources: {cpu: 0.5}, requests: {cpu: 0.05}}"),
+        ("Execution", "{shell: a, env: {PORT: 8080}}"),
+    ],
+)
+def test_quantities_and_variables_may_be_numbers(cluster, kind, spec, verb):
+    done = try_yaml(cluster, kind, spec, verb=verb)
+    assert done.returncode == 0, done.stderr
+
+
+def test_sandbox_with_bare_numbers_runs_and_keeps_its_cpu(tenant):
+    name = tenant.sandbox(tenant.template(), resources={"cpu": 0.05}, env={"PORT": 8080})
+    assert tenant.run(name, shell="echo $PORT $OTHER", env={"OTHER": 1})["stdout"] == "8080 1\n"
+    tenant.patch("sandbox", name, ttlSeconds=600)
+    assert "resources cannot change" in tenant.patch("sandbox", name, check=False, resources={"cpu": 0.04}).stderr
 
 
 @pytest.mark.parametrize("verb", [("create",), ("apply", "--server-side")], ids=" ".join)

@@ -1,13 +1,28 @@
 """The base classes and checked field types that every model shares."""
 
 import re
+from collections.abc import Callable
+from datetime import date, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictFloat
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictFloat,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
+from sandlot.models import units
 from sandlot.models.docstrings import field_docstrings
+from sandlot.models.spelling import refuse_unknown_fields
 
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 QUANTITY_PATTERN = r"^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
@@ -43,9 +58,11 @@ class Model(BaseModel):
 
 
 class Request(Model):
-    """What a user writes. An unknown field is refused by name."""
+    """What a user writes. An unknown field is refused by name, with the nearest one that is known."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    _known_fields = model_validator(mode="before")(classmethod(refuse_unknown_fields))
 
 
 def amount(quantity: str) -> Decimal:
@@ -55,17 +72,48 @@ def amount(quantity: str) -> Decimal:
     return Decimal(match[1]) * _UNITS[match[3]]
 
 
-def _at_least(floor: str) -> AfterValidator:
-    def check(quantity: str) -> str:
-        if amount(quantity) < amount(floor):
-            raise ValueError(f"{quantity} is less than the smallest allowed, {floor}")
-        return quantity
+def _at_least(floor: str, quantity: str, advice: str = "") -> str:
+    if amount(quantity) < amount(floor):
+        raise ValueError(f"{quantity} is less than the smallest allowed, {floor}{advice}")
+    return quantity
 
-    return AfterValidator(check)
+
+def _check_cores(floor: str, text: str) -> str:
+    # A stored resource may have any of Kubernetes's units. But 500M is a slip for 500m, not a wish for millions.
+    is_quantity = re.fullmatch(QUANTITY_PATTERN, text) and not text.endswith("M")
+    return _at_least(floor, text if is_quantity else units.cores(text))
+
+
+def _check_size(floor: str, text: str) -> str:
+    quantity, advice = units.size(text), ""
+    if quantity.endswith("m"):
+        advice = f", since m means thousandths of a byte; write {quantity[:-1]}Mi"
+    elif quantity[-1].isdigit():
+        advice = f", since a bare number is bytes; write {quantity}Mi or {quantity}Gi"
+    return _at_least(floor, quantity, advice)
+
+
+def _quantity(form: str, floor: str, check: Callable[[str, str], str]) -> tuple[AfterValidator, WithJsonSchema]:
+    schema = {"type": ["string", "number"], "format": form, "formatMinimum": floor}
+    return AfterValidator(partial(check, floor)), WithJsonSchema(schema, mode="validation")
 
 
 def _number_as_text(value: object) -> object:
-    return str(value) if type(value) in (int, float) else value
+    return str(round(value, 9)) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _env_value(value: object) -> object:
+    if type(value) is int:
+        return str(value)
+    if value is None or isinstance(value, bool | float | date):
+        raise ValueError('must be text, so quote it, as in "true" or "1.10". Unquoted, its spelling is lost')
+    return value
+
+
+def _as_seconds(value: object) -> object:
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}"
+    return units.seconds(value) if isinstance(value, str) else value
 
 
 def _check_name(name: str) -> str:
@@ -96,20 +144,21 @@ def _check_variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return variables
 
 
-_Quantity = Annotated[
-    str,
-    BeforeValidator(_number_as_text),
-    Field(json_schema_extra={"format": "quantity", "pattern": QUANTITY_PATTERN, "maxLength": 32}),
-]
-Cores = Annotated[_Quantity, _at_least("10m")]
-Memory = Annotated[_Quantity, _at_least("16Mi")]
-Disk = Annotated[_Quantity, _at_least("1Mi")]
+_Quantity = Annotated[str, BeforeValidator(_number_as_text)]
+Cores = Annotated[_Quantity, *_quantity("cores", "10m", _check_cores)]
+Memory = Annotated[_Quantity, *_quantity("size", "16Mi", _check_size)]
+Disk = Annotated[_Quantity, *_quantity("size", "1Mi", _check_size)]
+DURATION = BeforeValidator(_as_seconds)
+"""A field of seconds that has this also takes text such as `10m`, and a timedelta."""
 Name = Annotated[
     str, AfterValidator(_check_name), Field(json_schema_extra={"pattern": NAME_PATTERN, "maxLength": MAX_NAME_LENGTH})
 ]
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=64)]
 Argument = Annotated[str, AfterValidator(_check_no_nul)]
 Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_check_no_nul)]
-Env = Annotated[dict[str, str], Field(max_length=256), AfterValidator(check_env)]
+EnvValue = Annotated[
+    str, BeforeValidator(_env_value), WithJsonSchema({"type": ["string", "integer"]}, mode="validation")
+]
+Env = Annotated[dict[str, EnvValue], Field(max_length=256), AfterValidator(check_env)]
 Variables = Annotated[dict[str, JsonValue], AfterValidator(_check_variables)]
-Timeout = Annotated[StrictFloat, Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
+Timeout = Annotated[StrictFloat, Field(gt=0, le=MAX_TIMEOUT_SECONDS), DURATION]

@@ -4,7 +4,19 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
-from sandlot.models.fields import NAME_PATTERN, Argument, Cores, Disk, Env, Memory, Model, Name, Request
+from sandlot.models.fields import (
+    DURATION,
+    NAME_PATTERN,
+    Argument,
+    Cores,
+    Disk,
+    Env,
+    EnvValue,
+    Memory,
+    Model,
+    Name,
+    Request,
+)
 from sandlot.models.hosts import Cidr, HostEntry
 from sandlot.models.tickets import Urls
 
@@ -21,7 +33,7 @@ HOPELESS_REASONS = frozenset(
 _SECRET_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
 Processes = Annotated[StrictInt, Field(ge=8, le=32_768)]
-Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400)]
+Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400), DURATION]
 PoolSize = Annotated[StrictInt, Field(ge=0, le=10_000)]
 SecretName = Annotated[str, Field(pattern=f"^{_SECRET_NAME}$", max_length=253)]
 AllowedSecret = Annotated[str, Field(pattern=rf"^(\*|{_SECRET_NAME})$", max_length=253)]
@@ -62,7 +74,7 @@ class Resources(Request):
     """Limits for one sandbox. Each is the template's unless it is given."""
 
     cpu: Cores | None = None
-    """Cores, such as 500m or 2."""
+    """Cores, such as 0.5, 500m or 2."""
     memory: Memory | None = None
     """Memory for the user's code, such as 512Mi."""
     disk: Disk | None = None
@@ -75,7 +87,7 @@ class Limits(Request):
     """The default and the greatest limits of a template's sandboxes."""
 
     cpu: Cores = "1"
-    """Cores, such as 500m or 2."""
+    """Cores, such as 0.5, 500m or 2."""
     memory: Memory = "512Mi"
     """Memory for the user's code, such as 512Mi."""
     disk: Disk = "4Gi"
@@ -269,7 +281,7 @@ class SandboxInfo(Model):
     message: str = ""
     template: str = DEFAULT_TEMPLATE
     isolation: str | None = None
-    env: dict[str, str] = Field(default_factory=dict)
+    env: dict[str, EnvValue] = Field(default_factory=dict)
     secrets: list[str] = Field(default_factory=list)
     network: Network | None = None
     resources: dict[str, str] = Field(default_factory=dict)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
-from sandlot.models.fields import Model, Request
+from sandlot.models.fields import DURATION, Model, Request
 
 DEFAULT_TICKET_SECONDS = 12 * 3600
 Purpose = Literal["cdp", "vnc", "terminal", "mcp", "preview"]
@@ -15,7 +15,7 @@ class TicketRequest(Request):
     """What the URL opens."""
     port: Annotated[StrictInt, Field(ge=1, le=65_535)] | None = None
     """For a preview, the port inside the sandbox."""
-    ttl_seconds: Annotated[StrictInt, Field(ge=1, le=30 * 86_400)] = DEFAULT_TICKET_SECONDS
+    ttl_seconds: Annotated[StrictInt, Field(ge=1, le=30 * 86_400), DURATION] = DEFAULT_TICKET_SECONDS
     """When the URL stops working, and its open connections close."""
 
     @model_validator(mode="after")

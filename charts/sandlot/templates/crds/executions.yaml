@@ -58,7 +58,7 @@ spec:
                 type: object
                 maxProperties: 256
                 additionalProperties:
-                  type: string
+                  x-kubernetes-int-or-string: true
               cwd:
                 description: The folder to start in. The default is the home folder, /workspace.
                 type: string

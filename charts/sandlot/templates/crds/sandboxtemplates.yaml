@@ -62,25 +62,31 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: Cores, such as 500m or 2.
+                    description: Cores, such as 0.5, 500m or 2.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
-                    x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-preserve-unknown-fields: true
+                    minimum: 0.01
                     default: '1'
                   memory:
                     description: Memory for the user's code, such as 512Mi.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: 'type(self) == int ? self >= 16777216 : isQuantity(self) && !quantity(self).isLessThan(quantity(''16Mi''))'
+                      message: write a size of at least 16Mi, such as 512Mi or 2Gi; m means thousandths of a byte,
+                        and a bare number is bytes
                     default: 512Mi
                   disk:
                     description: Space in /workspace and /tmp together, such as 1Gi.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: 'type(self) == int ? self >= 1048576 : isQuantity(self) && !quantity(self).isLessThan(quantity(''1Mi''))'
+                      message: write a size of at least 1Mi, such as 512Mi or 2Gi; m means thousandths of a byte,
+                        and a bare number is bytes
                     default: 4Gi
                   processes:
                     description: Processes and threads at one time.
@@ -96,15 +102,18 @@ spec:
                     description: Cores.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
-                    x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-preserve-unknown-fields: true
+                    minimum: 0.01
                     default: 50m
                   memory:
                     description: Memory.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
-                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: 'type(self) == int ? self >= 16777216 : isQuantity(self) && !quantity(self).isLessThan(quantity(''16Mi''))'
+                      message: write a size of at least 16Mi, such as 512Mi or 2Gi; m means thousandths of a byte,
+                        and a bare number is bytes
                     default: 128Mi
               network:
                 description: The most that a sandbox may ask to reach. The default is nothing.
@@ -168,7 +177,7 @@ spec:
                       type: object
                       maxProperties: 256
                       additionalProperties:
-                        type: string
+                        x-kubernetes-int-or-string: true
               preload:
                 description: Python modules to import before any call arrives, such as pandas. Their memory counts
                   against the limit.
