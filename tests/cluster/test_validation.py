@@ -82,10 +82,10 @@ def test_quantities_and_variables_may_be_numbers(cluster, kind, spec, verb):
 
 
 def test_sandbox_with_bare_numbers_runs_and_keeps_its_cpu(tenant):
-    name = tenant.sandbox(tenant.template(), resources={"cpu": 0.05}, env={"PORT": 8080})
+    name = tenant.sandbox(tenant.template(), resources={"cpu": 0.25}, env={"PORT": 8080})
     assert tenant.run(name, shell="echo $PORT $OTHER", env={"OTHER": 1})["stdout"] == "8080 1\n"
     tenant.patch("sandbox", name, ttlSeconds=600)
-    assert "resources cannot change" in tenant.patch("sandbox", name, check=False, resources={"cpu": 0.04}).stderr
+    assert "resources cannot change" in tenant.patch("sandbox", name, check=False, resources={"cpu": 0.2}).stderr
 
 
 @pytest.mark.parametrize("verb", [("create",), ("apply", "--server-side")], ids=" ".join)
