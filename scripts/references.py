@@ -81,7 +81,7 @@ def _type(field: dict[str, Any]) -> str:
         return " or ".join(f"`{choice}`" for choice in field["enum"])
     if "items" in field:
         return f"list of {_type(field['items'])}"
-    return "quantity" if field.get("x-kubernetes-int-or-string") else str(field.get("type", "any"))
+    return str(field.get("type", "quantity" if "pattern" in field else "any"))
 
 
 def chart() -> Iterator[str]:

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from sandlot.models.sandboxes import McpServer, Network, PodReference, SandboxSpec, SandboxStatus, Snapshot
+from sandlot.models.spelling import suggestion
 from sandlot_core.link import status_of
 from sandlot_core.objects import (
     SANDBOX,
@@ -228,8 +229,9 @@ class Sandboxes:
     async def _shape(self, namespace: str, spec: SandboxSpec) -> Shape:
         if template := await self._store.find(Key(TEMPLATE, namespace, spec.template)):
             return shape_of(template, spec.resources)
-        names = ", ".join(sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))) or "none"
-        raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}". The templates are: {names}.')
+        names = sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))
+        offer = f"{suggestion(spec.template, names)} The templates are: {', '.join(names) or 'none'}."
+        raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}".{offer}')
 
     async def _environment(self, namespace: str, spec: SandboxSpec) -> dict[str, str]:
         if not spec.secrets:
