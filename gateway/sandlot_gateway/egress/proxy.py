@@ -3,6 +3,8 @@
 import asyncio
 import hmac
 import logging
+import socket
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -32,6 +34,7 @@ _PREAMBLE_SECONDS = 10
 # A caller can hear that a sandbox runs before this process's watch has shown it.
 _WATCH_LAG_SECONDS = 10
 _FLUSH_SECONDS = 60
+_PEER_CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 _log = logging.getLogger(__name__)
 
 
@@ -103,7 +106,7 @@ class Proxy:
             client.writer.transport.abort()
 
     async def _identify(self, client: Peer) -> _Visit | None:
-        source = (client.writer.get_extra_info("peername") or [""])[0]
+        source = _source_of(client.writer)
         if self._strangers[source] >= _MAX_STRANGERS:
             return None
         self._strangers[source] += 1
@@ -117,7 +120,7 @@ class Proxy:
                 if any(hmac.compare_digest(line, each.encode()) for each in expected):
                     return _Visit(self._cache, Key(SANDBOX, namespace, name), uid)
             if line:  # The kubelet's probe sends nothing.
-                audit.record("egress", source=source or None, outcome="refused", status=403)
+                audit.record("egress", source=source, outcome="refused", status=403)
                 metrics.DECISIONS.labels("", "refused").inc()
             await client.deny(Denial(403, f"This connection has no sandbox's credential. Use {egress.URL}."))
             return None
@@ -206,6 +209,15 @@ class Proxy:
 
             self._mirror = Mirror(self._sources, self._addresses, self._ring)
         return self._mirror
+
+
+def _source_of(writer: asyncio.StreamWriter) -> str:
+    """What tells one sandbox from another before a credential does: its pod's address, or its own runsc process."""
+    connection = writer.get_extra_info("socket")
+    if connection.family != socket.AF_UNIX:
+        return str((writer.get_extra_info("peername") or [""])[0])
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
+    return f"pid {_PEER_CREDENTIALS.unpack(peer)[0]}"
 
 
 def _allowed(visit: _Visit, granted: Network, destination: Destination) -> Destination:
