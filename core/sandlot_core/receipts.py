@@ -3,6 +3,17 @@
 from sandlot.models.fields import Model
 
 
+class StoredRefusal(Model):
+    """The problem with which a run was refused."""
+
+    status: int
+    """Its HTTP status."""
+    code: str
+    """Its stable name."""
+    detail: str
+    """What happened."""
+
+
 class ReceiptSpec(Model):
     """The gateway's record of a run that had an Idempotency-Key. It is internal: do not write one."""
 
@@ -12,3 +23,5 @@ class ReceiptSpec(Model):
     """The Sandbox that the run was given."""
     result: str | None = None
     """The stored answer, once the run has ended."""
+    refusal: StoredRefusal | None = None
+    """The stored answer, if the run could not start."""

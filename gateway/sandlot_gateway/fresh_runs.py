@@ -14,15 +14,15 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sandlot.errors import SandboxGoneError, SandboxNotFoundError, SandlotError
+from sandlot.errors import RateLimitError, SandboxGoneError, SandboxNotFoundError, SandlotError, from_code
 from sandlot.models.results import Result
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox
 from sandlot.models.work import RunRequest, Work
 from sandlot_core import outcomes
 from sandlot_core.objects import EXPIRES_LABEL, RECEIPT, Key, Object, digest, name_of
-from sandlot_core.receipts import ReceiptSpec
+from sandlot_core.receipts import ReceiptSpec, StoredRefusal
 from sandlot_core.remote_run import RemoteRun
-from sandlot_core.store.base import Conflict, Store
+from sandlot_core.store.base import Conflict, Rejected, Store
 from sandlot_core.stored_results import encoded, fitted
 from sandlot_gateway.records import key_reused
 from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS, Sandboxes
@@ -55,7 +55,8 @@ class FreshRun:
 
     async def _create(self) -> Object:
         request = self.request
-        ttl = math.ceil(request.timeout_seconds) + _SPARE_SECONDS
+        # It counts from the sandbox's creation, and so includes the time spent Pending.
+        ttl = math.ceil(self.wait + request.timeout_seconds) + _SPARE_SECONDS
         spec = CreateSandbox(
             template=request.template or DEFAULT_TEMPLATE, resources=request.resources, ttl_seconds=ttl
         )
@@ -77,21 +78,34 @@ class FreshRun:
         spec = ReceiptSpec.model_validate(receipt["spec"])
         if spec.fingerprint != fingerprint:
             raise key_reused()
-        if spec.result:
-            return _unpack(spec.result)
-        result = await self._run(spec.sandbox, idempotency_key)
+        if spec.result or spec.refusal:
+            return _stored_answer(spec)
         try:
-            await store.update(RECEIPT, {**receipt, "spec": {**receipt["spec"], "result": self._pack(result)}})
+            result = await self._run(spec.sandbox, idempotency_key)
+        except SandlotError as error:
+            if error.status >= 500 or isinstance(error, RateLimitError):
+                raise  # A retry may get further, in the same sandbox.
+            spec.refusal = StoredRefusal(status=error.status, code=error.code, detail=str(error))
+            return _stored_answer(await self._close_receipt(receipt, spec) or spec)
+        spec.result = self._pack(result)
+        first = await self._close_receipt(receipt, spec)
+        return _stored_answer(first) if first else encoded(result, self.request.encoding)
+
+    async def _close_receipt(self, receipt: Object, answered: ReceiptSpec) -> ReceiptSpec | None:
+        """Store the answer and destroy the sandbox. If another request has answered first, give its answer."""
+        store = self.sandboxes.store
+        try:
+            await store.update(RECEIPT, {**receipt, "spec": answered.to_json()})
         except Conflict:
-            if first := await store.fetch(key):
-                return _unpack(first["spec"]["result"])
+            if first := await store.fetch(RECEIPT.key(receipt)):
+                return ReceiptSpec.model_validate(first["spec"])
         except SandlotError as error:
             # The sandbox stays until it expires, so a retry can still get the answer from its guest.
             _log.warning("Cannot store a run's answer: %s", error)
-            return encoded(result, self.request.encoding)
-        if sandbox := store.cache.get(self.sandboxes.key(spec.sandbox)):
+            return None
+        if sandbox := store.cache.get(self.sandboxes.key(answered.sandbox)):
             await self.sandboxes.discard(sandbox)
-        return encoded(result, self.request.encoding)
+        return None
 
     async def _open_receipt(self, key: Key, fingerprint: str) -> Object:
         store, sandbox = self.sandboxes.store, await self._create()
@@ -104,6 +118,9 @@ class FreshRun:
             if not (first := await store.fetch(key)):
                 raise
             return first
+        except Rejected:
+            await self.sandboxes.discard(sandbox)
+            raise
 
     def _pack(self, result: Result) -> str:
         packed = zlib.compress(encoded(result, self.request.encoding).model_dump_json().encode(), 1)
@@ -112,8 +129,12 @@ class FreshRun:
         return base64.b64encode(packed).decode()
 
 
-def _unpack(stored: str) -> Result:
-    return Result.model_validate_json(zlib.decompress(base64.b64decode(stored)))
+def _stored_answer(spec: ReceiptSpec) -> Result:
+    if refusal := spec.refusal:
+        error = from_code(refusal.code, refusal.detail, refusal.status)
+        error.status = refusal.status
+        raise error
+    return Result.model_validate_json(zlib.decompress(base64.b64decode(spec.result or "")))
 
 
 async def sweep_receipts(store: Store, namespaces: Sequence[str]) -> None:

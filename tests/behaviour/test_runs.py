@@ -4,6 +4,8 @@ import json
 import uuid
 from contextlib import contextmanager
 
+import pytest
+
 from sandlot import Sandbox
 from support.flaky_proxy import IDLE_SECONDS, flaky_proxy
 from support.processes import is_running
@@ -125,4 +127,21 @@ def test_run_uses_a_fresh_sandbox_once_and_destroys_it(gateway):
     assert answer["result"][:2] == [42, []]
     assert success(gateway.http.post("/run", json=body, headers=headers))["result"] == answer["result"]
     problem(gateway.http.post("/run", json={"shell": "true"}, headers=headers), 409)
+    wait_until(lambda: gateway.names() <= before, "the sandbox to be destroyed")
+
+
+@pytest.mark.parametrize(("field", "code"), [("cwd", "file_not_found"), ("venv", "venv_not_found")])
+def test_a_refused_run_with_a_key_is_refused_again_and_leaves_no_sandbox(gateway, field, code):
+    before, headers = gateway.names(), {"Idempotency-Key": uuid.uuid4().hex}
+    replies = [gateway.http.post("/run", json={"shell": "true", field: "missing"}, headers=headers) for _ in range(2)]
+    assert problem(replies[0], 404, code) == problem(replies[1], 404, code)
+    problem(gateway.http.post("/run", json={"shell": "true"}, headers=headers), 409)
+    wait_until(lambda: gateway.names() <= before, "the sandbox to be destroyed", timeout=20)
+
+
+def test_the_sandbox_of_a_run_outlives_the_wait_and_the_timeout(gateway):
+    before, body = gateway.names(), {"shell": "sleep 60", "timeoutSeconds": 60}
+    with gateway.http.stream("POST", "/run", params={"wait": 3600}, json=body):
+        (name,) = wait_until(lambda: gateway.names() - before, "the run's sandbox")
+        assert success(gateway.http.get(f"/sandboxes/{name}"))["ttlSeconds"] >= 3660
     wait_until(lambda: gateway.names() <= before, "the sandbox to be destroyed")

@@ -46,5 +46,22 @@ spec:
               result:
                 description: The stored answer, once the run has ended.
                 type: string
+              refusal:
+                description: The stored answer, if the run could not start.
+                type: object
+                required:
+                - status
+                - code
+                - detail
+                properties:
+                  status:
+                    description: Its HTTP status.
+                    type: integer
+                  code:
+                    description: Its stable name.
+                    type: string
+                  detail:
+                    description: What happened.
+                    type: string
         required:
         - spec
