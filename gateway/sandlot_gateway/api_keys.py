@@ -25,6 +25,7 @@ LOCAL_KEY_ID = "local"
 _REFRESH_SECONDS = 2.0
 # A key that is not known may be newer than our copy. Strangers can cause no more reads than this allows.
 _MISS_SECONDS = 0.2
+_STORED_KEY = re.compile(r"sandlot_[0-9a-f]{48}")
 _log = logging.getLogger(__name__)
 
 
@@ -48,6 +49,7 @@ class ApiKeys:
     def __init__(self, store: Store, namespace: str) -> None:
         self._document = Document(store, namespace, "sandlot-api-keys", "keys.json", FORMAT_VERSION)
         self._given: dict[str, ApiKey] = {}
+        self._given_texts: list[str] = []
         self._stored: dict[str, ApiKey] = {}
         self._read_at = 0.0
         self._reading = asyncio.Lock()
@@ -57,6 +59,11 @@ class ApiKeys:
     def accept(self, key: str, namespace: str) -> None:
         """Take a key that is not stored, for as long as this process lives."""
         self._given[_hash(key)] = ApiKey(name="local", namespace=namespace)
+        self._given_texts.append(key)
+
+    def found_in(self, text: str) -> list[str]:
+        """The keys that it holds. Stored ones go by their form, since one may be newer than our copy."""
+        return [*_STORED_KEY.findall(text), *(key for key in self._given_texts if key in text)]
 
     async def check(self, key: str) -> ApiKey | None:
         hashed = _hash(key)

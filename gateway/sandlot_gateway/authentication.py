@@ -1,6 +1,7 @@
 """Let no request in without a key. This sits in front of the router, so a new route is closed by default."""
 
 import base64
+import re
 from contextlib import suppress
 
 from starlette.datastructures import Headers
@@ -8,13 +9,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import AuthenticationError, GatewayError, SandlotError
 from sandlot_gateway import admission
-from sandlot_gateway.api_keys import ApiKey
+from sandlot_gateway.api_keys import ApiKey, ApiKeys
 from sandlot_gateway.console import routes as console
 from sandlot_gateway.context import Fleet
 from sandlot_gateway.problems import problem
 from sandlot_gateway.ticket_gate import is_ticketed
 
 PUBLIC_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/openapi.json", *console.PATHS})
+# A shorter key, such as "test", can be part of any header or URL by chance.
+_DISTINCT_KEY_LENGTH = 16
 
 
 class Authentication:
@@ -47,3 +50,20 @@ class Authentication:
         if not self._fleet.is_ready():
             raise GatewayError("The gateway is starting.")
         return key
+
+
+def holds_key(keys: ApiKeys, header: bytes, value: bytes) -> bool:
+    """Whether a header's value, or with no `header` a URL, would tell its reader an API key."""
+    text = value.decode("latin-1")
+    if header != b"authorization":
+        return any(len(key) >= _DISTINCT_KEY_LENGTH for key in keys.found_in(text))
+    if "sandlot_" in text:
+        return True
+    scheme, _, given = text.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            text += " " + base64.b64decode(given).decode(errors="replace")
+    return any(
+        len(key) >= _DISTINCT_KEY_LENGTH or re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", text)
+        for key in keys.found_in(text)
+    )

@@ -4,32 +4,43 @@ This application has a listener of its own, so that a sandbox's pages never shar
 """
 
 import asyncio
+import html
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import RedirectResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from sandlot.errors import AuthenticationError, SandlotError
+from sandlot.errors import AuthenticationError, InvalidRequestError, SandlotError
 from sandlot_core import audit
-from sandlot_core.link import Link
+from sandlot_core.link import Link, status_of
 from sandlot_gateway import admission, relay, request_ids, routing, ticket_gate
+from sandlot_gateway.authentication import holds_key
 from sandlot_gateway.context import Fleet
+from sandlot_gateway.preview_headers import PreviewHeaders
 from sandlot_gateway.problems import problem
 from sandlot_gateway.request_audit import RequestAudit
 from sandlot_gateway.sandboxes import Sandboxes
+from sandlot_gateway.tickets import Ticket
 
 _PATH = re.compile(r"(/p/([\w-]+))(/.*)?", re.ASCII | re.DOTALL)
-_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
-_HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"trailer", b"upgrade"}
-_NOT_INWARD = _HOP_BY_HOP | {b"host", b"expect", b"x-forwarded-prefix", b"x-forwarded-host", b"x-forwarded-proto"}
-# With the last of these, one sandbox's service worker could take over every preview.
-_NOT_OUTWARD = _HOP_BY_HOP | {b"transfer-encoding", b"date", b"service-worker-allowed"}
+_ERROR_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<meta name="viewport" content="width=device-width">
+<title>{title}</title>
+<body style="color-scheme: light dark; font: 1rem/1.5 system-ui, sans-serif; max-width: 38rem; margin: 4rem auto">
+<h1>{title}</h1>
+<p>{detail}</p>
+"""
+
+
+class _LostInPause(SandlotError):
+    code, status = "port_closed", 502
 
 
 class Previews:
@@ -45,7 +56,7 @@ class Previews:
         try:
             await self._route(scope, receive, send)
         except SandlotError as error:
-            await problem(error)(scope, receive, send)
+            await _failure(scope, error)(scope, receive, send)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["raw_path"].decode("latin-1")
@@ -56,13 +67,47 @@ class Previews:
             return
         ticket, key = await ticket_gate.admit(self._fleet, match[2], "preview")
         audit.note(port=ticket.port)
+        target = match[3] + query
+        if holds_key(self._fleet.keys, b"", unquote_to_bytes(target.encode("latin-1"))):
+            raise InvalidRequestError("This URL holds an API key, which a sandbox must not see. A preview needs none.")
 
         async def pass_on(scope: Scope, receive: Receive, send: Send) -> None:
-            link = await Sandboxes(self._fleet.store, self._fleet.ring, ticket.namespace).link(ticket.sandbox)
-            visit = _Visit(scope, receive, link, ticket.port, match[1], match[3] + query)
-            await (visit.websocket if scope["type"] == "websocket" else visit.http)(send)
+            sandboxes = Sandboxes(self._fleet.store, self._fleet.ring, ticket.namespace)
+            link = await sandboxes.link(ticket.sandbox)
+            # A client that sends its API key everywhere must not hand it to a sandbox.
+            headers = [header for header in scope["headers"] if not holds_key(self._fleet.keys, *header)]
+            visit = _Visit({**scope, "headers": headers}, receive, link, _translation(scope, match[1], ticket), target)
+            try:
+                await (visit.websocket if scope["type"] == "websocket" else visit.http)(send)
+            except SandlotError as error:
+                if error.code != "port_closed" or scope["type"] != "http":
+                    raise
+                was_paused = status_of(await sandboxes.get(ticket.sandbox)).wakes
+                await _failure(scope, _lost_in_pause(ticket) if was_paused else error)(scope, receive, send)
 
         await admission.serve(self._fleet, key, pass_on, scope, receive, send, until=ticket.expires)
+
+
+def _translation(scope: Scope, prefix: str, ticket: Ticket) -> PreviewHeaders:
+    scheme = b"https" if scope["scheme"] in ("https", "wss") else b"http"
+    return PreviewHeaders(scheme, Headers(scope=scope).get("host", "").encode("latin-1"), prefix.encode(), ticket.port)
+
+
+def _lost_in_pause(ticket: Ticket) -> SandlotError:
+    return _LostInPause(
+        f'Nothing listens on port {ticket.port}. Sandbox "{ticket.sandbox}" was paused, and is awake again with its '
+        "files, but a server that was running then did not survive the pause. Start it again, and this URL will work."
+    )
+
+
+def _failure(scope: Scope, error: SandlotError) -> Response:
+    """A page for a browser, and a problem document for a program."""
+    if "text/html" not in Headers(scope=scope).get("accept", ""):
+        return problem(error)
+    audit.note(problem=error.code)
+    title = "The server did not survive the pause" if isinstance(error, _LostInPause) else "This preview is unavailable"
+    page = _ERROR_PAGE.format(title=title, detail=html.escape(str(error)))
+    return HTMLResponse(page, error.status, {"Cache-Control": "no-store"})
 
 
 def _referring_prefix(scope: Scope) -> str:
@@ -76,14 +121,15 @@ def _referring_prefix(scope: Scope) -> str:
 
 
 class _Visit:
-    def __init__(self, scope: Scope, receive: Receive, link: Link, port: int, prefix: str, target: str) -> None:
+    def __init__(self, scope: Scope, receive: Receive, link: Link, translation: PreviewHeaders, target: str) -> None:
         self._scope = scope
         self._receive = receive
         self._link = link
-        self._port = port
-        self._prefix = prefix.encode()
+        self._translation = translation
+        self._port = translation.port
+        self._host = translation.local_host
+        self._headers = translation.inward(scope["headers"])
         self._target = target
-        self._host = f"localhost:{port}".encode()
 
     async def http(self, send: Send) -> None:
         uploaded = asyncio.Event()
@@ -103,12 +149,13 @@ class _Visit:
             await routing.while_connected(after_upload, self._exchange(body(), send))
 
     async def _exchange(self, body: AsyncIterator[bytes], send: Send) -> None:
-        headers = [(b"host", self._host), (b"connection", b"close"), *self._inward_headers()]
+        headers = [(b"host", self._host), (b"connection", b"close"), *self._headers]
         request = self._scope["method"], self._target.encode("latin-1"), headers, body
         async with self._link.guard(), relay.http(await self._link.tunnel(self._port), *request) as reply:
             if reply.status > 599:
                 raise relay.UpstreamError(f"The server in the sandbox answered with the status {reply.status}.")
-            await send({"type": "http.response.start", "status": reply.status, "headers": self._outward(reply)})
+            outward = self._translation.outward(reply.status, reply.headers)
+            await send({"type": "http.response.start", "status": reply.status, "headers": outward})
             async for chunk in reply.body:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
             await send({"type": "http.response.body"})
@@ -117,40 +164,15 @@ class _Visit:
         outer = WebSocket(self._scope, self._receive, send)
         headers = [
             (name.decode("latin-1"), value.decode("latin-1"))
-            for name, value in self._inward_headers()
+            for name, value in self._headers
             if not name.startswith(b"sec-websocket-")
         ]
-        opening = f"ws://{self._host.decode()}{self._target}", headers, self._scope["subprotocols"]
+        # The header is gone if it held a key.
+        protocols = self._scope["subprotocols"] if "sec-websocket-protocol" in outer.headers else []
+        opening = f"ws://{self._host.decode()}{self._target}", headers, protocols
         async with (
             relay.closing_on_error(outer),
             self._link.guard(),
             relay.websocket(await self._link.tunnel(self._port), *opening) as inner,
         ):
             await relay.join(outer, inner)
-
-    def _inward_headers(self) -> relay.Headers:
-        """The server sees a visit to localhost, which is all that most development servers accept."""
-        host = Headers(scope=self._scope).get("host", "").encode("latin-1")
-        scheme = b"https" if self._scope["scheme"] in ("https", "wss") else b"http"
-        headers = [(b"x-forwarded-prefix", self._prefix), (b"x-forwarded-host", host), (b"x-forwarded-proto", scheme)]
-        for name, value in self._scope["headers"]:
-            if name == b"origin" and value.partition(b"://")[2] == host:
-                value = b"http://" + self._host
-            # A client that sends its API key everywhere must not hand it to a sandbox.
-            if name not in _NOT_INWARD and not (name == b"authorization" and b"sandlot_" in value):
-                headers.append((name, value))
-        return headers
-
-    def _outward(self, reply: relay.Reply) -> relay.Headers:
-        headers = [(name, value) for name, value in reply.headers if not _CONTROL.search(value)]
-        is_unsized = reply.status in (204, 304) or any(name == b"transfer-encoding" for name, _ in headers)
-        # The ticket is in the URL, so no other site may learn that from a Referer.
-        kept = [(b"referrer-policy", b"same-origin")]
-        for name, value in headers:
-            if name == b"location":
-                value = re.sub(rb"^https?://(localhost|127\.0\.0\.1):%d(/|$)" % self._port, b"/", value)
-                if value.startswith(b"/") and not value.startswith((b"//", self._prefix)):
-                    value = self._prefix + value
-            if name not in _NOT_OUTWARD and not (is_unsized and name == b"content-length"):
-                kept.append((name, value))
-        return kept

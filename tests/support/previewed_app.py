@@ -7,6 +7,7 @@ import json
 import os
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 PORT = 8765
 
@@ -33,6 +34,8 @@ class App(BaseHTTPRequestHandler):
             self.wfile.write(b"data: second\n\n")
         elif self.path == "/moved":
             self.reply(b"", ("Location", "/here"), status=302)
+        elif self.path.startswith("/headers?"):
+            self.reply(b"", *parse_qsl(self.path.partition("?")[2]))
         elif self.path == "/garbage":
             self.wfile.write(b"not http\r\n\r\n")
         elif self.path == "/socket":
@@ -51,6 +54,8 @@ class App(BaseHTTPRequestHandler):
             data = bytes(byte ^ head[2 + place % 4] for place, byte in enumerate(self.rfile.read(head[1] & 127)))
             if data == b"die":
                 return
+            if data == b"names":
+                data = " ".join(name for name in map(str.lower, self.headers) if not name.startswith("sec-")).encode()
             self.wfile.write(bytes([head[0], len(data)]) + data)
             if head[0] & 15 == 8:
                 return
