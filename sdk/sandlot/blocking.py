@@ -8,9 +8,12 @@ import asyncio
 import concurrent.futures
 import functools
 import os
+import queue
 import sys
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -18,6 +21,9 @@ T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 10
 _CTRL_C_SECONDS = 0.1
+
+_Callbacks = queue.SimpleQueue[Callable[[], None] | None]
+_callbacks: ContextVar[_Callbacks | None] = ContextVar("callbacks", default=None)
 
 
 class _Background:
@@ -42,13 +48,15 @@ if hasattr(os, "register_at_fork"):
 
 
 def wait(work: Awaitable[T]) -> T:
-    """Ctrl-C cancels the work, and gives it time to stop what it started."""
+    """Run the work's callbacks until it ends. If one raises, or on Ctrl-C, it is cancelled and has time to clean up."""
     loop = _background.loop()
     if asyncio._get_running_loop() is loop:
-        raise RuntimeError("An output callback cannot make a blocking Sandlot call. Use AsyncSandbox.")
+        raise RuntimeError("An async callback cannot make a blocking Sandlot call. Use AsyncSandbox.")
     settled = threading.Event()
+    callbacks: _Callbacks = queue.SimpleQueue()
 
     async def run() -> T:
+        _callbacks.set(callbacks)
         try:
             return await work
         finally:
@@ -56,13 +64,34 @@ def wait(work: Awaitable[T]) -> T:
 
     future: concurrent.futures.Future[T] = asyncio.run_coroutine_threadsafe(run(), loop)
     try:
-        # On Windows, Ctrl-C does not interrupt a wait for a lock. It is raised when the wait ends.
-        while sys.platform == "win32" and not future.done():
-            concurrent.futures.wait([future], _CTRL_C_SECONDS)
+        future.add_done_callback(lambda _: callbacks.put(None))
+        while callback := _next(callbacks):
+            callback()
         return future.result()
     finally:
         if future.cancel():
             settled.wait(_CLEAN_UP_SECONDS)
+
+
+def _next(callbacks: _Callbacks) -> Callable[[], None] | None:
+    while True:
+        with suppress(queue.Empty):
+            # On Windows, Ctrl-C does not interrupt a wait for a lock. It is raised when the wait ends.
+            return callbacks.get(timeout=_CTRL_C_SECONDS if sys.platform == "win32" else None)
+
+
+async def call_back(function: Callable[..., T], *args: object) -> T:
+    """Call the user's own code. In a blocking call it runs in the caller's thread, so it holds up no other call."""
+    if not (callbacks := _callbacks.get()):
+        return function(*args)
+    answer: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def callback() -> None:
+        if answer.set_running_or_notify_cancel():
+            answer.set_result(function(*args))
+
+    callbacks.put(callback)
+    return await asyncio.wrap_future(answer)
 
 
 def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path, PurePath
 from typing import BinaryIO, TypeVar
 
-from sandlot.blocking import blocking
+from sandlot.blocking import blocking, call_back
 from sandlot.connection import Connection, Dropped, checked, parse
 from sandlot.errors import FileError, FileKindError, FileMissingError, GatewayError, TooLargeError
 from sandlot.models.fields import Model, Request
@@ -217,7 +217,7 @@ def _content(data: bytes | str | BinaryIO) -> bytes | AsyncIterator[bytes] | Cal
 async def _chunks(file: BinaryIO, start: int | None = None) -> AsyncIterator[bytes]:
     if start is not None:
         file.seek(start)
-    while chunk := file.read(CHUNK_BYTES):
+    while chunk := await call_back(file.read, CHUNK_BYTES):
         yield chunk
 
 

@@ -4,6 +4,8 @@ import codecs
 import inspect
 from collections.abc import Callable
 
+from sandlot.blocking import call_back
+
 OnText = Callable[[str], object]
 
 
@@ -17,7 +19,7 @@ class TextCallbacks:
 
     async def deliver(self, stream: str, data: bytes, *, final: bool = False) -> None:
         text = self._decoders[stream].decode(data, final) if stream in self._callbacks else ""
-        if text and inspect.isawaitable(delivery := self._callbacks[stream](text)):
+        if text and inspect.isawaitable(delivery := await call_back(self._callbacks[stream], text)):
             await delivery
 
     async def finish(self) -> None:
