@@ -4,14 +4,13 @@ import asyncio
 import math
 import signal
 import sys
-from typing import Any
 
-from sandlot import AsyncSandbox, GatewayError, Result, SandlotError
+from sandlot import AsyncSandbox, Result, SandlotError
 from sandlot.call import Call
 from sandlot.models.work import ExecRequest, PythonRequest
 from sandlot_cli import signals, windows_console
 from sandlot_cli.main import RUN_FAILED
-from sandlot_cli.standard_streams import in_thread, read_stdin, write_all
+from sandlot_cli.standard_streams import stdin_pieces, write_all
 
 # The sandbox expires this long after the timeout, in case this process is killed before it can clean up.
 _SPARE_SECONDS = 120
@@ -63,20 +62,7 @@ class _AttachedRun:
         )
         async with await opening as box:
             call = self._call = box.call(type(self._request), dict(self._request))
-            result = asyncio.create_task(call.result(self._on_output))
-            tasks: list[asyncio.Task[Any]] = [result]
-            if self._request.keep_stdin_open:
-                tasks.append(asyncio.create_task(_feed(call)))
-            try:
-                for task in asyncio.as_completed(tasks):
-                    await task
-                    if result.done():
-                        break
-                return result.result()
-            finally:
-                for pending in tasks:
-                    pending.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+            return await call.result(self._on_output, stdin=stdin_pieces() if self._request.keep_stdin_open else None)
 
     def _on_signal(self, number: int) -> None:
         if self._ending:
@@ -107,15 +93,3 @@ class _AttachedRun:
             self._end(signals.SIGPIPE)
         except OSError as error:
             raise SandlotError(f"Cannot write to {stream}: {error.strerror}") from None
-
-
-async def _feed(call: Call) -> None:
-    await call.started.wait()
-    try:
-        while data := await in_thread(read_stdin):
-            await call.write_stdin(data)
-        await call.write_stdin(b"", close=True)
-    except GatewayError as error:
-        raise GatewayError(f"Input may have been lost, so the code was stopped. {error}") from None
-    except SandlotError:
-        return  # The code closed its stdin or has ended, and the Result says how.

@@ -13,7 +13,7 @@ import click
 
 from sandlot import AsyncSandbox, AsyncTerminal
 from sandlot_cli import arguments, signals, windows_console
-from sandlot_cli.standard_streams import in_thread, read_stdin, write_all
+from sandlot_cli.standard_streams import stdin_pieces, write_all
 from sandlot_guest.tasks import spawn
 
 _END_OF_INPUT = b"\x04"
@@ -89,7 +89,7 @@ def _raw_mode() -> Iterator[None]:
 
 
 async def _type(terminal: AsyncTerminal) -> None:
-    while keys := await in_thread(read_stdin):
+    async for keys in stdin_pieces():
         await terminal.write(keys)
     # A terminal's end of input ends only one read, and a pipe's must end them all.
     while True:

@@ -1,16 +1,12 @@
 """Read and write this process's standard streams from async code, whatever kind of file they are."""
 
-import asyncio
-import concurrent.futures
 import errno
 import os
 import select
 import sys
-import threading
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator
 
-T = TypeVar("T")
+from sandlot.threads import in_thread
 
 _STDIN_CHUNK_BYTES = 1024 * 1024
 
@@ -19,7 +15,12 @@ async def write_all(fd: int, data: bytes) -> None:
     await in_thread(lambda: _write_all(fd, data))
 
 
-def read_stdin() -> bytes:
+async def stdin_pieces() -> AsyncIterator[bytes]:
+    while data := await in_thread(_read_stdin):
+        yield data
+
+
+def _read_stdin() -> bytes:
     while True:
         try:
             return os.read(0, _STDIN_CHUNK_BYTES)
@@ -40,18 +41,3 @@ def _write_all(fd: int, data: bytes) -> None:
             if sys.platform == "win32" and error.errno == errno.EINVAL:  # Its error for a pipe with no reader.
                 raise BrokenPipeError from error
             raise
-
-
-def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
-    """Unlike `asyncio.to_thread`, this lets the process exit while a read or a write is still blocked."""
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function())
-            except OSError as error:
-                future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return asyncio.wrap_future(future)

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from pydantic import Base64Bytes, Field
 
-from sandlot.errors import InvalidRequestError
+from sandlot.errors import ConflictError, InvalidRequestError
 from sandlot.models.fields import Model
 from sandlot.models.processes import (
     MAX_WAIT_SECONDS,
@@ -142,9 +142,17 @@ async def wait(link: Link, run_id: str, seconds: float = 0) -> ProcessInfo:
             return process
 
 
-async def write_stdin(link: Link, run_id: str, data: bytes | AsyncIterable[bytes], *, close: bool = False) -> None:
-    async with link.guard():
-        await link.guest.upload({"op": "stdin", "id": run_id, "close": close}, in_chunks(data))
+async def write_stdin(
+    link: Link, run_id: str, data: bytes | AsyncIterable[bytes], *, close: bool = False, wait: float | None = None
+) -> None:
+    """The run has `wait` seconds to read it all. With none, it may pause only as long as a guest may be silent."""
+    order = {"op": "stdin", "id": run_id, "close": close}
+    try:
+        async with asyncio.timeout(wait), link.guard():
+            await link.guest.upload(order, in_chunks(data), is_slow=wait is not None)
+    except TimeoutError:
+        message = f"The run did not read this input within {wait:g} s. It may have read a part."
+        raise ConflictError(message, code="stdin_not_read") from None
 
 
 async def signal(link: Link, run_id: str, name: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import builtins
 import json
 import os
@@ -15,16 +14,17 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from sandlot import standard_input
 from sandlot.browser import AsyncBrowser
 from sandlot.call import Call
 from sandlot.connection import Connection, checked, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
 from sandlot.environments import INSTALL_SECONDS, check_install, install_command
-from sandlot.errors import InvalidRequestError, SandboxNotFoundError, SandlotError
+from sandlot.errors import SandboxNotFoundError, SandlotError
 from sandlot.files import AsyncFiles
 from sandlot.functions.parcel import DEFAULT_VENV, Parcel, collect, echo
 from sandlot.functions.replies import Reply
-from sandlot.models.fields import Label, Name
+from sandlot.models.fields import Duration, Label, Name
 from sandlot.models.processes import (
     DEFAULT_KEPT_BYTES,
     ProcessInfo,
@@ -48,6 +48,7 @@ from sandlot.models.tickets import DEFAULT_TICKET_SECONDS, Purpose, TicketInfo, 
 from sandlot.models.work import DEFAULT_OUTPUT_BYTES, DEFAULT_TIMEOUT_SECONDS, ExecRequest, PythonRequest
 from sandlot.opening import Opening
 from sandlot.process import AsyncProcess
+from sandlot.standard_input import Pieces, Stdin
 from sandlot.terminal import AsyncTerminal
 from sandlot.text_callbacks import OnText, TextCallbacks
 
@@ -80,13 +81,13 @@ class AsyncSandbox:
         template: str = DEFAULT_TEMPLATE,
         *,
         name: str | None = None,
-        env: Mapping[str, str] | None = None,
+        env: Mapping[str, str | int] | None = None,
         secrets: Sequence[str] | None = None,
         resources: Mapping[str, str | float] | None = None,
         network: Mapping[str, Any] | None = None,
         mcp_servers: Sequence[Mapping[str, Any]] | None = None,
-        ttl_seconds: int | None = HTTP_TTL_SECONDS,
-        idle_seconds: int | None = None,
+        ttl_seconds: Duration | None = HTTP_TTL_SECONDS,
+        idle_seconds: Duration | None = None,
         detach: bool = False,
         wait: float = 60,
         url: str | None = None,
@@ -189,7 +190,7 @@ class AsyncSandbox:
         """Their tickets last 12 hours; `refresh` renews them."""
         return self.info.urls
 
-    async def url(self, what: Purpose | int, *, ttl_seconds: int = DEFAULT_TICKET_SECONDS) -> str:
+    async def url(self, what: Purpose | int, *, ttl_seconds: Duration = DEFAULT_TICKET_SECONDS) -> str:
         """A URL that needs no key: for a port inside, or for "cdp", "vnc", "terminal" or "mcp"."""
         with checked():
             purpose = {"purpose": "preview", "port": what} if isinstance(what, int) else {"purpose": what}
@@ -214,10 +215,10 @@ class AsyncSandbox:
         *,
         venv: str | None = None,
         session: str | None = None,
-        stdin: str | bytes | None = None,
-        env: Mapping[str, str] | None = None,
+        stdin: Stdin | None = None,
+        env: Mapping[str, str | int] | None = None,
         cwd: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        timeout: Duration = DEFAULT_TIMEOUT_SECONDS,
         max_output_bytes: int = DEFAULT_OUTPUT_BYTES,
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
@@ -227,8 +228,9 @@ class AsyncSandbox:
         A named `session` keeps its folder, variables and functions from one command to the next.
         """
         what = {"shell" if isinstance(command, str) else "command": command, "venv": venv, "session": session}
-        call = self.call(ExecRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
-        return await _result(call, on_stdout, on_stderr)
+        given, rest = standard_input.prepare(stdin, standard_input.SMALL_BYTES)
+        call = self.call(ExecRequest, what | given | _options(env, cwd, timeout, max_output_bytes))
+        return await _result(call, rest, on_stdout, on_stderr)
 
     async def start(
         self,
@@ -236,20 +238,25 @@ class AsyncSandbox:
         *,
         venv: str | None = None,
         session: str | None = None,
-        stdin: str | bytes | None = None,
-        env: Mapping[str, str] | None = None,
+        stdin: Stdin | None = None,
+        env: Mapping[str, str | int] | None = None,
         cwd: str | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         max_output_bytes: int = DEFAULT_KEPT_BYTES,
     ) -> AsyncProcess:
         """Start a command in the background. Unless `stdin` is given, its standard input stays open for `write`."""
         what = {"shell" if isinstance(command, str) else "command": command, "venv": venv, "session": session}
-        fields = {**what, **_options(stdin, env, cwd, timeout, max_output_bytes), "keepStdinOpen": stdin is None}
+        # Input that is in the request does not need this program to stay.
+        given, rest = ({}, None) if stdin is None else standard_input.prepare(stdin, standard_input.LARGE_BYTES)
+        fields = what | given | _options(env, cwd, timeout, max_output_bytes)
         with checked():
-            body = StartRequest.model_validate({**fields, "encoding": "base64"}).to_json()
+            request = StartRequest.model_validate({**fields, "encoding": "base64"})
         path, headers = f"/sandboxes/{self.name}/processes", {"Idempotency-Key": uuid.uuid4().hex}
-        reply = await self._connection.request("POST", path, json=body, headers=headers)
-        return AsyncProcess(self._connection, self.name, parse(ProcessInfo, reply))
+        reply = await self._connection.request("POST", path, json=request.to_json(), headers=headers)
+        process = AsyncProcess(self._connection, self.name, parse(ProcessInfo, reply))
+        if rest:
+            await process._feed(rest, request.timeout_seconds)
+        return process
 
     async def processes(self) -> builtins.list[AsyncProcess]:
         """The background processes, oldest first, with those that ended lately."""
@@ -297,10 +304,10 @@ class AsyncSandbox:
         *,
         venv: str | None = None,
         session: str | None = None,
-        stdin: str | bytes | None = None,
-        env: Mapping[str, str] | None = None,
+        stdin: Stdin | None = None,
+        env: Mapping[str, str | int] | None = None,
         cwd: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        timeout: Duration = DEFAULT_TIMEOUT_SECONDS,
         max_output_bytes: int = DEFAULT_OUTPUT_BYTES,
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
@@ -310,8 +317,12 @@ class AsyncSandbox:
         The keys of `input` are its variables, and its `result` comes back.
         """
         what = {"python": code, "input": _as_json(input), "venv": venv, "session": session}
-        call = self.call(PythonRequest, what | _options(stdin, env, cwd, timeout, max_output_bytes))
-        return await _result(call, on_stdout, on_stderr)
+        # In an image from an earlier release, a session takes only the input that is in the request.
+        given, rest = standard_input.prepare(
+            stdin, standard_input.LARGE_BYTES if session else standard_input.SMALL_BYTES
+        )
+        call = self.call(PythonRequest, what | given | _options(env, cwd, timeout, max_output_bytes))
+        return await _result(call, rest, on_stdout, on_stderr)
 
     async def venv_install(
         self,
@@ -379,27 +390,13 @@ def _as_json(value: object) -> object:
 
 
 def _options(
-    stdin: str | bytes | None,
-    env: Mapping[str, str] | None,
-    cwd: str | None,
-    timeout: float | None,
-    max_output_bytes: int,
+    env: Mapping[str, str | int] | None, cwd: str | None, timeout: object, max_output_bytes: int
 ) -> dict[str, Any]:
-    try:
-        data = stdin and base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
-    except (TypeError, UnicodeError) as error:
-        raise InvalidRequestError(f"stdin: give bytes or valid text: {error}") from None
-    return {
-        "stdin": data or None,
-        "env": env,
-        "cwd": cwd,
-        "timeoutSeconds": timeout,
-        "maxOutputBytes": max_output_bytes,
-    }
+    return {"env": env, "cwd": cwd, "timeoutSeconds": timeout, "maxOutputBytes": max_output_bytes}
 
 
-async def _result(call: Call, on_stdout: OnText | None, on_stderr: OnText | None) -> Result:
+async def _result(call: Call, stdin: Pieces | None, on_stdout: OnText | None, on_stderr: OnText | None) -> Result:
     callbacks = TextCallbacks(on_stdout, on_stderr)
-    result = await call.result(callbacks.deliver if callbacks else None)
+    result = await call.result(callbacks.deliver if callbacks else None, stdin=stdin)
     await callbacks.finish()
     return result

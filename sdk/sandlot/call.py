@@ -8,6 +8,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
+from sandlot import standard_input
 from sandlot.connection import Connection, Dropped, parse
 from sandlot.errors import SandlotError
 from sandlot.models.fields import Model
@@ -42,10 +43,13 @@ class Call:
         self._pieces_heard = 0
         self._timeout = request.timeout_seconds
 
-    async def result(self, on_output: OnOutput | None = None) -> Result:
-        """The callback may be async. If it raises, or this is cancelled, the remote work stops too."""
+    async def result(self, on_output: OnOutput | None = None, *, stdin: AsyncIterator[bytes] | None = None) -> Result:
+        """The callback may be async. If it raises, or this is cancelled, the remote work stops too.
+
+        With `keepStdinOpen`, the run is given the pieces of `stdin` as fast as it reads them, and then their end.
+        """
         try:
-            result = await self._see_through(on_output)
+            result = await (self._see_through_fed(on_output, stdin) if stdin else self._see_through(on_output))
         except BaseException as error:
             # A refused request must not be cancelled: it has no run.
             if self.started.is_set() or not isinstance(error, SandlotError):
@@ -61,7 +65,25 @@ class Call:
         await self._connection.request_once("POST", f"{self._path}/signal", json={"signal": name})
 
     async def write_stdin(self, data: bytes | AsyncIterator[bytes], *, close: bool = False) -> None:
-        await write_stdin(self._connection, self._path, data, close=close, timeout=None)
+        await standard_input.write(self._connection, self._path, data, close=close, timeout=None)
+
+    async def _see_through_fed(self, on_output: OnOutput | None, stdin: AsyncIterator[bytes]) -> Result:
+        async def feed() -> None:
+            await self.started.wait()
+            await standard_input.feed(self._connection, self._path, stdin, self._timeout)
+
+        # Only a streamed reply says at once that the run has started.
+        result = asyncio.create_task(self._see_through(on_output or (lambda *_: None)))
+        feeding = asyncio.create_task(feed())
+        try:
+            await asyncio.wait([result, feeding], return_when=asyncio.FIRST_COMPLETED)
+            if not result.done():
+                feeding.result()
+            return await result
+        finally:
+            result.cancel()
+            feeding.cancel()
+            await asyncio.gather(result, feeding, return_exceptions=True)
 
     async def _see_through(self, on_output: OnOutput | None) -> Result:
         attempts, must_end = self._connection.attempts(), time.monotonic() + self._timeout + _LATE_SECONDS
@@ -106,14 +128,6 @@ class Call:
         async for chunk in chunks:
             self._pieces_heard += 1
             yield chunk
-
-
-async def write_stdin(
-    connection: Connection, run: str, data: bytes | str | AsyncIterator[bytes], *, close: bool, **options: object
-) -> None:
-    """Data that was sent again could be read twice, but stdin can be closed any number of times."""
-    send = connection.request_once if data else connection.request
-    await send("POST", f"{run}/stdin", params={"close": close}, content=data, **options)
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

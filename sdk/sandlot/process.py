@@ -1,17 +1,25 @@
 """A command that runs in the background. It outlives the caller, and any client can take it up by its id."""
 
+import asyncio
 import base64
 import math
 import time
+from contextlib import suppress
 from urllib.parse import quote
 
+from sandlot import standard_input
 from sandlot.blocking import blocking
-from sandlot.call import write_stdin
 from sandlot.connection import Connection, checked, parse
+from sandlot.errors import SandlotError
 from sandlot.models.processes import DEFAULT_KEPT_BYTES, MAX_WAIT_SECONDS, OutputRequest, ProcessInfo, ProcessOutput
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES
 from sandlot.text_callbacks import OnText, TextCallbacks
+
+_NOT_READING_SECONDS = 2
+_KILL_SECONDS = 5
+# An event loop keeps no task alive by itself.
+_feeders: set[asyncio.Task[None]] = set()
 
 
 class AsyncProcess:
@@ -21,6 +29,7 @@ class AsyncProcess:
         self._connection = connection
         self._route = f"/sandboxes/{sandbox}/runs/{quote(info.id, safe='')}"
         self._offsets = {"stdout_offset": 0, "stderr_offset": 0}
+        self._input_failure: Exception | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} {self.info.status}>"
@@ -65,7 +74,7 @@ class AsyncProcess:
 
     async def write(self, data: bytes | str = b"", *, close: bool = False) -> None:
         """Feed its standard input, and with `close`, end it."""
-        await write_stdin(self._connection, self._route, data, close=close)
+        await standard_input.write(self._connection, self._route, data, close=close)
 
     async def signal(self, name: str) -> None:
         """Send a signal, such as "SIGINT", to its process group."""
@@ -75,10 +84,47 @@ class AsyncProcess:
         """End it and every process that it started."""
         await self._connection.request("POST", f"{self._route}/cancel")
 
+    async def _feed(self, stdin: standard_input.Pieces, timeout: float | None) -> None:
+        """Return once all is sent, or the process has stopped reading. The rest is then sent in the background."""
+        moved = asyncio.Event()
+
+        async def watched() -> standard_input.Pieces:
+            async for piece in stdin:
+                moved.set()
+                yield piece
+
+        async def feed() -> None:
+            try:
+                await standard_input.feed(self._connection, self._route, watched(), timeout)
+            except Exception as error:
+                self._input_failure = error
+                await stop()
+            except asyncio.CancelledError:
+                await stop()
+                raise
+
+        async def stop() -> None:
+            with suppress(SandlotError, TimeoutError):
+                await asyncio.wait_for(self.kill(), _KILL_SECONDS)
+
+        _feeders.add(feeder := asyncio.create_task(feed()))
+        feeder.add_done_callback(_feeders.discard)
+        try:
+            while not (await asyncio.wait([feeder], timeout=_NOT_READING_SECONDS))[0] and moved.is_set():
+                moved.clear()
+        except asyncio.CancelledError:
+            feeder.cancel()
+            await asyncio.wait([feeder])
+            raise
+        if self._input_failure:
+            raise self._input_failure
+
     async def _output(self, **fields: object) -> ProcessOutput:
         with checked():
             query = OutputRequest.model_validate(fields).to_json()
         output = parse(ProcessOutput, await self._connection.request("GET", f"{self._route}/output", params=query))
+        if self._input_failure:
+            raise self._input_failure
         self.info = output.process
         return output
 

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Path, Request, Response
+from fastapi import Path, Query, Request, Response
 
 from sandlot.errors import InvalidRequestError
 from sandlot.models import fields
@@ -23,6 +23,10 @@ from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS
 router = routing.router("/api/v1", "Runs")
 RunId = Annotated[
     str, Path(max_length=255, description="The Result's id, which is the Idempotency-Key if one was given.")
+]
+ReadWait = Annotated[
+    float | None,
+    Query(gt=0, le=2 * fields.MAX_TIMEOUT_SECONDS, description="Seconds that the run may take to read it."),
 ]
 _OFFSETS = {"stdout": "stdoutOffset", "stderr": "stderrOffset"}
 _OFFSET = {"in": "query", "description": "In a stream, bytes to skip.", "schema": {"type": "integer", "minimum": 0}}
@@ -113,6 +117,6 @@ async def signal_run(run_id: RunId, body: SignalRequest, link: Linked) -> None:
 
 
 @router.post("/sandboxes/{name}/runs/{run_id}/stdin", status_code=204, openapi_extra={"requestBody": BYTES})
-async def feed_run(run_id: RunId, request: Request, link: Linked, close: bool = False) -> None:
+async def feed_run(run_id: RunId, request: Request, link: Linked, close: bool = False, wait: ReadWait = None) -> None:
     """For a run that was started with `keepStdinOpen`."""
-    await processes.write_stdin(link, run_id, request.stream(), close=close)
+    await processes.write_stdin(link, run_id, request.stream(), close=close, wait=wait)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import site
 from collections.abc import Coroutine
 from functools import partial
@@ -10,7 +11,9 @@ from typing import Any
 from sandlot_guest import files
 from sandlot_guest.children import Exit
 from sandlot_guest.launcher import Launcher
+from sandlot_guest.sessions.cell_input import CellInput
 from sandlot_guest.sessions.session import Cell, Session
+from sandlot_guest.tasks import spawn
 from sandlot_guest.wire import Message, Refusal
 
 MAX_SESSIONS = 16
@@ -34,6 +37,10 @@ class Sessions:
             "cwd": request["cwd"] and files.folder(request["cwd"]),
         }
         env = {**env, "SANDLOT_SESSION": ":".join([files.HOME, *self._image_packages])}
+        if request["keepStdinOpen"]:
+            cell.stdin = CellInput()
+            order["stdinPipe"] = cell.stdin.path
+            spawn("stdin", cell.feed(base64.b64decode(order.pop("stdin"))))
         self._by_name[name] = session
         session.enqueue(cell)
         return session.perform(

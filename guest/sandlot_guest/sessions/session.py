@@ -9,6 +9,7 @@ from typing import Any
 
 from sandlot_guest.children import Child, Exit
 from sandlot_guest.run import Run
+from sandlot_guest.sessions.cell_input import CellInput
 from sandlot_guest.sessions.interpreter import Interpreter
 from sandlot_guest.wire import Message
 
@@ -22,6 +23,7 @@ class Cell(Run):
         super().__init__(fingerprint, output_limit, timeout)
         self.is_python = True
         self.interpreter: Interpreter | None = None  # Only during its turn.
+        self.stdin: CellInput | None = None  # Only if it stays open, and until the cell ends.
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
@@ -36,6 +38,9 @@ class Cell(Run):
     def signal(self, number: int) -> None:
         if self.interpreter:
             self.interpreter.signal(number)
+
+    async def feed(self, data: bytes, *, close: bool = False) -> bool:
+        return await self.stdin.pipe.write(data, close=close) if self.stdin else not data
 
     async def wait_unless_stopped(self, event: asyncio.Future[Any]) -> None:
         if not event.done():
@@ -78,6 +83,9 @@ class Session:
             return await _take_turn(cell, order, self._interpreter)
         finally:
             timer.cancel()
+            if cell.stdin:
+                cell.stdin.close()
+                cell.stdin = None
             cell.session = {"fresh": fresh, "alive": self._alive}
             del self._turns[cell]
             self._call_next()

@@ -99,8 +99,19 @@ def _prepare(shell: Shell, order: dict[str, Any]) -> None:
         os.chdir(order["cwd"])
     os.environ.update(order["env"])
     shell.user_ns.update(order["input"])
-    if order["stdin"] or sys.stdin is not sys.__stdin__:
+    if "stdinPipe" in order:
+        _open_stdin(order["stdinPipe"])
+    elif order["stdin"] or sys.stdin is not sys.__stdin__:
         _replace_stdin(base64.b64decode(order["stdin"]))
+
+
+def _open_stdin(path: str) -> None:
+    # Its writer may have finished already, and a blocking open would wait for another.
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    os.set_blocking(reader, True)
+    os.dup2(reader, 0)
+    os.close(reader)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
 
 
 def _replace_stdin(data: bytes) -> None:

@@ -1,6 +1,5 @@
 """Where a sandboxed function's calls run: in the sandbox that it was given, in copies of that, or in fresh ones."""
 
-import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -74,16 +73,7 @@ class Copies:
         async with self._original.create_alike() as box:
             command = ["tar", "--extract", "--preserve-permissions"]
             call = box.call(ExecRequest, {"command": command, "keepStdinOpen": True, **_COPY})
-            unpacking = asyncio.create_task(call.result(lambda *_: None))
-            started = asyncio.create_task(call.started.wait())
-            try:
-                await asyncio.wait([unpacking, started], return_when=asyncio.FIRST_COMPLETED)
-                if not unpacking.done():
-                    await call.write_stdin(self._chunks(), close=True)
-                _check(await unpacking, 0)
-            finally:
-                started.cancel()
-                unpacking.cancel()
+            _check(await call.result(stdin=self._chunks()), 0)
             yield box
 
     async def _chunks(self) -> AsyncIterator[bytes]:

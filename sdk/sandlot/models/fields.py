@@ -148,6 +148,7 @@ _Quantity = Annotated[str, BeforeValidator(_number_as_text)]
 Cores = Annotated[_Quantity, *_quantity("cores", "10m", _check_cores)]
 Memory = Annotated[_Quantity, *_quantity("size", "16Mi", _check_size)]
 Disk = Annotated[_Quantity, *_quantity("size", "1Mi", _check_size)]
+Duration = float | str | timedelta
 DURATION = BeforeValidator(_as_seconds)
 """A field of seconds that has this also takes text such as `10m`, and a timedelta."""
 Name = Annotated[

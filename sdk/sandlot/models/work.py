@@ -6,7 +6,6 @@ import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
-from pydantic.alias_generators import to_camel
 
 from sandlot.models.fields import Argument, Env, Label, Name, Path, Request, Timeout, Variables
 from sandlot.models.sandboxes import Resources
@@ -66,9 +65,9 @@ class ProcessOptions(Request):
                 if getattr(self, name, None) is not None:
                     raise ValueError(f"{name} is only for python")
         elif getattr(self, "session", None):
-            for name in ("filename", "args", "keep_stdin_open"):
+            for name in ("filename", "args"):
                 if getattr(self, name, None):
-                    raise ValueError(f"{to_camel(name)} cannot be used with session")
+                    raise ValueError(f"{name} cannot be used with session")
         return self
 
 
