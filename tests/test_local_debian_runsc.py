@@ -9,7 +9,7 @@ from sandlot import Sandbox
 from support.gateway import SANDLOT, serve
 from support.host_processes import processes_of
 from support.processes import is_running
-from support.terminals import expect
+from support.terminals import expect, interrupted_behind_typed_lines
 from support.waiting import wait_until
 
 
@@ -64,3 +64,7 @@ def test_closing_a_terminal_with_jobs_does_not_freeze_the_sandbox(box):
             terminal.write("sleep 3021 & sleep 3021 & sh -c 'echo job$((1+1)); exec sleep 3021'\n")
             expect(terminal, "job2")
         wait_until(lambda: not is_running(box, "sleep 3021"), "the jobs to end")
+
+
+def test_ctrl_c_overtakes_lines_typed_ahead(box):
+    assert interrupted_behind_typed_lines(box, "\x03") == 130

@@ -17,9 +17,10 @@ from typing import Any
 from sandlot_guest import process_tree
 from sandlot_guest.children import TerminalShell
 from sandlot_guest.launcher import Launcher
-from sandlot_guest.pipes import ReadEnd, WriteEnd
+from sandlot_guest.pipes import ReadEnd
 from sandlot_guest.runs import Runs
 from sandlot_guest.tasks import spawn
+from sandlot_guest.terminal_keys import Keys
 from sandlot_guest.wire import Channel, Frame, Message, Refusal, parse_message
 
 _LAST_KEYS_SECONDS = 2
@@ -32,10 +33,10 @@ _LAST_READS = 64
 
 async def serve(channel: Channel, request: Message, launcher: Launcher, runs: Runs) -> None:
     try:
-        master, shell = _start(request, launcher)
+        master, slave_path, shell = _start(request, launcher)
     except OSError as error:
         raise Refusal("cannot_start_process", f"The terminal cannot start: {error.strerror}.") from None
-    screen, keys = ReadEnd(os.dup(master)), WriteEnd(os.dup(master))
+    screen, keys = ReadEnd(os.dup(master)), Keys(os.dup(master), slave_path)
     channel.put(Frame.MESSAGE, b"{}")
     showing = spawn("screen", _show(screen, channel))
     typing = spawn("keys", _type(channel, keys, master, shell.leader))
@@ -61,11 +62,11 @@ async def serve(channel: Channel, request: Message, launcher: Launcher, runs: Ru
         spawn("hang-up", _hang_up(shell, ReadEnd(master)))
 
 
-def _start(request: Message, launcher: Launcher) -> tuple[int, TerminalShell]:
+def _start(request: Message, launcher: Launcher) -> tuple[int, str, TerminalShell]:
     master, slave = os.openpty()
     try:
         _set_size(master, request)
-        return master, launcher.launch_on_terminal(request, slave)
+        return master, os.ttyname(slave), launcher.launch_on_terminal(request, slave)
     except BaseException:
         os.close(master)
         raise
@@ -95,7 +96,7 @@ async def _discard(screen: ReadEnd) -> None:
         _take(screen)
 
 
-async def _type(channel: Channel, keys: WriteEnd, master: int, session: int) -> None:
+async def _type(channel: Channel, keys: Keys, master: int, session: int) -> None:
     with suppress(OSError):
         while True:
             kind, payload = await channel.receive()
@@ -103,15 +104,10 @@ async def _type(channel: Channel, keys: WriteEnd, master: int, session: int) -> 
                 _set_size(master, parse_message(kind, payload))
                 _announce_size(session)
                 continue
-            writing = spawn("keys", _write(keys, payload))
+            writing = spawn("keys", keys.type(payload))
             # While the program reads nothing, neither do we, and only a write can show that the caller has left.
             while not (await asyncio.wait([writing], timeout=_PROBE_SECONDS))[0]:
                 await channel.send(Frame.DATA, b"")
-
-
-async def _write(keys: WriteEnd, data: bytes) -> None:
-    with suppress(OSError):
-        await keys.write(data)
 
 
 def _set_size(master: int, size: Message) -> None:

@@ -6,7 +6,7 @@ from websockets.sync.client import connect
 
 from sandlot import FileMissingError, Sandbox, SandboxUnavailableError
 from support.processes import is_running
-from support.terminals import expect
+from support.terminals import expect, interrupted_behind_typed_lines
 from support.waiting import wait_until
 
 # It starts no other program, since gVisor can lose a Ctrl-Z that comes during an exec.
@@ -43,6 +43,18 @@ def test_ctrl_c_and_job_control_work(box):
         terminal.write("echo status$?; exit 4\n")
         assert b"status130" in b"".join(terminal)
         assert terminal.exit_code == 4
+
+
+@pytest.mark.parametrize(("key", "status"), [("\x03", 130), ("\x1c", 131), ("\x1a", 148)])
+def test_a_signal_key_overtakes_lines_typed_ahead_and_discards_them(box, key, status):
+    assert interrupted_behind_typed_lines(box, key) == status
+
+
+def test_a_program_that_turns_signals_off_gets_every_key(box):
+    with box.terminal("stty -isig; echo ready; head -n 2 | od -An -tx1") as terminal:
+        expect(terminal, "ready")
+        terminal.write("a\n\x03\n")
+        expect(terminal, "61 0a 03 0a")
 
 
 def test_a_program_is_told_of_a_new_size(box):
