@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from sandlot.models.executions import CreateExecution, ExecutionInfo, ExecutionStatus
+from sandlot.models.executions import CreateExecution, ExecutionDetails, ExecutionInfo, ExecutionStatus
 from sandlot_core import audit
-from sandlot_core.objects import EXECUTION, Object, name_of, phase_of
+from sandlot_core.objects import EXECUTION, Object, name_of, phase_of, uid_of
 from sandlot_gateway.records import Records
 
 
@@ -42,6 +42,11 @@ def describe(execution: Object) -> ExecutionInfo:
         created_at=execution["metadata"]["creationTimestamp"],
         outcome=status.outcome,
     )
+
+
+def describe_with_code(execution: Object) -> ExecutionDetails:
+    code = {field: execution["spec"].get(field) for field in ("python", "shell", "command", "input")}
+    return ExecutionDetails(**vars(describe(execution)), run_id=uid_of(execution), **code)
 
 
 def _is_over(execution: Object | None) -> bool:

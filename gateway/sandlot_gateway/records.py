@@ -1,6 +1,5 @@
 """One kind of resource in one tenant's namespace: find it, page through it, and create it exactly once."""
 
-import heapq
 import re
 import secrets
 from collections.abc import Callable
@@ -12,8 +11,9 @@ from sandlot.errors import CapacityError, ConflictError, NotFoundError, SandlotE
 from sandlot.models.fields import MAX_NAME_LENGTH, NAME_PATTERN
 from sandlot_core import audit
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import Key, Kind, Object, annotations_of, digest, labels_of, name_of
+from sandlot_core.objects import Key, Kind, Object, annotations_of, digest, labels_of
 from sandlot_core.store.base import Conflict, Rejected, Store
+from sandlot_gateway import paging
 
 _KEY_LABEL = "sandlot.dev/idempotency-key"
 _REQUEST_ANNOTATION = "sandlot.dev/request"
@@ -48,11 +48,9 @@ class Records:
             raise self.not_found(name)
         return resource
 
-    def page(self, after: str, limit: int) -> tuple[list[Object], str | None]:
-        """Some resources by name, and where the next page starts."""
-        later = (found for found in self.store.cache.all(self.kind, self.namespace) if name_of(found) > after)
-        items = heapq.nsmallest(limit + 1, later, key=name_of)
-        return items[:limit], name_of(items[limit - 1]) if len(items) > limit else None
+    def page(self, after: str, limit: int, search: str = "", sort: str = "name") -> tuple[list[Object], str | None]:
+        """Some resources, and where the next page starts."""
+        return paging.page(self.store.cache.all(self.kind, self.namespace), after, limit, search, sort)
 
     async def delete(self, name: str) -> None:
         await self.store.delete(self.kind, await self.get(name))

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import Query, Request
 
-from sandlot.models.executions import CreateExecution, ExecutionInfo, ExecutionList
+from sandlot.models.executions import CreateExecution, ExecutionDetails, ExecutionInfo, ExecutionList
 from sandlot_gateway import routing
-from sandlot_gateway.api.parameters import PAGE, After, Limit
+from sandlot_gateway.api.parameters import PAGE, After, Limit, Search, sort_by
 from sandlot_gateway.context import Caller
-from sandlot_gateway.executions import describe
+from sandlot_gateway.executions import describe, describe_with_code
 
 router = routing.router("/api/v1/executions", "Executions")
+Sort = Annotated[str, sort_by("name", "phase", "sandbox", "createdAt")]
 
 
 @router.post("", status_code=201)
@@ -20,8 +21,10 @@ async def create_execution(spec: CreateExecution, caller: Caller, key: routing.I
 
 
 @router.get("")
-async def list_executions(caller: Caller, after: After = "", limit: Limit = PAGE) -> ExecutionList:
-    items, following = caller.executions.page(after, limit)
+async def list_executions(
+    caller: Caller, after: After = "", limit: Limit = PAGE, search: Search = "", sort: Sort = "name"
+) -> ExecutionList:
+    items, following = caller.executions.page(after, limit, search, sort)
     return ExecutionList(items=[describe(item) for item in items], next=following)
 
 
@@ -31,8 +34,8 @@ async def read_execution(
     caller: Caller,
     request: Request,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for it to be complete.")] = 0,
-) -> ExecutionInfo:
-    return describe(await routing.while_connected(request.receive, caller.executions.wait(name, wait)))
+) -> ExecutionDetails:
+    return describe_with_code(await routing.while_connected(request.receive, caller.executions.wait(name, wait)))
 
 
 @router.post("/{name}/cancel")

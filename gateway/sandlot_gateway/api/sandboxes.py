@@ -1,17 +1,19 @@
 """Create, list, read, pause, fork and delete sandboxes."""
 
 from collections.abc import Awaitable
+from typing import Annotated
 
 from fastapi import Request
 
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, SandboxInfo, SandboxList
 from sandlot_core.objects import Object
 from sandlot_gateway import routing
-from sandlot_gateway.api.parameters import PAGE, After, Limit, Owner, Wait
+from sandlot_gateway.api.parameters import PAGE, After, Limit, Owner, Search, Wait, sort_by
 from sandlot_gateway.context import Caller, Tenant
 from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS
 
 router = routing.router("/api/v1/sandboxes", "Sandboxes")
+Sort = Annotated[str, sort_by("name", "phase", "template", "createdAt", "expiresAt")]
 
 
 @router.post("", status_code=201)
@@ -63,8 +65,10 @@ async def resume_sandbox(
 
 
 @router.get("")
-async def list_sandboxes(caller: Caller, after: After = "", limit: Limit = PAGE) -> SandboxList:
-    items, following = caller.sandboxes.page(after, limit)
+async def list_sandboxes(
+    caller: Caller, after: After = "", limit: Limit = PAGE, search: Search = "", sort: Sort = "name"
+) -> SandboxList:
+    items, following = caller.sandboxes.page(after, limit, search, sort)
     return SandboxList(items=[caller.describe(item) for item in items], next=following)
 
 

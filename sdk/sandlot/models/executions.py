@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 from pydantic import StrictBool, model_validator
 
@@ -81,6 +81,17 @@ class ExecutionInfo(Model):
     sandbox: str | None = None
     created_at: str = ""
     outcome: Result | None = None
+
+
+class ExecutionDetails(ExecutionInfo):
+    """An Execution with its code, which a list leaves out."""
+
+    run_id: str
+    """While it is Running, attach to this run in its sandbox for the output as it comes."""
+    python: str | None = None
+    shell: str | None = None
+    command: list[str] | None = None
+    input: dict[str, Any] | None = None
 
 
 class ExecutionList(Model):
