@@ -116,5 +116,6 @@ def timestamp(moment: float | None = None) -> str:
 
 
 def digest(value: object) -> str:
-    """A hash of some JSON that is short enough for a label."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:40]
+    """A hash of some JSON that is short enough for a label. A part that is unparsed counts by its bytes."""
+    text = json.dumps(value, sort_keys=True, default=lambda unparsed: [hashlib.sha256(unparsed).hexdigest()])
+    return hashlib.sha256(text.encode()).hexdigest()[:40]

@@ -11,6 +11,7 @@ from sandlot.errors import SandlotError
 from sandlot.models.fields import Model
 from sandlot.models.results import Result, RunError, SessionState, Usage
 from sandlot_core.claimed_json import TooComplex, weigh
+from sandlot_core.large_json import LARGE_BYTES, unparsed
 from sandlot_core.link import Gone
 from sandlot_core.rich_outputs import read_outputs
 from sandlot_guest.wire import Message, WireError
@@ -40,7 +41,7 @@ class _Report(Model):
 
 
 def ended(run_id: str, message: Message, report: bytes | None, timeout: float, limits: Mapping[str, str]) -> Result:
-    """`report` is None for a command."""
+    """`report` is None for a command. A large `result` is left `Unparsed`."""
     try:
         outcome = _Outcome.model_validate(message)
     except ValidationError:
@@ -123,6 +124,8 @@ def _read_report(head: bytes, value: bytes) -> tuple[_Report, Any]:
     """A report that is missing or cut short means that the code did not finish."""
     try:
         weigh(head)
+        if len(value) > LARGE_BYTES:
+            return _Report.model_validate_json(head), unparsed(value)
         weigh(value)
         return _Report.model_validate_json(head), pydantic_core.from_json(value, allow_inf_nan=False)
     except TooComplex as why:

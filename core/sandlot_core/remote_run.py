@@ -5,13 +5,14 @@ import base64
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from sandlot.errors import RateLimitError, SandboxUnavailableError, SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, Work
-from sandlot_core import audit, buffers, outcomes
+from sandlot_core import audit, buffers, large_json, outcomes
 from sandlot_core.link import Gone, Link
 from sandlot_core.objects import digest
 from sandlot_guest.wire import MAX_REPORT_BYTES, OFFSET, Channel, Frame, Message, WireError, parse_message
@@ -85,7 +86,8 @@ class RemoteRun:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
                 outcome = await self._attach_patiently(on_output)
                 report = bytes(self._kept[Frame.REPORT]) if self._is_python else None
-                result = outcomes.ended(self.id, outcome, report, self._timeout, self._link.limits)
+                read = partial(outcomes.ended, self.id, outcome, report, self._timeout, self._link.limits)
+                result = await large_json.off_loop(len(report or b""), read)
         except SandlotError as error:
             is_unanswered = self._was_sent and isinstance(error, Gone | SandboxUnavailableError)
             # A caller that is short of buffers can attach again later.
@@ -93,7 +95,10 @@ class RemoteRun:
                 raise
             result = outcomes.lost(self.id, error, time.monotonic() - began)
         audit.note(run=result.status)
-        return result.with_output(bytes(self._kept[Frame.STDOUT]), bytes(self._kept[Frame.STDERR]))
+        stdout, stderr = self._kept[Frame.STDOUT], self._kept[Frame.STDERR]
+        return await large_json.off_loop(
+            len(stdout) + len(stderr), lambda: result.with_output(bytes(stdout), bytes(stderr))
+        )
 
     async def _attach_patiently(self, on_output: OnOutput | None) -> Message:
         give_up: float | None = None
@@ -111,7 +116,8 @@ class RemoteRun:
 
     async def _attach(self, on_output: OnOutput | None) -> Message:
         request = {**self._request, "live": bool(on_output)}
-        async with self._link.guest.repeatable(request, on_sent=self._note_sent) as (channel, facts):
+        exchange = self._link.guest.repeatable(request, on_sent=self._note_sent, encode=large_json.encode)
+        async with exchange as (channel, facts):
             if not self._request.pop("start", None) and not self.started.is_set():
                 self._is_python = facts.get("python") is True
                 if isinstance(timeout := facts.get("timeout"), float | int) and 0 < timeout < 2**31:

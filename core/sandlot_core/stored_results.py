@@ -7,12 +7,32 @@ import pydantic_core
 from sandlot.models.executions import huge_integers
 from sandlot.models.results import Result, RunError
 from sandlot.models.work import Encoding
+from sandlot_core import large_json
+from sandlot_core.large_json import LARGE_BYTES, Unparsed, off_loop
 
 _ERROR_CHARACTERS = 2048
 
 
+async def dump(result: Result, encoding: Encoding = "utf-8") -> bytes:
+    size = len(result.stdout) + len(result.stderr) + (len(result.result) if isinstance(result.result, Unparsed) else 0)
+    if size <= LARGE_BYTES and not isinstance(result.result, Unparsed):
+        return encoded(result, encoding).model_dump_json().encode()
+    return await off_loop(size, lambda: large_json.encode(encoded(result, encoding).model_dump()))
+
+
+def load(data: bytes) -> Result:
+    """What `dump` gave."""
+    fields = large_json.members(data)
+    if len(value := fields["result"]) <= LARGE_BYTES:
+        return Result.model_validate_json(data)
+    del fields["result"]
+    return Result.model_validate_json(large_json.encode(fields)).model_copy(update={"result": value})
+
+
 def encoded(result: Result, encoding: Encoding, keep: int | None = None) -> Result:
     """With its streams as the request asked for them, each cut to `keep` bytes."""
+    if encoding == "utf-8" and keep is None:
+        return result
     streams = {"stdout": result.stdout_bytes, "stderr": result.stderr_bytes}
     cut = keep is not None and any(len(data) > keep for data in streams.values())
     if encoding == "utf-8" and not cut:
@@ -27,10 +47,16 @@ def encode(data: bytes, encoding: Encoding) -> str:
 
 def fitted(result: Result, encoding: Encoding, limit: int) -> Result:
     """Output gives way first. A `result` is never cut: one that cannot be kept whole fails the run."""
+    too_large = f"result does not fit in {limit // 1024} KiB. Write it to a file instead."
+    if isinstance(value := result.result, Unparsed):
+        if len(value) > limit:
+            result = _without_value(result, too_large)
+        else:
+            result = result.model_copy(update={"result": pydantic_core.from_json(bytes(value))})
     if _size(encoded(result, encoding, 0)) > limit:
         result = result.model_copy(update={"error": _shortened(result.error), "outputs": [], "truncated": True})
     if _size(encoded(result, encoding, 0)) > limit:
-        result = _without_value(result, f"result does not fit in {limit // 1024} KiB. Write it to a file instead.")
+        result = _without_value(result, too_large)
     # Only now, when there is little left to look through.
     if any(huge_integers(result.result)):
         result = _without_value(result, "result holds an integer past 64 bits, which a resource would round.")

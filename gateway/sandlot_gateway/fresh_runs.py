@@ -19,11 +19,12 @@ from sandlot.models.results import Result
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox
 from sandlot.models.work import RunRequest, Work
 from sandlot_core import outcomes
+from sandlot_core.large_json import off_loop
 from sandlot_core.objects import EXPIRES_LABEL, RECEIPT, Key, Object, digest, name_of
 from sandlot_core.receipts import ReceiptSpec, StoredRefusal
 from sandlot_core.remote_run import RemoteRun
 from sandlot_core.store.base import Conflict, Rejected, Store
-from sandlot_core.stored_results import encoded, fitted
+from sandlot_core.stored_results import dump, encoded, fitted, load
 from sandlot_gateway.records import key_reused
 from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS, Sandboxes
 
@@ -49,7 +50,7 @@ class FreshRun:
             return await asyncio.shield(self._once(idempotency_key))
         sandbox = await self._create()
         try:
-            return encoded(await self._run(name_of(sandbox), uuid.uuid4().hex), self.request.encoding)
+            return await self._encoded(await self._run(name_of(sandbox), uuid.uuid4().hex))
         finally:
             await asyncio.shield(self.sandboxes.discard(sandbox))
 
@@ -73,23 +74,24 @@ class FreshRun:
     async def _once(self, idempotency_key: str) -> Result:
         store = self.sandboxes.store
         key = Key(RECEIPT, self.sandboxes.namespace, digest(idempotency_key))
-        fingerprint = digest(self.request.to_json())
+        given = {} if self.request.input is None else {"input": self.request.input}
+        fingerprint = digest(self.request.model_copy(update={"input": None}).to_json() | given)
         receipt = await store.fetch(key) or await self._open_receipt(key, fingerprint)
         spec = ReceiptSpec.model_validate(receipt["spec"])
         if spec.fingerprint != fingerprint:
             raise key_reused()
         if spec.result or spec.refusal:
-            return _stored_answer(spec)
+            return await _stored_answer(spec)
         try:
             result = await self._run(spec.sandbox, idempotency_key)
         except SandlotError as error:
             if error.status >= 500 or isinstance(error, RateLimitError):
                 raise  # A retry may get further, in the same sandbox.
             spec.refusal = StoredRefusal(status=error.status, code=error.code, detail=str(error))
-            return _stored_answer(await self._close_receipt(receipt, spec) or spec)
-        spec.result = self._pack(result)
+            return await _stored_answer(await self._close_receipt(receipt, spec) or spec)
+        spec.result = await self._pack(result)
         first = await self._close_receipt(receipt, spec)
-        return _stored_answer(first) if first else encoded(result, self.request.encoding)
+        return await (_stored_answer(first) if first else self._encoded(result))
 
     async def _close_receipt(self, receipt: Object, answered: ReceiptSpec) -> ReceiptSpec | None:
         """Store the answer and destroy the sandbox. If another request has answered first, give its answer."""
@@ -122,19 +124,25 @@ class FreshRun:
             await self.sandboxes.discard(sandbox)
             raise
 
-    def _pack(self, result: Result) -> str:
-        packed = zlib.compress(encoded(result, self.request.encoding).model_dump_json().encode(), 1)
-        if len(packed) > _MAX_RECEIPT_BYTES:
-            packed = zlib.compress(fitted(result, self.request.encoding, _MAX_RECEIPT_BYTES).model_dump_json().encode())
-        return base64.b64encode(packed).decode()
+    async def _encoded(self, result: Result) -> Result:
+        return await off_loop(len(result.stdout) + len(result.stderr), lambda: encoded(result, self.request.encoding))
+
+    async def _pack(self, result: Result) -> str:
+        def pack() -> bytes:
+            if len(packed := zlib.compress(whole, 1)) <= _MAX_RECEIPT_BYTES:
+                return packed
+            return zlib.compress(fitted(result, self.request.encoding, _MAX_RECEIPT_BYTES).model_dump_json().encode())
+
+        whole = await dump(result, self.request.encoding)
+        return base64.b64encode(await off_loop(len(whole), pack)).decode()
 
 
-def _stored_answer(spec: ReceiptSpec) -> Result:
+async def _stored_answer(spec: ReceiptSpec) -> Result:
     if refusal := spec.refusal:
         error = from_code(refusal.code, refusal.detail, refusal.status)
         error.status = refusal.status
         raise error
-    return Result.model_validate_json(zlib.decompress(base64.b64decode(spec.result or "")))
+    return await asyncio.to_thread(lambda: load(zlib.decompress(base64.b64decode(spec.result or ""))))
 
 
 async def sweep_receipts(store: Store, namespaces: Sequence[str]) -> None:

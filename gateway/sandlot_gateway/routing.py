@@ -8,17 +8,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 
-import pydantic_core
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from sandlot.errors import InvalidRequestError
 from sandlot_gateway import bodies
 from sandlot_gateway.problems import MEDIA_TYPE
 
 T = TypeVar("T")
+B = TypeVar("B", bound=BaseModel)
 
 IdempotencyKey = Annotated[
     str | None,
@@ -31,20 +31,13 @@ IdempotencyKey = Annotated[
 
 
 class _JsonRequest(Request):
-    async def load(self) -> None:
-        data = await bodies.read_json(self)
-        try:
-            self._value = pydantic_core.from_json(data.removeprefix(b"\xef\xbb\xbf") or b"{}", allow_inf_nan=False)
-        except ValueError as error:
-            raise InvalidRequestError(f"The body is not JSON: {error}.") from None
-        if not isinstance(self._value, dict):
-            raise InvalidRequestError("The body must be a JSON object.")
+    value: dict[str, Any]
 
     async def body(self) -> bytes:
         return b"{}"
 
     async def json(self) -> Any:
-        return self._value
+        return self.value
 
 
 class _Route(APIRoute):
@@ -55,18 +48,35 @@ class _Route(APIRoute):
             others = [header for header in request.scope["headers"] if header[0] != b"content-type"]
             request.scope["headers"] = [*others, (b"content-type", b"application/json")]
             request = _JsonRequest(request.scope, request.receive)
-            await request.load()
+            request.value = await self.read(request)
             return await handler(request)
 
         return with_json if self.body_field else handler
 
+    async def read(self, request: Request) -> dict[str, Any]:
+        return await bodies.read_object(request)
 
-def router(prefix: str, tag: str) -> APIRouter:
+
+class RunRoute(_Route):
+    """It leaves a large `input` unparsed. Each of its routes that takes one must call `with_input`."""
+
+    async def read(self, request: Request) -> dict[str, Any]:
+        body, request.state.large_input = await bodies.read_run(request)
+        return body
+
+
+def with_input(request: Request, body: B) -> B:
+    """The body, with the values that were kept from its checks."""
+    variables = request.state.large_input
+    return body.model_copy(update={"input": variables}) if variables else body
+
+
+def router(prefix: str, tag: str, route_class: type[APIRoute] = _Route) -> APIRouter:
     failure = {
         "description": "A problem",
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
-    return APIRouter(prefix=prefix, tags=[tag], route_class=_Route, responses={"4XX": failure, "5XX": failure})
+    return APIRouter(prefix=prefix, tags=[tag], route_class=route_class, responses={"4XX": failure, "5XX": failure})
 
 
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T:

@@ -15,10 +15,9 @@ from fastapi import Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from sandlot.models.results import Result
 from sandlot.models.work import Encoding
 from sandlot_core.remote_run import RemoteRun
-from sandlot_core.stored_results import encode, encoded
+from sandlot_core.stored_results import dump, encode
 from sandlot_gateway.routing import while_connected
 
 NDJSON = "application/x-ndjson"
@@ -74,7 +73,7 @@ class StreamedReply(PatientReply):
 
     async def _follow(self) -> bytes:
         result = await self._run.result(self._on_output)
-        return b'{"type":"result","result":%s}\n' % dump(result, self._encoding)
+        return b"".join((b'{"type":"result","result":', await dump(result, self._encoding), b"}\n"))
 
     async def _on_output(self, stream: str, offset: int, data: bytes) -> None:
         end = offset + len(data)
@@ -86,7 +85,3 @@ class StreamedReply(PatientReply):
             text = encode(data, self._encoding)
         line = json.dumps({"type": stream, "data": text, "offset": end}) if text else ""
         await self._write(f"{line}\n".encode())
-
-
-def dump(result: Result, encoding: Encoding = "utf-8") -> bytes:
-    return encoded(result, encoding).model_dump_json().encode()

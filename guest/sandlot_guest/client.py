@@ -7,6 +7,7 @@ comes together with a reply, and a guest that floods us can make sure of that.
 from __future__ import annotations
 
 import asyncio
+import json
 import socket
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
@@ -24,6 +25,10 @@ CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 60.0
 
 _idle = IdleChannels()
+
+
+def _encode(message: Message) -> bytes:
+    return json.dumps(message).encode()
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,18 @@ class Guest:
 
     @asynccontextmanager
     async def repeatable(
-        self, request: Message, *, on_sent: Callable[[], object] = lambda: None, keep_seconds: float = 30
+        self,
+        request: Message,
+        *,
+        on_sent: Callable[[], object] = lambda: None,
+        keep_seconds: float = 30,
+        encode: Callable[[Message], bytes] = _encode,
     ) -> AsyncIterator[tuple[Channel, Message]]:
         """As `operation`, on a connection that is kept for the next one. The block must read every reply.
 
         `on_sent` is called once the guest may have the request.
         """
-        request = {**request, "keepAlive": True}
+        payload = encode({**request, "keepAlive": True})
         reply = None
         channel = _idle.take(self)
         try:
@@ -58,14 +68,14 @@ class Guest:
                 on_sent()
                 try:
                     with _patience(channel):
-                        reply = await _exchange(channel, request)
+                        reply = await _exchange(channel, payload)
                 except ConnectionError:
                     channel.abort()
             if not channel or reply is None:
                 channel = await _within(CONNECT_SECONDS, self._connect())
                 await _within(REPLY_SECONDS, greet_guest(channel, self.key))
                 on_sent()
-                reply = await _within(REPLY_SECONDS, _exchange(channel, request))
+                reply = await _within(REPLY_SECONDS, _exchange(channel, payload))
             yield channel, reply
         except BaseException:
             if channel:
@@ -137,7 +147,7 @@ class Guest:
 
     async def _open(self, channel: Channel, request: Message) -> Message:
         await greet_guest(channel, self.key)
-        return await _exchange(channel, request)
+        return await _exchange(channel, _encode(request))
 
 
 async def _within(seconds: float, work: Awaitable[T]) -> T:
@@ -155,8 +165,8 @@ def _patience(channel: Channel) -> Iterator[None]:
         timer.cancel()
 
 
-async def _exchange(channel: Channel, request: Message) -> Message:
-    await channel.send_message(request)
+async def _exchange(channel: Channel, request: bytes) -> Message:
+    await channel.send(Frame.MESSAGE, request)
     return await channel.receive_message()
 
 

@@ -13,14 +13,15 @@ from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import Encoding, ExecRequest, PythonRequest, RunRequest, Work
 from sandlot_core.remote_run import RemoteRun, end_session
+from sandlot_core.stored_results import dump
 from sandlot_gateway import processes, routing
 from sandlot_gateway.api.parameters import BYTES, Linked, Wait
 from sandlot_gateway.context import Caller, tenant_of
 from sandlot_gateway.fresh_runs import FreshRun
-from sandlot_gateway.run_replies import NDJSON, PatientReply, StreamedReply, dump
+from sandlot_gateway.run_replies import NDJSON, PatientReply, StreamedReply
 from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS
 
-router = routing.router("/api/v1", "Runs")
+router = routing.router("/api/v1", "Runs", routing.RunRoute)
 RunId = Annotated[
     str, Path(max_length=255, description="The Result's id, which is the Idempotency-Key if one was given.")
 ]
@@ -48,7 +49,7 @@ class _Delivery:
 
     def reply(self, run: RemoteRun, encoding: Encoding) -> Response:
         async def whole() -> bytes:
-            return dump(await run.result(), encoding)
+            return await dump(await run.result(), encoding)
 
         return StreamedReply(run, encoding, self.offsets) if self.offsets else PatientReply(whole, run.started)
 
@@ -66,7 +67,8 @@ async def _start(request: Request, name: str, body: ExecRequest | PythonRequest,
     """This does without FastAPI's dependencies, which would be a third of the gateway's work on a call."""
     delivery = _Delivery.asked(request)
     link = await (await tenant_of(request)).sandboxes.link(name)
-    return delivery.reply(RemoteRun(link, key or uuid.uuid4().hex, Work.of(body)), body.encoding)
+    work = Work.of(routing.with_input(request, body))
+    return delivery.reply(RemoteRun(link, key or uuid.uuid4().hex, work), body.encoding)
 
 
 @router.post("/sandboxes/{name}/exec", **_STREAMS)
@@ -89,12 +91,16 @@ async def delete_session(session: fields.Label, link: Linked, kind: SessionKind 
 
 @router.post("/run", response_model=Result)
 async def run_in_fresh_sandbox(
-    body: RunRequest, caller: Caller, wait: Wait = DEFAULT_WAIT_SECONDS, key: routing.IdempotencyKey = None
+    body: RunRequest,
+    request: Request,
+    caller: Caller,
+    wait: Wait = DEFAULT_WAIT_SECONDS,
+    key: routing.IdempotencyKey = None,
 ) -> Response:
-    run = FreshRun(caller.sandboxes, body, wait)
+    run = FreshRun(caller.sandboxes, routing.with_input(request, body), wait)
 
     async def whole() -> bytes:
-        return dump(await run.result(key))
+        return await dump(await run.result(key))
 
     return PatientReply(whole, run.started)
 

@@ -7,12 +7,13 @@ from sandlot.errors import SandlotError
 from sandlot.models import fields
 from sandlot.models.work import RunRequest
 from sandlot.pybox import TIMED_OUT, Config, Payload, variables
+from sandlot_core import large_json
 from sandlot_gateway import routing
 from sandlot_gateway.context import Caller
 from sandlot_gateway.fresh_runs import FreshRun
 from sandlot_gateway.problems import problem
 
-router = routing.router("", "Pybox")
+router = routing.router("", "Pybox", routing.RunRoute)
 
 
 class PyboxRequest(fields.Request):
@@ -29,11 +30,10 @@ async def run_as_pybox(
     """Runs Python in a fresh sandbox, with Pybox's default limits. After 5 seconds of running, the answer is 504."""
     config = Config()
     with checked():
-        work = RunRequest(
-            python=body.code, input=variables(body.input), timeout_seconds=config.timeout, resources=config.resources
-        )
+        work = RunRequest(python=body.code, timeout_seconds=config.timeout, resources=config.resources)
+    work.input = variables(routing.with_input(request, body).input)
     # The status depends on how the run ends, so nothing can be sent before then.
     result = await routing.while_connected(request.receive, FreshRun(caller.sandboxes, work).result(key))
     if result.status == "timeout":
         return problem(SandlotError(TIMED_OUT, code="timeout"), 504)
-    return Response(Payload.of(result).model_dump_json(), media_type="application/json")
+    return Response(large_json.encode(Payload.of(result).model_dump()), media_type="application/json")

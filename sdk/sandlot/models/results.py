@@ -1,10 +1,13 @@
 """The Result of a run: one shape in the SDK, over HTTP and in an Execution's status."""
 
+import codecs
 from typing import Any
 
 from pydantic import Field, PrivateAttr
 
 from sandlot.models.fields import Model
+
+_SLICE_BYTES = 1024 * 1024
 
 
 class RunError(Model):
@@ -93,7 +96,7 @@ class Result(Model):
         return self._exact[1] if self._exact else self.stderr.encode()
 
     def with_output(self, stdout: bytes, stderr: bytes) -> "Result":
-        text = {"stdout": stdout.decode(errors="replace"), "stderr": stderr.decode(errors="replace")}
+        text = {"stdout": _text(stdout), "stderr": _text(stderr)}
         copy = self.model_copy(update=text)
         copy._exact = stdout, stderr
         return copy
@@ -102,3 +105,9 @@ class Result(Model):
         from sandlot.models.notebook import to_html
 
         return {"text/html": to_html(self)}
+
+
+def _text(data: bytes) -> str:
+    """Binary data is slow to decode, and between slices other threads can run."""
+    slices = (data[start : start + _SLICE_BYTES] for start in range(0, len(data), _SLICE_BYTES))
+    return "".join(codecs.iterdecode(slices, "utf-8", "replace"))
