@@ -1,10 +1,13 @@
 """A sandbox's files. Relative paths start at its home folder, /workspace."""
 
 import builtins
+import errno
 import functools
 import os
+import posixpath
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import BinaryIO, TypeVar
 
@@ -57,7 +60,10 @@ class AsyncFiles:
         await send("PUT", self._route, params={**_query(path), "append": append}, content=content)
 
     async def upload(self, local: AnyPath, path: AnyPath) -> None:
-        """Stream a file, or what a folder holds, into the sandbox. A broken upload changes nothing."""
+        """Stream a file, or what a folder holds, into the sandbox. A broken upload changes nothing.
+
+        As with `cp`, a file goes inside a `path` that is a folder, or that ends in a slash.
+        """
         from sandlot_guest import archives
 
         if os.path.isdir(local):
@@ -65,16 +71,25 @@ class AsyncFiles:
             await self._connection.request("PUT", f"{self._route}/archive", params=_query(path), content=archive)
             return
         with open(local, "rb") as file:
-            await self.write(path, file)
+            if not (path := _remote(path)).endswith("/"):
+                try:
+                    await self.write(path, file)
+                    return
+                except FileKindError:
+                    if not (file.seekable() and await self._is_folder(path)):
+                        raise
+                file.seek(0)
+            await self.write(posixpath.join(path, os.path.basename(local)), file)
 
     async def download(self, path: AnyPath, local: AnyPath, *, limit: int | None = None) -> builtins.list[str]:
         """Stream a file, or what a folder holds, to this machine. It appears there whole or not at all.
 
+        As with `cp`, a file goes inside a `local` that is a folder, or that ends in a slash.
         Nothing is written outside `local`. Returns a folder's names that were left out, such as links that lead
         outside it, and names that this system cannot hold. More than `limit` bytes raise TooLargeError.
         """
         try:
-            await self._fetch(self._route, path, limit, functools.partial(_save, Path(local)))
+            await self._fetch(self._route, path, limit, functools.partial(_save, path, local))
             return []
         except FileKindError:
             pass
@@ -144,6 +159,14 @@ class AsyncFiles:
     async def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
         """Delete a file or an empty folder; with `recursive`, a folder and all in it."""
         await self._connection.request_once("DELETE", self._route, params={**_query(path), "recursive": recursive})
+
+    async def _is_folder(self, path: AnyPath) -> bool:
+        """A link to a folder is one too."""
+        try:
+            await self.list(path, limit=1)
+        except (FileMissingError, FileKindError):
+            return False
+        return True
 
     async def _get(self, action: str, kind: type[Request], reply: type[M], /, **fields: object) -> M:
         with checked():
@@ -234,16 +257,36 @@ async def _joined(chunks: AsyncIterator[bytes]) -> bytes:
     return b"".join([chunk async for chunk in chunks])
 
 
-async def _save(local: Path, chunks: AsyncIterator[bytes]) -> None:
-    local.parent.mkdir(parents=True, exist_ok=True)
-    partial = local.parent / f".sandlot-{uuid.uuid4().hex}"
+def _target(path: AnyPath, local: AnyPath) -> Path:
+    target = Path(local)
+    if os.fspath(local).endswith(("/", os.sep)) or target.is_dir():
+        # The path may have come from the sandbox, and on Windows a name can hold a drive or a backslash.
+        if (name := posixpath.basename(_remote(path))) in ("", "..") or name != PurePath(name).name:
+            raise FileError(f"{name!r} cannot be the name of a file here. Give `local` a name of its own.")
+        target /= name
+    if target.exists() and not target.is_file():
+        number = errno.EISDIR if target.is_dir() else errno.EINVAL
+        raise OSError(number, "It is there already, and is not a regular file", os.fspath(target))
+    return target
+
+
+async def _save(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> None:
+    target = _target(path, local)
+    partial = target.parent / f".sandlot-{uuid.uuid4().hex}"
     try:
+        with suppress(FileExistsError):  # A file is in the way, which `open` says more plainly.
+            target.parent.mkdir(parents=True, exist_ok=True)
         with open(partial, "xb") as file:
             async for chunk in chunks:
                 file.write(chunk)
-        partial.replace(local)
+        partial.replace(target)
+    except OSError as error:
+        if error.filename != os.fspath(partial):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(target)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 async def _unpack(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> list[str]:

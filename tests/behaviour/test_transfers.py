@@ -47,6 +47,39 @@ def test_a_folder_goes_up_and_comes_down_as_it_was(box, tmp_path):
     assert not (tmp_path / "limited").exists()
 
 
+@pytest.mark.parametrize("target", ["into/new/", "into/there", "into/there/", "into/link", "into/there/.", "/tmp", "~"])
+def test_a_file_goes_up_inside_a_folder(box, tmp_path, target):
+    (tmp_path / "a.txt").write_bytes(data := os.urandom(MIB))
+    box.exec("mkdir -p into/there; ln -sfn there into/link")
+    box.files.upload(tmp_path / "a.txt", target)
+    assert box.files.read(f"{target}/a.txt") == data
+
+
+def test_a_file_comes_down_inside_a_folder(box, tmp_path):
+    box.files.write("from/a.txt", "text")
+    box.files.download("from/a.txt", tmp_path)
+    box.files.download("from/a.txt", f"{tmp_path}/new/")
+    assert {str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.rglob("*") if path.is_file()} == {
+        "a.txt": "text",
+        "new/a.txt": "text",
+    }
+
+
+@pytest.mark.parametrize(
+    ("target", "named", "kind"),
+    [("", "a.txt", IsADirectoryError), ("file/b", "file/b", NotADirectoryError), ("pipe", "pipe", OSError)],
+)
+def test_a_download_that_has_no_place_names_its_target(box, tmp_path, target, named, kind):
+    box.files.write("from/a.txt", "text")
+    (tmp_path / "a.txt").mkdir()
+    (tmp_path / "file").touch()
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(kind) as caught:
+        box.files.download("from/a.txt", tmp_path / target)
+    assert caught.value.filename == str(tmp_path / named)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.txt", "file", "pipe"]
+
+
 def test_a_folder_that_cannot_be_sent_names_the_file(box, tmp_path):
     box.exec("mkdir locked; touch locked/secret; chmod 0 locked/secret")
     with pytest.raises(FilePermissionError, match="locked/secret"):
