@@ -54,6 +54,8 @@ class Tenant:
     namespace: str
     key_id: str
     base_url: str
+    until: float = math.inf
+    """When the caller's own ticket expires. One that it asks for lasts no longer."""
 
     @property
     def sandboxes(self) -> Sandboxes:
@@ -77,7 +79,8 @@ class Tenant:
         return info
 
     def ticket(self, sandbox: Object, request: TicketRequest) -> TicketInfo:
-        name, purpose, expires = name_of(sandbox), request.purpose, math.ceil(time.time() + request.ttl_seconds)
+        name, purpose = name_of(sandbox), request.purpose
+        expires = math.ceil(min(time.time() + request.ttl_seconds, self.until))
         ticket = Ticket(self.namespace, name, uid_of(sandbox), purpose, request.port or 0, self.key_id, expires)
         text = ticket.signed(self.fleet.ring)
         if purpose == "preview":
@@ -95,7 +98,8 @@ class Tenant:
 async def tenant_of(connection: HTTPConnection) -> Tenant:
     fleet: Fleet = connection.app.state.fleet
     base_url = fleet.tcp_url or re.sub("^ws", "http", str(connection.base_url).rstrip("/"))
-    return Tenant(fleet, connection.state.namespace, connection.state.key_id, base_url)
+    state = connection.state
+    return Tenant(fleet, state.namespace, state.key_id, base_url, getattr(state, "ticket_expires", math.inf))
 
 
 Caller = Annotated[Tenant, Depends(tenant_of)]

@@ -35,7 +35,7 @@ class TicketGate:
             await problem(error)(scope, receive, send)
             return
         scope["path"] = f"/s/{ticket.sandbox}{match['rest']}"
-        scope.setdefault("state", {})["ticket_prefix"] = match["prefix"]
+        scope.setdefault("state", {}).update(ticket_prefix=match["prefix"], ticket_expires=ticket.expires)
         await admission.serve(self._fleet, key, self._app, scope, receive, send, until=ticket.expires)
 
 

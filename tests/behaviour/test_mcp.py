@@ -3,7 +3,10 @@
 import base64
 import json
 import re
+import time
+from datetime import datetime
 
+import httpx
 import pytest
 
 from support.mcp_client import over_http
@@ -55,6 +58,8 @@ def test_bad_arguments_are_named(tools):
     said = tools.error("run_shell", cmd="ls")
     assert "command: Field required" in said
     assert "cmd: unknown field" in said
+    assert 'Did you mean "command"' in said
+    assert 'Did you mean "run_shell"' in tools.error("run_shel")
     assert "run_shell" in tools.error("run_bash")
     assert 'template "browser"' in tools.error("screenshot")
 
@@ -128,6 +133,28 @@ def test_a_background_process_is_fed_read_listed_and_stopped(tools):
     tools.text("stop_process", id=process)
     assert "has ended" in tools.text("read_process", id=process, wait_seconds=30, until_end=True)
     assert "mistyped" in tools.error("stop_process", id="mistyped")
+
+
+def test_a_server_gets_a_url_that_needs_no_key(tools, fleet, box):
+    def preview(client, **arguments):
+        return client.text("get_preview_url", port=8123, **arguments)
+
+    assert "Nothing listens on port 8123" in preview(tools)
+    tools.text("write_file", path="mcp-site/page.txt", content="served")
+    started = tools.text(
+        "start_process", command="python3 -m http.server 8123 -b 127.0.0.1", cwd="mcp-site", wait_seconds=0
+    )
+    wait_until(lambda: "Nothing listens" not in preview(tools), "the server to listen")
+    for said in (preview(tools), preview(fleet, sandbox=box.name)):
+        assert httpx.get(f"{said.split()[0]}page.txt", trust_env=False).text == "served"
+    tools.text("stop_process", id=re.search(r"Process (\w+)", started)[1])
+    assert "port" in tools.error("get_preview_url", port=0)
+
+
+def test_a_preview_url_does_not_outlast_the_ticket_that_asked_for_it(box):
+    with over_http(box.url("mcp", ttl_seconds=300)) as tools:
+        until = re.search(r"until (\S+Z)", tools.text("get_preview_url", port=8123))[1]
+    assert datetime.fromisoformat(until).timestamp() <= time.time() + 301
 
 
 def test_a_slow_call_is_kept_alive_and_hanging_up_ends_it(gateway, box):

@@ -7,6 +7,7 @@ from mcp.types import CallToolResult, Tool, ToolAnnotations
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sandlot.errors import InvalidRequestError, describe_invalid
+from sandlot.models.spelling import suggestion
 from sandlot_core.link import Link
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -45,7 +46,9 @@ class Action(BaseModel):
             return cls.model_validate({name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
             takes = ", ".join(cls.model_fields) or "no arguments"
-            raise InvalidRequestError(f"{describe_invalid(error.errors())} ({cls.tool_name} takes {takes}.)") from None
+            unknown = next((name for name in arguments if name not in cls.model_fields), "")
+            advice = f"{cls.tool_name} takes {takes}.{suggestion(unknown, cls.model_fields)}"
+            raise InvalidRequestError(f"{describe_invalid(error.errors())} ({advice})") from None
 
 
 class SandboxAction(Action):

@@ -4,12 +4,14 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mcp.types import CallToolResult, Tool
 
 from sandlot.errors import NotFoundError, SandlotError
 from sandlot.models.sandboxes import OWN_MCP_SERVER, McpServer
+from sandlot.models.spelling import suggestion
 from sandlot_core.link import status_of
 from sandlot_gateway.context import Tenant
 from sandlot_gateway.mcp import content
@@ -38,9 +40,9 @@ class Catalog:
     @classmethod
     async def of(cls, tenant: Tenant, sandbox_name: str) -> "Catalog":
         link = await tenant.sandboxes.link(sandbox_name)
-        status = status_of(await tenant.sandboxes.get(sandbox_name))
+        status = status_of(sandbox := await tenant.sandboxes.get(sandbox_name))
         specs = [*[_BROWSER] * bool(status.browser), *(status.template_mcp_servers or ()), *(status.mcp_servers or ())]
-        own = OwnServer(link, has_screen=bool(status.browser))
+        own = OwnServer(link, has_screen=bool(status.browser), issue_ticket=partial(tenant.ticket, sandbox))
         return cls({OWN_MCP_SERVER: own, **{spec.name: StdioServer(link, spec) for spec in specs}})
 
     @property
@@ -74,8 +76,8 @@ class Catalog:
             return await self.servers[entry.server].call(entry.tool.name, arguments)
         if owner in self.extra_servers and name == f"{owner}__unavailable":
             return content.reply(f'The MCP server "{owner}" works now. List the tools again.')
-        own = [tool.name for tool in await self.servers[OWN_MCP_SERVER].tools()]
-        unknown = f'There is no tool "{name[:80]}". There are: {", ".join([*own, *entries])}.'
+        names = [*(tool.name for tool in await self.servers[OWN_MCP_SERVER].tools()), *entries]
+        unknown = f'There is no tool "{name[:80]}".{suggestion(name, names)} There are: {", ".join(names)}.'
         raise NotFoundError("\n".join([*(entry.failure for entry in entries.values() if entry.failure), unknown]))
 
     def _is_browsers(self, name: str) -> bool:

@@ -11,6 +11,7 @@ from pydantic import Field
 from sandlot.errors import InvalidRequestError, NotFoundError
 from sandlot.models import fields, sandboxes
 from sandlot.models.hosts import HostEntry
+from sandlot.models.spelling import suggestion
 from sandlot_gateway.context import Tenant
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import ADDS, CHANGES, READS, RUNS, Action
@@ -40,7 +41,8 @@ class FleetTools:
             return await (await Catalog.of(self.tenant, sandbox)).call(name, rest)
         if name in ACTIONS:
             raise InvalidRequestError("Give `sandbox`: a name from create_sandbox or list_sandboxes.")
-        raise NotFoundError(f'There is no tool "{name[:80]}". There are: {", ".join([*_FLEET_ACTIONS, *ACTIONS])}.')
+        names = [*_FLEET_ACTIONS, *ACTIONS]
+        raise NotFoundError(f'There is no tool "{name[:80]}".{suggestion(name, names)} There are: {", ".join(names)}.')
 
 
 class _FleetAction(Action):
@@ -56,7 +58,8 @@ class CreateSandbox(_FleetAction):
     hints = ADDS
 
     template: fields.Name = sandboxes.DEFAULT_TEMPLATE
-    """`python`, or `browser`, which adds Chromium, a screen and Node. An admin may have added others."""
+    """`python`; `dev`, for coding, with compilers, make and Node; or `browser`, with Chromium, a screen and Node.
+    An admin may have added others."""
     name: fields.Name | None = None
     """The default is a random one."""
     allow: list[HostEntry] = Field(default_factory=list, max_length=256)

@@ -22,7 +22,8 @@ _STOP_SECONDS = 3
 
 class StartProcess(SandboxAction):
     """Start a bash command in the sandbox and leave it running: a server, a long job, or a program that asks for
-    input. Gives its id and its first output. Follow it with read_process."""
+    input. Gives its id and its first output. Follow it with read_process. To show the user a web server, call
+    get_preview_url."""
 
     tool_name = "start_process"
     hints = RUNS

@@ -12,10 +12,16 @@ _REPORTED_FIELDS = 10
 
 
 def nearest(word: str, names: Iterable[str]) -> str | None:
-    """The shortest name that starts with the word, or else one that is spelled much like it."""
+    """The shortest name that the word abbreviates, or else one that is spelled much like it."""
     known, wanted = {name.lower(): name for name in names}, word[:64].lower()
-    longer = sorted((name for name in known if len(wanted) > 1 and name.startswith(wanted)), key=len)
+    longer = sorted((name for name in known if _abbreviates(wanted, name)), key=len)
     return next((known[name] for name in longer or difflib.get_close_matches(wanted, known, 1)), None)
+
+
+def _abbreviates(word: str, name: str) -> bool:
+    """As `ttl` does `ttlseconds`, and `cmd` does `command`."""
+    letters = iter(name)
+    return len(word) > 1 and name.startswith(word[0]) and all(letter in letters for letter in word)
 
 
 def suggestion(word: str, names: Iterable[str]) -> str:
