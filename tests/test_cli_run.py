@@ -11,6 +11,7 @@ from subprocess import PIPE
 
 import pytest
 
+from sandlot import Sandbox
 from support.gateway import SANDLOT
 from support.waiting import wait_until
 
@@ -36,11 +37,11 @@ def like_python(run, tmp_path):
 
 
 @contextmanager
-def started(gateway, code, stdin=PIPE):
+def started(gateway, code, stdin=PIPE, before=(), after=()):
     """A run whose code has printed its first line. At the end, its sandbox must be gone."""
-    before = gateway.names()
+    earlier = gateway.names()
     with subprocess.Popen(
-        [SANDLOT, "run", "-c", f"import sys, time\n{code}"],
+        [SANDLOT, "run", *before, "-c", f"import sys, time\n{code}", *after],
         env=gateway.env,
         stdin=stdin,
         stdout=PIPE,
@@ -53,7 +54,7 @@ def started(gateway, code, stdin=PIPE):
             yield process
         finally:
             process.kill()
-    assert gateway.names() <= before
+    assert gateway.names() <= earlier
 
 
 def test_it_runs_on_both_fleets_with_exact_bytes(gateway):
@@ -76,6 +77,29 @@ def test_sandlots_options_may_follow_the_file_until_a_double_dash(run, tmp_path)
     done = run("script.py", "x", "--input", '{"a": 1}', "--json", "--", "--timeout", "0")
     result = json.loads(done.stdout)
     assert (result["result"], result["stdout"], result["exitCode"]) == ([2, ["x", "--timeout", "0"]], "hi\n", 0)
+
+
+def test_the_options_of_create_come_before_the_code(local_gateway):
+    options = [
+        "--name",
+        "run-with-options",
+        "-t",
+        "python",
+        "-e",
+        "A=b",
+        "--memory",
+        "256m",
+        "--cpu=0.5",
+        "--ttl",
+        "2h",
+    ]
+    options += ["--packages", "--allow", "example.com", "--timeout", "5 min"]
+    code = "import os; print('ready'); sys.stdin.read(); print(os.environ['A'], sys.argv[1:])"
+    with started(local_gateway, code, before=options, after=["--memory", "1g"]) as process:
+        info = Sandbox.connect("run-with-options", **local_gateway.access).info
+        assert process.communicate()[0] == b"b ['--memory', '1g']\n"
+    assert (info.resources["memory"], info.resources["cpu"], info.ttl_seconds) == ("256Mi", "0.5", 7200)
+    assert info.network.to_json() == {"allow": ["example.com"], "packages": True}
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,15 @@ import select
 import signal
 import subprocess
 import termios
+import time
 
 import pytest
+from click.testing import CliRunner
 
 from sandlot import Sandbox
+from sandlot_cli import keys
 from sandlot_cli.display import table
+from sandlot_cli.main import main
 from support.gateway import SANDLOT
 
 NAME = "from-the-cli"
@@ -38,6 +42,39 @@ def test_ls_is_a_table_or_json(sandlot):
     assert [NAME, "python", "Running"] in rows
     [info] = [each for each in json.loads(sandlot("ls", "--json").stdout) if each["name"] == NAME]
     assert (info["ttlSeconds"], info["network"]) == (900, {"allow": ["example.com"], "packages": True})
+
+
+def test_create_takes_durations_and_sizes_as_people_write_them(sandlot):
+    options = ["--ttl", "2h", "--idle", "10 Min", "--memory", "0.25 gb", "--disk", "1g", "--json"]
+    info = json.loads(sandlot("create", *options).stdout)
+    sandlot("rm", info["name"])
+    assert (info["ttlSeconds"], info["idleSeconds"]) == (7200, 600)
+    assert (info["resources"]["memory"], info["resources"]["disk"]) == ("0.25Gi", "1Gi")
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["lst"], 'Did you mean "ls"'),
+        (["crate"], 'Did you mean "create"'),
+        (["run", "--memroy", "1g", "-c", "1"], "--memory"),
+        (["url", NAME, "termnal"], 'Did you mean "terminal"'),
+        (["create", "--ttl", "1:30"], "no units"),
+        (["create", "--idle", "1.5s"], "whole number"),
+        (["exec", NAME, "--timeout", "2 days", "true"], "at most 24h"),
+        (["url", NAME, "80", "--ttl", "nan"], "not a duration"),
+    ],
+)
+def test_a_bad_command_line_names_the_cause(args, said):
+    done = CliRunner().invoke(main, args)
+    assert (done.exit_code, said in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("written", ["90d", "90 Days", "12w6D"])
+def test_a_keys_expiry_is_any_duration(written):
+    before = time.time()
+    with keys.create.make_context("create", ["--namespace", "a", "--expires", written]) as context:
+        assert before <= context.params["expires"] - 90 * 86_400 <= time.time()
 
 
 def test_ls_needs_no_home_folder_for_a_named_gateway(sandlot):
@@ -69,7 +106,7 @@ def test_cp_copies_as_cp_does(sandlot, local_gateway, tmp_path):
 
 
 def test_url_is_for_a_port_or_a_purpose(sandlot):
-    assert "/p/" in sandlot("url", NAME, 8000).stdout
+    assert "/p/" in sandlot("url", NAME, 8000, "--ttl", "10m").stdout
     assert json.loads(sandlot("url", NAME, "terminal", "--json").stdout)["url"].startswith("ws://")
 
 

@@ -1,15 +1,19 @@
 """Arguments and options that several commands take, and their completion in a shell."""
 
 import asyncio
+import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
 from sandlot import AsyncSandbox, SandlotError
 from sandlot.endpoint import Endpoint
 from sandlot.home import home
+from sandlot.models import units
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot_cli import display
 
 _COMPLETION_SECONDS = 3
 
@@ -40,6 +44,35 @@ def _variables(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> d
     return env or None
 
 
+class Duration(click.ParamType):
+    """Seconds, or a span such as 10m or 1h30m."""
+
+    name = "duration"
+
+    def __init__(self, least: float, most: float = math.inf, *, whole: bool = False) -> None:
+        self._least, self._most, self._whole = least, most, whole
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = _seconds(str(value))
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+        if seconds < self._least:
+            self.fail(f"it must be at least {self._least:g} s.", param, ctx)
+        if seconds > self._most:
+            self.fail(f"it must be at most {display.duration(self._most)}.", param, ctx)
+        if self._whole and seconds % 1:
+            self.fail("it must be a whole number of seconds.", param, ctx)
+        return int(seconds) if self._whole else seconds
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    return units.seconds(text)
+
+
 name = click.argument("name", shell_complete=complete_name)
 env = click.option(
     "-e", "--env", metavar="NAME[=VALUE]", multiple=True, callback=_variables, help="A variable. It can be repeated."
@@ -47,10 +80,9 @@ env = click.option(
 timeout = click.option(
     "--timeout",
     "timeout_seconds",
-    metavar="S",
-    type=click.FloatRange(0, MAX_TIMEOUT_SECONDS, min_open=True),
-    default=3600,
+    type=Duration(0.001, MAX_TIMEOUT_SECONDS),
+    default="1h",
     show_default=True,
-    help="Stop it after this many seconds.",
+    help="Stop it after this long, such as 90s or 10m.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

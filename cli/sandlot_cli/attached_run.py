@@ -4,6 +4,8 @@ import asyncio
 import math
 import signal
 import sys
+from collections.abc import Awaitable
+from typing import Any
 
 from sandlot import AsyncSandbox, Result, SandlotError
 from sandlot.call import Call
@@ -16,8 +18,8 @@ from sandlot_cli.standard_streams import stdin_pieces, write_all
 _SPARE_SECONDS = 120
 
 
-def run_attached(request: ExecRequest | PythonRequest, *, show_output: bool, sandbox: str | None = None) -> Result:
-    """With no sandbox named, it runs in a fresh one.
+def run_attached(request: ExecRequest | PythonRequest, *, show_output: bool, sandbox: str | dict[str, Any]) -> Result:
+    """`sandbox` is the name of one, or the arguments with which to create a fresh one.
 
     If a signal or a closed stdout ends the run, this cleans up and then dies of that signal, as `python` does.
     """
@@ -29,7 +31,7 @@ def exit_status(result: Result) -> int:
 
 
 class _AttachedRun:
-    def __init__(self, request: ExecRequest | PythonRequest, show_output: bool, sandbox: str | None) -> None:
+    def __init__(self, request: ExecRequest | PythonRequest, show_output: bool, sandbox: str | dict[str, Any]) -> None:
         self._sandbox = sandbox
         self._request = request
         self._show_output = show_output
@@ -56,10 +58,11 @@ class _AttachedRun:
         return result
 
     async def _in_sandbox(self) -> Result:
-        ttl = math.ceil(self._request.timeout_seconds) + _SPARE_SECONDS
-        opening = (
-            AsyncSandbox.connect(self._sandbox) if self._sandbox is not None else AsyncSandbox.create(ttl_seconds=ttl)
-        )
+        if isinstance(self._sandbox, str):
+            opening: Awaitable[AsyncSandbox] = AsyncSandbox.connect(self._sandbox)
+        else:
+            ttl = math.ceil(self._request.timeout_seconds) + _SPARE_SECONDS
+            opening = AsyncSandbox.create(**({"ttl_seconds": ttl} | self._sandbox))
         async with await opening as box:
             call = self._call = box.call(type(self._request), dict(self._request))
             return await call.result(self._on_output, stdin=stdin_pieces() if self._request.keep_stdin_open else None)

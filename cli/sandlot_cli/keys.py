@@ -12,6 +12,7 @@ from typing import TypeVar
 import click
 
 from sandlot.errors import ConflictError, InvalidRequestError, SetupError
+from sandlot.models import units
 from sandlot_cli import display
 from sandlot_core import key_ring
 from sandlot_core.config import Config
@@ -22,7 +23,6 @@ from sandlot_gateway.api_keys import ApiKeys
 
 T = TypeVar("T")
 _CONFIG_MAP = Kind("ConfigMap", "configmaps", "v1", cached=False)
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def _on_cluster(action: Callable[[KubernetesStore, Config], Awaitable[T]]) -> T:
@@ -47,8 +47,8 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> float | 
     if text is None:
         return None
     try:
-        if span := re.fullmatch(r"([0-9]{1,6})([smhd])", text):
-            moment = time.time() + int(span[1]) * _UNITS[span[2]]
+        if re.fullmatch(r"[^-:]*[A-Ya-y]\s*", text):  # A span ends in its unit. Only Z ends a date.
+            moment = time.time() + units.seconds(text)
         else:
             given = datetime.fromisoformat(text)
             moment = given.replace(tzinfo=given.tzinfo or UTC).timestamp()

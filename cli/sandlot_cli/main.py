@@ -10,6 +10,7 @@ from click.shell_completion import CompletionItem
 
 import sandlot
 from sandlot.endpoint import require_linux
+from sandlot.models.spelling import suggestion
 from sandlot_cli import display
 
 COMMANDS = {
@@ -59,6 +60,14 @@ class _Commands(click.Group):
             require_linux(f"`sandlot {cmd_name}`")
         command: click.Command = importlib.import_module(COMMANDS[cmd_name][0]).command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """click looks for near names only among the commands that have been imported."""
+        if args[0] not in COMMANDS and not ctx.resilient_parsing and (advice := suggestion(args[0], COMMANDS)):
+            ctx.fail(f"No such command {args[0]!r}.{advice}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -60,8 +60,8 @@ class _DefaultSandbox:
                 await self._box.delete()
                 self._box, self.was_replaced = None, True
             if not self._box:
-                network = self._wanted.network.to_json() if self._wanted.network else None
-                self._box = await AsyncSandbox.create(self._wanted.template, network=network, ttl_seconds=_TTL_SECONDS)
+                settings = self._wanted.model_dump(by_alias=False, exclude_unset=True, exclude_none=True)
+                self._box = await AsyncSandbox.create(**settings, ttl_seconds=_TTL_SECONDS)
             return self._box.name
 
     async def delete(self) -> None:

@@ -11,22 +11,24 @@ import click
 from sandlot.connection import checked
 from sandlot.models.results import Result
 from sandlot.models.work import PythonRequest
-from sandlot_cli import arguments, display
+from sandlot_cli import arguments, display, sandbox_options
 from sandlot_cli.attached_run import exit_status, run_attached
 
 
 class _LikePython(click.Command):
-    """After the code or the file, every argument but Sandlot's three options is the program's."""
+    """After the code or the file, every argument but --input, --timeout and --json is the program's."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own: list[str] = []
         rest: list[str] = []
+        options = [option for option in self.params if isinstance(option, click.Option) and not option.is_flag]
+        with_value = {flag for option in options for flag in option.opts}
         has_source = False
         words = iter(args)
         for word in words:
             if word == "--":
                 rest += words
-            elif word in ("--input", "--timeout") or (word == "-c" and not has_source):
+            elif word in ("--input", "--timeout") or (word in with_value and not has_source):
                 if (value := next(words, None)) is None:
                     ctx.fail(f"{word} needs a value.")
                 own += [word, value]
@@ -61,14 +63,21 @@ def _variables(_: click.Context, __: click.Parameter, text: str | None) -> dict[
 )
 @arguments.timeout
 @click.option("--json", "as_json", is_flag=True, help="Print the Result, with the `result` variable, not the output.")
+@sandbox_options.settings
+@sandbox_options.lifetime(default_ttl="2m past the timeout")
 @click.argument("words", nargs=-1, metavar="(-c CODE | FILE | -) [ARGS]...")
 def command(
-    code: str | None, variables: dict[str, Any] | None, timeout_seconds: float, as_json: bool, words: Sequence[str]
+    code: str | None,
+    variables: dict[str, Any] | None,
+    timeout_seconds: float,
+    as_json: bool,
+    words: Sequence[str],
+    **options: Any,
 ) -> None:
     """Run Python in a fresh sandbox, as `python` would.
 
     The exit status is the code's own, 124 after a timeout, and 125 if Sandlot could not run it.
-    Arguments after -- always go to the program.
+    The sandbox's options go before the code or the file. Arguments after -- always go to the program.
     """
     filename = None
     if code is None:
@@ -87,7 +96,7 @@ def command(
     }
     with checked():
         request = PythonRequest.model_validate(fields)
-    result = run_attached(request, show_output=not as_json)
+    result = run_attached(request, show_output=not as_json, sandbox=sandbox_options.for_create(options))
     if as_json:
         click.echo(result.model_dump_json(ensure_ascii=True))
     elif cause := _unsaid_cause(result):

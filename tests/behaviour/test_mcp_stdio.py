@@ -35,7 +35,7 @@ def default_name(tools):
 
 def test_the_default_sandbox_is_made_at_first_use_replaced_if_lost_and_deleted_at_exit(gateway, box):
     before = gateway.names()
-    with over_stdio([SANDLOT, "mcp", "--allow", "example.com"], gateway.env) as tools:
+    with over_stdio([SANDLOT, "mcp", "--allow", "example.com", "--disk", "1GB", "-e", "A=b"], gateway.env) as tools:
         listed = tools.listed()
         assert listed["run_shell"].input_schema["required"] == ["command"]
         assert listed["delete_sandbox"].input_schema["required"] == ["sandbox"]
@@ -45,6 +45,7 @@ def test_the_default_sandbox_is_made_at_first_use_replaced_if_lost_and_deleted_a
         tools.error("run_shell", command="cat only-here", sandbox=box.name)
         first = Sandbox.connect(default_name(tools), **gateway.access)
         assert first.info.network.allow == ["example.com"]
+        assert (first.info.resources["disk"], first.info.env) == ("1Gi", {"A": "b"})
         first.delete()
         # Another gateway may not have heard of the deletion yet.
         wait_until(lambda: "a new one" in tools.error("run_shell", command="cat only-here"), "a new sandbox", 5)
