@@ -58,6 +58,16 @@ def test_examples_run(page, local_gateway, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_first_mention_of_secrets_leads_to_making_one():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        text = page.read_text()
+        if mention := re.search(r"(`secrets`|--secret |^ +secrets:).*", text, re.MULTILINE):
+            assert "#secrets)" in text[: mention.end()], page.name
+    recipe = (ROOT / "docs/tenants.md").read_text().partition("## Secrets")[2].split("```")[1]
+    assert "secrets/answers.env" in recipe
+    assert "create secret" in recipe
+
+
 def test_each_promise_names_tests_that_exist():
     named = re.findall(r"`([\w/]+\.py)?(?:::(\w+))?`", (ROOT / "docs/security.md").read_text())
     assert len(named) > 40

@@ -187,7 +187,8 @@ class SandboxSpec(Request):
     env: Env | None = None
     """Environment variables for everything that runs in it. They are not secret."""
     secrets: Annotated[list[SecretName], Field(max_length=16)] | None = None
-    """Secrets whose keys become variables, under those of `env`. The template's allowedSecrets must list them."""
+    """Secrets whose keys become variables, under those of `env`. The template's allowedSecrets must list them.
+    Make one with `kubectl create secret`, or on one machine as the file SANDLOT_HOME/secrets/NAME.env."""
     resources: Resources | None = None
     """Limits, at most the template's. Other limits mean a cold start, until the pool has grown for them."""
     network: Network | None = None

@@ -63,7 +63,7 @@ spec:
                   x-kubernetes-int-or-string: true
               secrets:
                 description: Secrets whose keys become variables, under those of `env`. The template's allowedSecrets
-                  must list them.
+                  must list them. Make one with `kubectl create secret`, or on one machine as the file SANDLOT_HOME/secrets/NAME.env.
                 type: array
                 maxItems: 16
                 items:
