@@ -4,6 +4,7 @@ pytest_plugins = [
     "support.other_python",
     "support.gateway",
     "support.browser",
+    "support.console",
     "support.world",
     "support.download_target",
     "support.s3",
