@@ -44,7 +44,7 @@ def _variables(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> d
     return env or None
 
 
-class Duration(click.ParamType):
+class Duration(click.types.FloatParamType):
     """Seconds, or a span such as 10m or 1h30m."""
 
     name = "duration"

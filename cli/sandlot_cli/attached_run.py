@@ -62,7 +62,8 @@ class _AttachedRun:
             opening: Awaitable[AsyncSandbox] = AsyncSandbox.connect(self._sandbox)
         else:
             ttl = math.ceil(self._request.timeout_seconds) + _SPARE_SECONDS
-            opening = AsyncSandbox.create(**({"ttl_seconds": ttl} | self._sandbox))
+            options: dict[str, Any] = {"ttl_seconds": ttl, **self._sandbox}
+            opening = AsyncSandbox.create(**options)
         async with await opening as box:
             call = self._call = box.call(type(self._request), dict(self._request))
             return await call.result(self._on_output, stdin=stdin_pieces() if self._request.keep_stdin_open else None)

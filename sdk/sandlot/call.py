@@ -65,7 +65,7 @@ class Call:
         await self._connection.request_once("POST", f"{self._path}/signal", json={"signal": name})
 
     async def write_stdin(self, data: bytes | AsyncIterator[bytes], *, close: bool = False) -> None:
-        await standard_input.write(self._connection, self._path, data, close=close, timeout=None)
+        await standard_input.write(self._connection, self._path, data, close=close, wait=self._timeout, timeout=None)
 
     async def _see_through_fed(self, on_output: OnOutput | None, stdin: AsyncIterator[bytes]) -> Result:
         async def feed() -> None:

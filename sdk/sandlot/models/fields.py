@@ -62,7 +62,10 @@ class Request(Model):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    _known_fields = model_validator(mode="before")(classmethod(refuse_unknown_fields))
+    @model_validator(mode="before")
+    @classmethod
+    def _check_field_names(cls, data: object) -> object:
+        return refuse_unknown_fields(cls, data)
 
 
 def amount(quantity: str) -> Decimal:
@@ -160,6 +163,6 @@ Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_chec
 EnvValue = Annotated[
     str, BeforeValidator(_env_value), WithJsonSchema({"type": ["string", "integer"]}, mode="validation")
 ]
-Env = Annotated[dict[str, EnvValue], Field(max_length=256), AfterValidator(check_env)]
+Env = Annotated[dict[str, EnvValue], Field(max_length=256, fail_fast=True), AfterValidator(check_env)]
 Variables = Annotated[dict[str, JsonValue], AfterValidator(_check_variables)]
 Timeout = Annotated[StrictFloat, Field(gt=0, le=MAX_TIMEOUT_SECONDS), DURATION]
