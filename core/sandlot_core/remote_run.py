@@ -69,8 +69,7 @@ class RemoteRun:
         self._link = link
         self._was_sent = False
         self._request: Message = {"op": "run", "id": run_id}
-        if work:
-            self._request |= start_request(start_message(work))
+        self._work = work
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
@@ -82,6 +81,9 @@ class RemoteRun:
     async def result(self, on_output: OnOutput | None = None) -> Result:
         """This raises only if it cannot have started, or the guest says no. Other trouble makes it `lost`."""
         began = time.monotonic()
+        if work := self._work:
+            self._work, size = None, len(work.stdin or "") + len(work.python or "")
+            self._request |= await large_json.off_loop(size, lambda: start_request(start_message(work)))
         try:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
                 outcome = await self._attach_patiently(on_output)

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import string
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
@@ -15,6 +16,7 @@ DEFAULT_OUTPUT_BYTES = 10 * 1024 * 1024
 MAX_OUTPUT_BYTES = 32 * 1024 * 1024
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_BLANKS = string.whitespace.encode()
 
 Encoding = Literal["utf-8", "base64"]
 
@@ -36,9 +38,8 @@ class ProcessOptions(Request):
     def stdin_bytes(self) -> bytes:
         text = self.stdin or ""
         try:
-            return (
-                base64.b64decode("".join(text.split()), validate=True) if self.encoding == "base64" else text.encode()
-            )
+            data = text.encode()
+            return base64.b64decode(data.translate(None, _BLANKS), validate=True) if self.encoding == "base64" else data
         except ValueError:
             raise ValueError(f"stdin is not valid {self.encoding}") from None
 
@@ -99,7 +100,7 @@ class CallOptions(ProcessOptions):
 class ScriptOptions(PythonFields):
     filename: Path | None = None
     """The code's `__file__`, and its name in tracebacks."""
-    args: list[Argument] | None = None
+    args: Annotated[list[Argument], Field(fail_fast=True)] | None = None
     """The rest of `sys.argv`."""
     want_result: StrictBool = True
     """With false, `result` is an ordinary variable that need not be JSON."""
