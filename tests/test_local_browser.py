@@ -145,7 +145,7 @@ def test_the_viewer_keeps_its_ticket_to_itself(box):
 
 def test_a_person_watches_and_takes_over_in_novnc(box, tmp_path):
     # The runtime is made of this machine's own packages, so its Chromium runs here too.
-    root = Runtime.browser().root
+    root = Runtime("browser").root
     libraries = os.pathsep.join(map(str, [*root.glob("usr/lib/*-linux-*"), *root.glob("usr/lib/*-linux-*/pulseaudio")]))
     (tmp_path / "fonts.conf").write_text(f"<fontconfig><dir>{root}/usr/share/fonts</dir></fontconfig>")
     env = {"LD_LIBRARY_PATH": libraries, "FONTCONFIG_FILE": str(tmp_path / "fonts.conf"), "HOME": str(tmp_path)}

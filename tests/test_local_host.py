@@ -170,7 +170,7 @@ def test_a_start_removes_what_is_half_built_or_long_unused_and_nothing_that_is_i
     home = tmp_path / "home"
     gone = ["runtimes/python-old", "guests/old", "runtimes/partial", "guests/partial", "bin/partial", "trials/bundle"]
     gone += ["gvisor/20260914.0", "gvisor/partial"]
-    kept = ["runtimes/python-recent", "runtimes/python-held", f"runtimes/{Runtime.browser().root.name}"]
+    kept = ["runtimes/python-recent", "runtimes/python-held", f"runtimes/{Runtime('browser').root.name}"]
     for name in gone + kept:
         (home / name / "usr").mkdir(parents=True)
     (home / "runtimes" / host.runtime.name).symlink_to(host.runtime)

@@ -45,7 +45,7 @@ def test_a_chromium_that_only_installs_a_snap_is_refused_before_any_download(arc
     package(archive / "snapd").unlink()
     package(archive / "chromium-browser", "Provides: chromium", "Pre-Depends: snapd").unlink()
     with pytest.raises(SetupError, match=r"only installs a snap.*SANDLOT_URL"):
-        Runtime.browser().prepare()
+        Runtime("browser").prepare()
 
 
 def test_a_real_chromium_from_another_source_is_taken(archive: Path, tmp_path: Path) -> None:

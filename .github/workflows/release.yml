@@ -66,6 +66,7 @@ jobs:
           publish control-plane --file images/control-plane/Dockerfile
           publish serve --file images/control-plane/Dockerfile --target serve
           publish python --file images/sandbox/Dockerfile --target python
+          publish dev --file images/sandbox/Dockerfile --target dev
           publish browser --file images/sandbox/Dockerfile --target browser
 
   publish:
@@ -88,7 +89,7 @@ jobs:
           helm registry login "${REGISTRY%%/*}" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
       - name: Join the two architectures under the version's tag
         run: |
-          for name in control-plane serve python browser; do
+          for name in control-plane serve python dev browser; do
             image=$REGISTRY/sandlot/$name:${GITHUB_REF_NAME#v}
             docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
           done

@@ -74,6 +74,24 @@ templates:
     warm: 2
     # How large the pool may grow while claims have to wait.
     # maxWarm: 20
+  # All that `python` has, with a C and C++ compiler, make, Node and npm.
+  dev:
+    image:
+      repository: localhost/sandlot/dev
+      tag: ""
+    resources:
+      cpu: "2"
+      memory: 2Gi
+      disk: 8Gi
+      processes: 1024
+    requests:
+      cpu: 100m
+      memory: 256Mi
+    network:
+      allow: ["*"]
+      packages: true
+      direct: []
+    warm: 0
   # All that `python` has, with Chromium on a virtual display, and Node.
   browser:
     image:

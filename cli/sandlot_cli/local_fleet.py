@@ -76,6 +76,7 @@ def _config() -> Config:
     # It has no pool: an idle Chromium takes too much of a machine that may never need it.
     roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
     browser = TemplateSpec(image="browser", resources=roomy, network=network, allowed_secrets=["*"])
+    dev = browser.model_copy(update={"image": "dev", "resources": roomy.model_copy(update={"disk": "8Gi"})})
     with _naming(_ALLOW_PRIVATE):
         proxy = ProxyConfig(allow_private=_listed(_ALLOW_PRIVATE))
     with _naming(_LIMITS):
@@ -83,7 +84,7 @@ def _config() -> Config:
     return Config(
         namespace=NAMESPACE,
         tenants=[TenantConfig(namespace=NAMESPACE, limits=limits)],
-        templates={"browser": browser, DEFAULT_TEMPLATE: python},
+        templates={"browser": browser, "dev": dev, DEFAULT_TEMPLATE: python},
         proxy=proxy,
     )
 

@@ -13,7 +13,7 @@ from sandlot_guest.children import Children
 from sandlot_guest.runs import Runs
 from sandlot_guest.wire import Refusal
 
-_OPERATORS_OWN = ("describe", "configure", "idleness", "save", "thaw", "restore")
+_OPERATORS_OWN = ("describe", "configure", "idleness", "save", "thaw", "restore", "exit")
 _WRITES = ("write", "unpack", "delete", "mkdir", "move", "replace")
 
 

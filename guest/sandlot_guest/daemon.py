@@ -1,7 +1,7 @@
 """Process 1 of a sandbox: listen, check each caller, and do what it asks.
 
 Its settings are JSON in SANDLOT_GUEST: `key`, `listen`, `cpus`, `memory`, `disk`, `processes`, `preload`, and for a
-guest that starts as root only to make its socket, the `user` to become.
+guest that starts as root only to make its socket and cover /proc/meminfo, the `user` to become.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import socket
 from contextlib import suppress
 from functools import partial
 
-from sandlot_guest import egress, files
+from sandlot_guest import egress, files, process_name, variables
 from sandlot_guest.activity import Activity
 from sandlot_guest.browser import desktop as browser
 from sandlot_guest.children import Children
@@ -24,6 +24,7 @@ from sandlot_guest.event_loop import new_loop
 from sandlot_guest.handshake import greet_caller
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.mcp_servers import McpServers
+from sandlot_guest.meminfo import Meminfo
 from sandlot_guest.operations import Operations
 from sandlot_guest.runs import Runs
 from sandlot_guest.snapshots.service import Snapshots
@@ -34,7 +35,8 @@ from sandlot_guest.wire import CHUNK_BYTES, Channel, Message, Refusal
 _MAX_REQUEST_BYTES = 128 * 1024 * 1024
 _GREETING_SECONDS = 60
 _BACKLOG = 512
-_PR_SET_NAME = 15
+# Two cannot be, and a handler that returned from a real fault would meet it again for ever.
+_NOT_HANDLED = {signal.SIGKILL, signal.SIGSTOP, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _REUSED_BYTES = 2 * 1024 * 1024
 
@@ -42,19 +44,22 @@ _REUSED_BYTES = 2 * 1024 * 1024
 def main() -> None:
     settings = json.loads(os.environ.pop("SANDLOT_GUEST"))
     listener = _listen(settings["listen"])
+    meminfo = Meminfo()
     if user := settings.get("user"):
+        meminfo.cover(settings["memory"])
         os.setgid(user)
         os.setuid(user)
-    # The kubelet sets these even with service links off.
-    for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
-        del os.environ[name]
-    os.environ.update(HOME=files.HOME, USER="sandbox")
-    os.environ.update(egress.environment())
-    if browser.is_installed():
-        os.environ.update(browser.ENVIRONMENT)
-    os.environ.setdefault("LANG", "C.UTF-8")
+    variables.set_up()
     _tune_process()
-    new_loop().run_until_complete(_serve(listener, settings))
+    _survive_signals()
+    new_loop().run_until_complete(_serve(listener, settings, meminfo))
+
+
+def _survive_signals() -> None:
+    """Unlike Linux, gVisor lets any signal end process 1. Unlike SIG_IGN, a handler is not passed on to children."""
+    process_name.rename("sandlot-guest")
+    for number in signal.valid_signals() - _NOT_HANDLED:
+        signal.signal(number, lambda *_: None)
 
 
 def _tune_process() -> None:
@@ -62,8 +67,6 @@ def _tune_process() -> None:
         import ctypes
 
         libc = ctypes.CDLL(None)
-        # gVisor does not shield process 1 from signals, so under Python's name `pkill python` would end the sandbox.
-        libc.prctl(_PR_SET_NAME, b"sandlot-guest")
         # Otherwise every read's buffer is mapped and faulted in anew, which is slow in gVisor.
         libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
@@ -81,19 +84,19 @@ def _listen(address: str | int) -> socket.socket:
     return socket.create_server(("", address), backlog=_BACKLOG)
 
 
-async def _serve(listener: socket.socket, settings: Message) -> None:
+async def _serve(listener: socket.socket, settings: Message, meminfo: Meminfo) -> None:
     children = Children(settings["processes"])
     launcher = Launcher(children, settings["cpus"], settings["preload"])
     disk = DiskMeter([files.HOME, "/tmp"], settings["disk"])
     runs = Runs(launcher, children, disk, settings["memory"])
     desktop = browser.Desktop(children) if browser.is_installed() else None
-    watchdog = Watchdog(runs, children, disk, settings["memory"], launcher.interpreters, desktop)
+    watchdog = Watchdog(runs, children, disk, settings["memory"], meminfo, launcher.interpreters, desktop)
     launcher.set_env({})  # This starts Python, so it comes after the watchdog has seen what the guest alone takes.
     spawn("memory watchdog", watchdog.watch_memory_and_processes())
     spawn("disk watchdog", watchdog.watch_disk())
-    loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGTERM, os._exit, 128 + signal.SIGTERM)
     way_out = egress.Egress(runs.note_refusal)
+    # Until it is configured it has no files to save, and no user who could have sent the signal.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: way_out.proxy or os._exit(0))
     await way_out.listen()
     if desktop:
         await desktop.start()

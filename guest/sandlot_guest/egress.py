@@ -6,6 +6,7 @@ Nothing is decided here. User code can replace the guest, so the proxy holds the
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -32,7 +33,9 @@ def environment() -> dict[str, str]:
         "NODE_USE_ENV_PROXY": "1",
         "PIP_INDEX_URL": URL + PYPI_PATH,
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-        "UV_DEFAULT_INDEX": URL + PYPI_PATH,
+        # Sandlot's images name it in that file. `uv add` would write UV_DEFAULT_INDEX into pyproject.toml.
+        **({} if os.path.exists("/etc/uv/uv.toml") else {"UV_INDEX_URL": URL + PYPI_PATH}),
+        "npm_config_omit_lockfile_registry_resolved": "true",
         "npm_config_registry": URL + NPM_PATH,
         "npm_config_audit": "false",
         "npm_config_fund": "false",

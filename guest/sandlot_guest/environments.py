@@ -32,7 +32,9 @@ def install(name: str, requirements: list[str]) -> int:
 
 
 def _uv(*arguments: str) -> int:
-    return subprocess.call(["uv", "--no-config", *arguments])
+    """The user's project has no say, so the index comes from pip's variable."""
+    index = {"UV_INDEX_URL": os.environ["PIP_INDEX_URL"]}
+    return subprocess.call(["uv", "--no-config", *arguments], env={**index, **os.environ})
 
 
 def _create(folder: str) -> int:

@@ -64,6 +64,10 @@ class Operations:
         self.snapshots.carry_on()
         await channel.send_message({})
 
+    async def _exit(self, channel: Channel, request: Message) -> None:
+        """SIGTERM does not end the guest, since its files may still have to be saved."""
+        os._exit(0)
+
     async def _save(self, channel: Channel, request: Message) -> None:
         await self.snapshots.save(channel, request)
 

@@ -15,7 +15,7 @@ import termios
 import time
 from contextlib import suppress
 
-from sandlot_guest import boot, process_tree
+from sandlot_guest import boot, process_name, process_tree
 
 _SETTLE_SECONDS = 2
 _GRACE_SECONDS = 2
@@ -38,6 +38,7 @@ def split(report: int) -> None:
 
 
 def main() -> None:
+    process_name.rename("sandlot-terminal")
     sys.exit(_lead(int(sys.argv[1])))
 
 

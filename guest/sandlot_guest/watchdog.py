@@ -16,6 +16,7 @@ from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.children import Children
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.interpreters import Interpreters
+from sandlot_guest.meminfo import Meminfo
 from sandlot_guest.process_tree import Process
 from sandlot_guest.runs import Runs
 
@@ -37,9 +38,11 @@ class Watchdog:
         children: Children,
         disk: DiskMeter,
         memory_limit: int,
+        meminfo: Meminfo,
         interpreters: Interpreters,
         desktop: Desktop | None,
     ) -> None:
+        self._meminfo = meminfo
         self._desktop = desktop
         self._interpreters = interpreters
         self._runs = runs
@@ -47,13 +50,14 @@ class Watchdog:
         self._disk = disk
         self._last_pids: list[int] = []
         self._had_user_processes = False
-        self._memory_limit = memory_limit + _memory_used()  # The guest's own memory is not the user's.
+        self._memory_limit = memory_limit + self._memory_used()  # The guest's own memory is not the user's.
         if desktop:
             self._memory_limit -= min(_BROWSER_RESERVE, memory_limit // 4)
 
     async def watch_memory_and_processes(self) -> None:
         while True:
-            room = self._memory_limit - _memory_used()
+            room = self._memory_limit - self._memory_used()
+            self._meminfo.show_free(room)
             if room < 0:
                 with process_tree.crowd_stopped():
                     self._kill_largest()
@@ -79,6 +83,9 @@ class Watchdog:
             await self._runs.busy.wait()
             self._children.threads = sum(map(_extra_threads, process_tree.pids())) + _THREAD_DRIFT
             await asyncio.sleep(_COUNT_SECONDS)
+
+    def _memory_used(self) -> int:
+        return self._meminfo.anonymous_bytes() + _BYTES_PER_PROCESS * len(process_tree.pids())
 
     def _kill_largest(self) -> None:
         # The browser's processes share much, so their sum would outweigh a real hog. Each stands alone, and
@@ -128,11 +135,3 @@ def _extra_threads(pid: int) -> int:
         return max(len(os.listdir(f"/proc/{pid}/task")) - 1, 0)
     except OSError:
         return 0
-
-
-def _memory_used() -> int:
-    with open("/proc/meminfo", "rb", buffering=0) as file:
-        lines = file.read(8192).splitlines()
-    # Unlike Linux, gVisor counts shared memory in this figure too.
-    kilobytes = sum(int(line.split()[1]) for line in lines if line.startswith(b"AnonPages:"))
-    return 1024 * kilobytes + _BYTES_PER_PROCESS * len(process_tree.pids())

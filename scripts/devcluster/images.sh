@@ -34,14 +34,16 @@ publish_control-plane() {
   put_on_node control-plane
 }
 
-# The browser's comes second at each step, so that it finds the layers that they share.
+# They take turns at each step, so that the later ones find the layers that they share.
 publish_sandbox() {
-  make_image python --file images/sandbox/Dockerfile --target python
-  put_on_node python &
-  local loading=$!
-  make_image browser --file images/sandbox/Dockerfile --target browser
-  wait $loading
-  put_on_node browser
+  local name loading=
+  for name in python dev browser; do
+    make_image $name --file images/sandbox/Dockerfile --target $name --build-arg CONDA_CHANNEL_ALIAS="${CONDA_CHANNEL_ALIAS:-}"
+    [[ -z $loading ]] || wait "$loading"
+    put_on_node $name &
+    loading=$!
+  done
+  wait "$loading"
 }
 
 # Leaves each image's tag in $STATE/NAME.tag.

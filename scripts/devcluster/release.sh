@@ -53,6 +53,7 @@ deploy() {
   helm upgrade --install sandlot charts/sandlot --namespace sandlot-system "${options[@]}" \
     --values "$parts/values.yaml" --set-string "image.tag=$(<"$STATE/control-plane.tag")" \
     --set-string "templates.python.image.tag=$(<"$STATE/python.tag")" \
+    --set-string "templates.dev.image.tag=$(<"$STATE/dev.tag")" \
     --set-string "templates.browser.image.tag=$(<"$STATE/browser.tag")" >/dev/null
   await_rollout
   retry ask_gateway /readyz

@@ -29,7 +29,7 @@ made_once() (
 # Usage: conda_install FOLDER PACKAGE...
 conda_install() {
   "$setup/venv" dev
-  "$setup/../../.venv/bin/python" "$setup/conda_install.py" "$@"
+  "$setup/../../.venv/bin/python" "$setup/../../guest/sandlot_guest/runtime/conda_install.py" "$1" "$@"
 }
 
 # Usage: go_install FOLDER ARGUMENT...

@@ -24,7 +24,7 @@ PATH=$PATH:/usr/sbin exec chroot "$0" "$@"
 @contextmanager
 def host_chromium(folder: Path) -> Iterator[Browser]:
     """While it is open, this thread cannot call `asyncio.run`."""
-    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", _ENTER, str(Runtime.browser().prepare())]
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", _ENTER, str(Runtime("browser").prepare())]
     # The sandboxes' launcher turns off Chromium's own traffic, and the pages that it would load for each window.
     command += ["/usr/bin/python3", "-ISc", Path(chromium.__file__).read_text()]
     program = folder / "chromium"

@@ -14,7 +14,7 @@ _SOCKET_FOLDER = "/run/sandlot"
 GUEST_SOCKET = f"{_SOCKET_FOLDER}/guest"
 _PROXY_FOLDER = "/run/egress"
 PROXY_SOCKET = f"{_PROXY_FOLDER}/proxy"
-_WRITABLE = ("workspace", "tmp")
+_WRITABLE = {"workspace": ("mode=755", f"uid={USER_ID}", f"gid={USER_ID}"), "tmp": ("mode=1777",)}
 MOUNT_POINTS = (
     "/proc",
     "/sys",
@@ -85,22 +85,27 @@ class Bundle:
             _mount(GUEST_FOLDER, "bind", guest, "bind", "ro"),
             _mount(_SOCKET_FOLDER, "bind", self.socket.parent, "bind", "rw"),
             *([_mount(_PROXY_FOLDER, "bind", proxy, "bind", "ro")] if proxy else []),
-            *(_mount(f"/{name}", "bind", self.folder / name, "bind", *_disk_options(disk)) for name in _WRITABLE),
+            *(_mount(f"/{name}", "bind", self.folder / name, "bind", *_disk_options(name, disk)) for name in _WRITABLE),
         ]
 
     def _disk_annotations(self, disk: int) -> dict[str, str]:
         """These turn a bind mount into a tmpfs that is kept in one file on disk, so files take no memory."""
-        common = {"type": "tmpfs", "share": "container", "options": ",".join(_disk_options(disk))}
         return {
             f"dev.gvisor.spec.mount.{name}.{field}": value
             for name in _WRITABLE
-            for field, value in {"source": str(self.folder / name), **common}.items()
+            for field, value in {
+                "source": str(self.folder / name),
+                "type": "tmpfs",
+                "share": "container",
+                "options": ",".join(_disk_options(name, disk)),
+            }.items()
         }
 
 
 def _process(command: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
-    # Rootless, only user 0 can bind a socket on the host. The guest does that, then becomes USER_ID for good.
-    capabilities = ["CAP_SETUID", "CAP_SETGID"]
+    # Rootless, only user 0 can bind a socket on the host. The guest does that and covers /proc/meminfo, then becomes
+    # USER_ID for good.
+    capabilities = ["CAP_SETUID", "CAP_SETGID", "CAP_SYS_ADMIN"]
     return {
         "args": list(command),
         "env": [f"{name}={value}" for name, value in {"PATH": _PATH, **env}.items()],
@@ -116,5 +121,5 @@ def _mount(destination: str, kind: str, source: str | Path, *options: str) -> di
     return {"destination": destination, "type": kind, "source": str(source), "options": list(options)}
 
 
-def _disk_options(size: int) -> list[str]:
-    return ["rw", f"size={size}", "mode=1777"]
+def _disk_options(name: str, size: int) -> list[str]:
+    return ["rw", f"size={size}", *_WRITABLE[name]]

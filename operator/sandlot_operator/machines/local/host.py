@@ -11,7 +11,7 @@ from sandlot_operator.machines.local.builds import remove_old_builds
 from sandlot_operator.machines.local.cgroups import LIMITS, Cgroups, find_parents
 from sandlot_operator.machines.local.runsc import Runsc
 from sandlot_operator.machines.local.runsc_choice import find_runsc
-from sandlot_operator.machines.local.runtime import Runtime, prepare_guest
+from sandlot_operator.machines.local.runtime import IMAGES, Runtime, prepare_guest
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def prepare_host() -> Host:
     if sys.platform != "linux":
         raise SetupError("gVisor runs only on Linux. Set SANDLOT_URL to a gateway on another machine.")
     try:
-        runtime = Runtime.python().prepare()
+        runtime = Runtime("python").prepare()
         guest = prepare_guest(runtime)
         runsc = find_runsc(runtime, guest)
-        remove_old_builds({runtime, guest, Runtime.browser().root})
+        remove_old_builds({guest, *(Runtime(image).root for image in IMAGES)})
         return Host(runsc, runtime, guest, find_parents())
     except OSError as error:
         raise SetupError(f"Cannot set up {home()}: {error}. Set SANDLOT_HOME to a folder of yours with room.") from None

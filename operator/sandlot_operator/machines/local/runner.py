@@ -18,7 +18,6 @@ from sandlot_operator.machines.local.process import SandboxProcess, sweep
 from sandlot_operator.machines.local.runtime import Runtime
 
 _LEFT_OVER = {"reason": "Exited", "message": "the local gateway stopped, and its sandboxes with it."}
-_BUILDING = {"reason": BUILDING, "message": "the browser runtime is being built, which takes a minute or two, once."}
 
 
 class Runner:
@@ -28,7 +27,7 @@ class Runner:
         self._host = host
         self._folder = folder
         self._proxy = proxy
-        self._browser_root: asyncio.Task[Path] | None = None
+        self._builds: dict[str, asyncio.Task[Path]] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         # Starting is all CPU, so more at once would only make each of them late. No sandbox queues behind a pool.
         at_once = max(2, len(os.sched_getaffinity(0)))
@@ -65,7 +64,7 @@ class Runner:
         limits = Limits.model_validate(record["spec"]["limits"])
         guest_key = self._ring.guest_key(key.namespace, key.name)
         try:
-            host = await self._with_browser(key) if record["spec"]["image"] == "browser" else self._host
+            host = await self._with_image(key, record["spec"]["image"])
             async with self._starting[_owner_kind(record)]:
                 process = await SandboxProcess.start(
                     host, self._folder, key.name, guest_key, limits, self._proxy, record["spec"]["preload"]
@@ -80,14 +79,17 @@ class Runner:
         finally:
             await asyncio.shield(spawn(f"stop {key}", process.stop()))
 
-    async def _with_browser(self, key: Key) -> Host:
+    async def _with_image(self, key: Key, image: str) -> Host:
         """Sandboxes share one build, which goes on if they are deleted. After a failure, the next one tries again."""
-        runtime = Runtime.browser()
+        if image == "python":
+            return self._host
+        runtime = Runtime(image)
         if not hold(root := runtime.root):
-            if not self._browser_root or self._browser_root.done():
-                self._browser_root = spawn("browser runtime", asyncio.to_thread(runtime.prepare))
-            await self._report(key, _BUILDING)
-            root = await asyncio.shield(self._browser_root)
+            if image not in self._builds or self._builds[image].done():
+                self._builds[image] = spawn(f"{image} runtime", asyncio.to_thread(runtime.prepare))
+            message = f"the {image} runtime is being built, which takes a minute or two, once."
+            await self._report(key, {"reason": BUILDING, "message": message})
+            root = await asyncio.shield(self._builds[image])
         return replace(self._host, runtime=root)
 
     async def _report(self, key: Key, status: Object) -> None:

@@ -1,14 +1,14 @@
-"""The read-only folders that sandboxes see: a root made of Debian and PyPI packages, and a copy of the guest."""
+"""The read-only folders that sandboxes see: a root made of Debian, PyPI and conda packages, and a copy of the guest."""
 
 import hashlib
 import logging
 import os
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import sandlot_guest
 from sandlot.errors import SetupError
@@ -17,11 +17,12 @@ from sandlot_operator.machines.local import debian, wheels
 from sandlot_operator.machines.local.builds import built_once
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, MOUNT_POINTS, USER_ID
 
+IMAGES = ("python", "dev", "browser")
 # Raise this when the same packages would now give a different root.
 _FORMAT = 1
 _GUEST_SOURCE = Path(sandlot_guest.__file__).parent
 _PYTHON_RECIPE = _GUEST_SOURCE / "runtime"
-_BROWSER_RECIPE = _PYTHON_RECIPE / "browser"
+_CONDA_FOLDER = "/opt/node"
 _log = logging.getLogger(__name__)
 _PYTHON_PACKAGE = re.compile(r"python(3\.\d+)-minimal_")
 _FILES = {
@@ -41,7 +42,6 @@ _LINKS = {
     "usr/bin/which": "which.debianutils",
     "etc/localtime": "../usr/share/zoneinfo/Etc/UTC",
     "etc/mtab": "../proc/mounts",
-    "etc/profile": "../usr/share/base-files/profile",
 }
 
 # They would run these too. GTK's file dialog aborts without what they write.
@@ -54,33 +54,29 @@ _INDEXERS = (
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    recipes: tuple[Path, ...]
-    """Folders that each list Debian and Python packages."""
-
-    @classmethod
-    def python(cls) -> Self:
-        return cls("python", (_PYTHON_RECIPE,))
-
-    @classmethod
-    def browser(cls) -> Self:
-        return cls("browser", (_PYTHON_RECIPE, _BROWSER_RECIPE))
+    """One of IMAGES. Each has all that `python` has, and the recipe in the folder of its name."""
 
     @property
     def packages(self) -> tuple[str, ...]:
-        lines = "".join(path.read_text() for path in self._files("debian-packages.txt")).splitlines()
-        return tuple(word for line in lines for word in line.partition("#")[0].split())
+        return self._listed("debian-packages.txt")
 
     @property
     def root(self) -> Path:
-        inputs = self._files("python-packages.txt", "configure.sh", "policies.json")
-        return home() / "runtimes" / f"{self.name}-{_digest(_FORMAT, self.packages, *map(Path.read_text, inputs))}"
+        inputs = self._files("*.txt", "configure.sh", "policies.json", "pip", "etc/**/*")
+        return home() / "runtimes" / f"{self.name}-{_digest(_FORMAT, *map(Path.read_text, inputs))}"
 
     def prepare(self) -> Path:
         """The root, built at first use."""
         return built_once(self.root, self._build)
 
-    def _files(self, *names: str) -> list[Path]:
-        return [recipe / name for recipe in self.recipes for name in names if (recipe / name).exists()]
+    def _files(self, *patterns: str) -> list[Path]:
+        recipes = (_PYTHON_RECIPE, _PYTHON_RECIPE / self.name)
+        found = (path for recipe in recipes for pattern in patterns for path in sorted(recipe.glob(pattern)))
+        return list(filter(Path.is_file, found))
+
+    def _listed(self, name: str) -> tuple[str, ...]:
+        lines = "".join(path.read_text() for path in self._files(name)).splitlines()
+        return tuple(word for line in lines for word in line.partition("#")[0].split())
 
     def _build(self, root: Path, scratch: Path) -> None:
         if not debian.has_apt():
@@ -104,6 +100,8 @@ class Runtime:
             compiling = pool.submit(_compile, root, standard, f"/{standard.relative_to(root)}")
             list(pool.map(lambda path: _compile_package(root, path), sorted(installing.result().iterdir())))
             compiling.result()
+        if from_conda := self._listed("conda-packages.txt"):
+            self._install_from_conda(from_conda, root, scratch / "conda")
         for script in self._files("configure.sh"):
             debian.run_step(["/bin/sh", script, root])
         for pattern, *arguments in _INDEXERS:
@@ -130,6 +128,21 @@ class Runtime:
         except SetupError as error:
             raise SetupError(
                 f"Cannot install the {self.name} runtime's Python packages. Check that pip or uv works here.\n{error}"
+            ) from None
+
+    def _install_from_conda(self, packages: tuple[str, ...], root: Path, scratch: Path) -> None:
+        script = [sys.executable, _PYTHON_RECIPE / "conda_install.py"]
+        try:
+            wheels.unpack(self._files("conda-installer.txt"), scratch / "installer", scratch)
+            env = {
+                **os.environ,
+                "PYTHONPATH": str(scratch / "installer"),
+                "RATTLER_CACHE_DIR": str(scratch / "packages"),
+            }
+            debian.run_step([*script, f"{root}{_CONDA_FOLDER}", _CONDA_FOLDER, *packages], env=env)
+        except SetupError as error:
+            raise SetupError(
+                f"Cannot install {', '.join(packages)} from conda-forge. CONDA_CHANNEL_ALIAS names a mirror.\n{error}"
             ) from None
 
 
@@ -176,7 +189,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _compile_package(root: Path, path: Path) -> None:
-    twin = Runtime.python().root / path.relative_to(root)
+    twin = Runtime("python").root / path.relative_to(root)
     if path.is_dir() and twin.is_dir():
         # It comes from the same lock, and is compiled already.
         shutil.rmtree(path)

@@ -15,15 +15,18 @@ from sandlot_operator.machines.local.debian import run_step
 _UV_VARIABLES = {"index-url": "UV_DEFAULT_INDEX", "trusted-host": "UV_INSECURE_HOST", "cert": "SSL_CERT_FILE"}
 
 
+def unpack(locks: Sequence[Path], target: Path, scratch: Path, *more_options: str) -> None:
+    scratch.mkdir(parents=True)
+    options = ["--quiet", "--no-deps", "--require-hashes", "--only-binary=:all:", f"--cache-dir={scratch}/cache"]
+    command = [find_uv_bin(), "pip", "install", *options, f"--python={sys.executable}", f"--target={target}"]
+    command += [*more_options, *(f"--requirement={lock}" for lock in locks)]
+    run_step(command, cwd=scratch, env={**_pip_settings(), **os.environ})
+
+
 def install(locks: Sequence[Path], version: str, root: Path, scratch: Path) -> Path:
     """Install for that version of Python, and return the folder that holds the packages."""
     target = root / f"usr/local/lib/python{version}/dist-packages"
-    scratch.mkdir(parents=True)
-    options = ["--quiet", "--no-deps", "--require-hashes", "--only-binary=:all:", f"--cache-dir={scratch}/cache"]
-    interpreter = [f"--python={sys.executable}", f"--python-version={version}"]
-    command = [find_uv_bin(), "pip", "install", *options, *interpreter, f"--target={target}"]
-    command += [f"--requirement={lock}" for lock in locks]
-    run_step(command, cwd=scratch, env={**_pip_settings(), **os.environ})
+    unpack(locks, target, scratch, f"--python-version={version}")
     (target / ".lock").unlink(missing_ok=True)
     for tests in list(target.rglob("tests")):
         shutil.rmtree(tests, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Install packages from conda-forge. CONDA_CHANNEL_ALIAS names a mirror, as it does for conda.
 
-Usage: conda_install.py FOLDER PACKAGE...
+Usage: conda_install.py FOLDER SEEN_AS PACKAGE...
+SEEN_AS is the path that the folder has when its programs run.
 """
 
 import asyncio
@@ -10,11 +11,11 @@ import sys
 from rattler import VirtualPackage, install, solve
 
 
-async def main(folder: str, *packages: str) -> None:
+async def main(folder: str, seen_as: str, *packages: str) -> None:
     mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
     channel = f"{mirror}/conda-forge" if mirror else "conda-forge"
     records = await solve([channel], packages, virtual_packages=VirtualPackage.detect())
-    await install(records, folder, show_progress=False)
+    await install(records, folder, alternative_target_prefix=seen_as, show_progress=False)
 
 
 if __name__ == "__main__":
