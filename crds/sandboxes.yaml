@@ -332,6 +332,10 @@ spec:
                       maxProperties: 256
                       additionalProperties:
                         x-kubernetes-int-or-string: true
+              appliedSpec:
+                description: The last spec that was applied, as JSON of up to 256 KiB. It holds while an edit cannot
+                  be applied.
+                type: string
               snapshot:
                 description: Its files, while it has no pod.
                 type: object

@@ -181,6 +181,8 @@ sandboxes:
   # Whether a pod has the label sandlot.dev/sandbox=NAME, beside that annotation. With null it does, unless the cluster
   # has Cilium, which would make a security identity for each sandbox.
   nameLabel: null
+  # How long a drain or an eviction waits for a sandbox's files to be saved.
+  graceSeconds: 60
 
 operator:
   # One acts, and the others stand by.

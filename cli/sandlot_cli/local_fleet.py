@@ -73,7 +73,7 @@ def _config() -> Config:
             warm=2,
             max_warm=6,
         )
-    # It has no pool: an idle Chromium takes too much of a machine that may never need it.
+    # These have no pools, since a machine may never need their runtimes.
     roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
     browser = TemplateSpec(image="browser", resources=roomy, network=network, allowed_secrets=["*"])
     dev = browser.model_copy(update={"image": "dev", "resources": roomy.model_copy(update={"disk": "8Gi"})})
@@ -108,7 +108,7 @@ async def _offering(proxy: Proxy, folder: Path) -> AsyncIterator[Path]:
 async def local_fleet(
     host: Host, folder: Path, api_key: str, *, shares_processes: bool = False
 ) -> AsyncIterator[Fleet]:
-    """Its running sandboxes end with it."""
+    """As it ends, its running sandboxes are saved."""
     descriptors.allow_many()
     audit_to_file(folder / "audit.log")
     config = _config()
@@ -126,6 +126,7 @@ async def local_fleet(
         controller = Controller(store, LocalMachines(store, ring, host.unenforced_limits), config, snapshots)
         await controller.start()
         stack.push_async_callback(controller.stop)
+        stack.push_async_callback(runner.drain, NAMESPACE)
         await store.cache.wait_for(TEMPLATE.key(TEMPLATE.new(NAMESPACE, DEFAULT_TEMPLATE)), bool)
         keys = ApiKeys(store, NAMESPACE)
         keys.accept(api_key, NAMESPACE)

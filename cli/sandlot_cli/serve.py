@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import signal
 import socket
 from dataclasses import replace
 from pathlib import Path
@@ -55,4 +56,7 @@ async def _serve(machine: Host, state: Path, key: str | None, listener: socket.s
         click.echo(f"Sandlot is listening on http://{f'[{address}]' if ':' in address else address}:{port}", err=True)
         fleet = replace(fleet, previews=f":{previews.getsockname()[1]}")
         app = create_app(fleet, keyless_namespace=None if key else NAMESPACE)
-        await Server(by_listener(app, Previews(fleet), previews), drain_seconds=2).serve([listener, previews])
+        server = Server(by_listener(app, Previews(fleet), previews), drain_seconds=2)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # A terminal that is closed must not cost the files.
+            signal.signal(signal.SIGHUP, server.handle_exit)
+        await server.serve([listener, previews])

@@ -47,8 +47,9 @@ class TenantConfig(Request):
 
 class PodConfig(Request):
     check_image: str = ""
-    """Sandlot's own image, for the init container that checks the network."""
+    """Sandlot's own image, for the init container that makes the home folder and checks the network."""
     name_label: bool = True
+    grace_seconds: Count = 60
     image_pull_policy: str = "IfNotPresent"
     image_pull_secrets: list[str] = Field(default_factory=list)
     node_selector: dict[str, str] = Field(default_factory=dict)

@@ -98,6 +98,10 @@ def owner_of(resource: Object) -> str | None:
     return next((owner["uid"] for owner in resource["metadata"].get("ownerReferences") or ()), None)
 
 
+def ends_with_its_creator(sandbox: Object) -> bool:
+    return EXECUTION_LABEL in labels_of(sandbox) or OWNER_PID_ANNOTATION in annotations_of(sandbox)
+
+
 def phase_of(resource: Object) -> str:
     return str((resource.get("status") or {}).get("phase", "Pending"))
 

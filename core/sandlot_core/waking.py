@@ -8,7 +8,8 @@ from sandlot_core.objects import SANDBOX, Object, annotations_of, phase_of
 from sandlot_core.store.base import Store
 
 PAUSING = "Pausing"
-RESTING_REASONS = (PAUSING, "Paused", "Idle")
+STOPPED = "Stopped"
+RESTING_REASONS = (PAUSING, STOPPED, "Paused", "Idle")
 """With any other, a Paused sandbox could not be woken."""
 _ANNOTATION = "sandlot.dev/wake"
 

@@ -24,6 +24,7 @@ from sandlot_operator.pools import Pools
 from sandlot_operator.quota_lines import QuotaLines
 from sandlot_operator.sandboxes import Sandboxes
 from sandlot_operator.snapshots import SWEEP, Snapshots
+from sandlot_operator.specs import Specs
 from sandlot_operator.stores.base import SnapshotStore
 from sandlot_operator.tenants import TENANT, Tenants
 from sandlot_operator.work_queue import Reconcile, WorkQueue
@@ -40,10 +41,13 @@ class Controller:
         self._lines = QuotaLines(self._queue.add)
         self._snapshots = Snapshots(snapshots, store, len(config.tenants), self._queue.add)
         self._metrics = OperatorMetrics(store.cache, config.namespaces, pools, self._queue)
+        tenants = Tenants(store, machines, config)
         self._reconcilers: dict[Kind, Reconcile] = {
-            TENANT: Tenants(store, machines, config).reconcile,
+            TENANT: tenants.reconcile,
             TEMPLATE: pools.reconcile,
-            SANDBOX: Sandboxes(store, machines, pools, self._lines, self._snapshots).reconcile,
+            SANDBOX: Sandboxes(
+                store, machines, Specs(store, machines, tenants), pools, self._lines, self._snapshots
+            ).reconcile,
             SWEEP: self._snapshots.sweep,
             EXECUTION: self._executions.reconcile,
             machines.kind: Liveness(machines).reconcile,

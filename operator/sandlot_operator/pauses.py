@@ -102,6 +102,7 @@ def paused(
         wakes=wakes_asked(sandbox),
         resources=status.resources,
         browser=status.browser,
+        applied_spec=status.applied_spec,
         conditions=condition(
             sandbox, "Ready", False, reason, message or f"{how}. Its processes have ended, and a call wakes it."
         ),

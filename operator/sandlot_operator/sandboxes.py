@@ -3,12 +3,10 @@
 import asyncio
 import time
 
-from sandlot.models.sandboxes import McpServer, Network, PodReference, SandboxSpec, SandboxStatus, Snapshot
-from sandlot.models.spelling import suggestion
+from sandlot.models.sandboxes import Condition, McpServer, PodReference, SandboxSpec, SandboxStatus, Snapshot
 from sandlot_core.link import status_of
 from sandlot_core.objects import (
     SANDBOX,
-    TEMPLATE,
     Key,
     Object,
     created_at,
@@ -23,15 +21,16 @@ from sandlot_core.store.base import Conflict, Store
 from sandlot_core.waking import PAUSING, is_being_woken, wakes_asked
 from sandlot_guest.wire import Message, Refusal
 from sandlot_operator.interruptions import interruptible, life_left
-from sandlot_operator.machines.base import Machine, Machines, Shape
+from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.pauses import Pauses, paused, thaw
+from sandlot_operator.planned_stops import PlannedStops
 from sandlot_operator.pools import Pools
 from sandlot_operator.quota_lines import NotItsTurn, QuotaLines
 from sandlot_operator.roll_call import check_preload
-from sandlot_operator.secret_variables import secret_variables
-from sandlot_operator.shapes import check_network, excess, shape_of, spec_of
+from sandlot_operator.shapes import check_network
 from sandlot_operator.snapshots import Snapshots
 from sandlot_operator.sources import Sources
+from sandlot_operator.specs import Specs, as_applied
 from sandlot_operator.statuses import Obstacle, condition, report
 
 _RETRY_SECONDS = 2.0
@@ -52,13 +51,17 @@ class _NotListening(Obstacle):
 
 
 class Sandboxes:
-    def __init__(self, store: Store, machines: Machines, pools: Pools, lines: QuotaLines, snapshots: Snapshots) -> None:
+    def __init__(
+        self, store: Store, machines: Machines, specs: Specs, pools: Pools, lines: QuotaLines, snapshots: Snapshots
+    ) -> None:
         self._store = store
         self._machines = machines
+        self._specs = specs
         self._pools = pools
         self._lines = lines
         self._snapshots = snapshots
         self._pauses = Pauses(store, snapshots)
+        self._planned_stops = PlannedStops(store, machines, snapshots)
         self._sources = Sources(store, machines.ring, snapshots)
 
     async def reconcile(self, key: Key) -> float | None:
@@ -93,10 +96,14 @@ class Sandboxes:
         status, key = status_of(sandbox), SANDBOX.key(sandbox)
         retry: float | None = None
         try:
-            spec = spec_of(sandbox, SandboxSpec)
             if status.pod:
-                machine = await self._still_running(sandbox, status.pod, machine)
-                return await self._tend(sandbox, spec, status, machine)
+                machine = machine or await self._machines.deleted(key.namespace, status.pod)
+                if machine.ended and machine.obstacle:
+                    await self._planned_stops.save(sandbox, status, machine, machine.obstacle)
+                    return 0
+            spec, refusal = await self._specs.in_force(sandbox, status)
+            if status.pod and machine:
+                return await self._tend(sandbox, spec, status, machine, refusal)
             status = await self._bring_up(sandbox, spec, status, machine)
         except Obstacle as obstacle:
             may_be_frozen = status.reason in (PAUSING, _NOT_APPLIED)
@@ -133,60 +140,52 @@ class Sandboxes:
             return paused(sandbox, status, status.snapshot, "Paused")
         return await self._start(sandbox, spec, status.snapshot, machine)
 
-    async def _tend(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine) -> float | None:
-        """Apply edits to one that runs, and pause it when that is due."""
+    async def _tend(
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, refusal: Obstacle | None
+    ) -> float | None:
+        """Apply edits to one that runs, and pause it when that is due. With a refusal, `spec` is an earlier one."""
         if spec.network != status.network:
             # This is written before the guest is asked anything, so that a hostile one cannot delay it.
-            await self._regrant(sandbox, spec, status)
+            granted = status.model_copy(update={"network": spec.network, "applied_spec": as_applied(spec)})
+            await report(self._store, SANDBOX, sandbox, granted)
             return 0
         guest = self._machines.guest(machine)
+        news = Obstacle(_NOT_APPLIED, refusal.message) if refusal else None
         is_current = status.conditions[0].observed_generation == generation_of(sandbox) and not is_being_woken(sandbox)
-        if not spec.paused and not (is_current and status.reason in ("Running", PAUSING, "PauseFailed")):
-            await self._apply(sandbox, spec, status, machine)
+        is_applied = status.reason in (PAUSING, "PauseFailed") or status.conditions == _ready(sandbox, news)
+        if not spec.paused and not (is_current and is_applied):
+            await self._apply(sandbox, spec, status, machine, news)
             return 0
         try:
             is_due = status.reason == PAUSING or (due_in := await self._pauses.due_in(sandbox, spec, guest)) == 0
             if not is_due:
-                return due_in
+                # Nothing says when a missing Secret is made.
+                return min(due_in or _RETRY_SECONDS, _RETRY_SECONDS) if refusal and not refusal.final else due_in
             status.wakes = wakes_asked(sandbox) or None
             await self._pauses.pause(sandbox, spec, status, guest)
         except Obstacle as obstacle:
-            await self._apply(sandbox, spec, status, machine, obstacle if obstacle.reason == "PauseFailed" else None)
+            await self._apply(sandbox, spec, status, machine, obstacle if obstacle.reason == "PauseFailed" else news)
         return 0
 
     async def _apply(
-        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, news: Obstacle | None = None
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, news: Obstacle | None
     ) -> None:
         """Tell its guest the spec, and let it carry on after a pause that did not come about."""
         status.wakes = wakes_asked(sandbox) or None
         if status.reason == PAUSING:
             await thaw(self._machines.guest(machine))  # Configuring does too, but may have to wait for the Store.
-        env = await self._environment(namespace_of(sandbox), spec)
+        env = await self._specs.environment(namespace_of(sandbox), spec)
         await self._configure(sandbox, spec, machine, env, status.template_mcp_servers)
-        status.mcp_servers = spec.mcp_servers
-        reason, message = (news.reason, news.message) if news else _RUNNING
-        status.conditions = condition(sandbox, "Ready", True, reason, message)
+        status.mcp_servers, status.applied_spec = spec.mcp_servers, as_applied(spec)
+        status.conditions = _ready(sandbox, news)
         await report(self._store, SANDBOX, sandbox, status)
-
-    async def _still_running(self, sandbox: Object, pod: PodReference, machine: Machine | None) -> Machine:
-        if not machine:
-            raise await self._machines.why_gone(namespace_of(sandbox), pod)
-        if machine.ended and machine.obstacle:
-            raise machine.obstacle
-        return machine
-
-    async def _regrant(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus) -> None:
-        """Giving something up needs no template, which may have changed or gone."""
-        if excess(spec.network, status.network or Network()):
-            check_network(spec.network, await self._shape(namespace_of(sandbox), SandboxSpec(template=spec.template)))
-        await report(self._store, SANDBOX, sandbox, status.model_copy(update={"network": spec.network}))
 
     async def _start(
         self, sandbox: Object, spec: SandboxSpec, snapshot: Snapshot | None, machine: Machine | None
     ) -> SandboxStatus:
-        shape = await self._shape(namespace_of(sandbox), spec)
+        shape = await self._specs.shape(namespace_of(sandbox), spec)
         check_network(spec.network, shape)
-        env = await self._environment(namespace_of(sandbox), spec)
+        env = await self._specs.environment(namespace_of(sandbox), spec)
         fingerprint = self._machines.fingerprint(namespace_of(sandbox), shape)
         # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
         if machine and (machine.fingerprint != fingerprint or (machine.ended and machine.was_warm)):
@@ -206,7 +205,7 @@ class Sandboxes:
                 await self._snapshots.restore(namespace_of(sandbox), self._machines.guest(machine), snapshot)
         return SandboxStatus(
             phase="Running",
-            conditions=condition(sandbox, "Ready", True, *_RUNNING),
+            conditions=_ready(sandbox, None),
             wakes=wakes_asked(sandbox) or None,
             isolation="gvisor",
             pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address, ring_key=machine.ring_key),
@@ -214,6 +213,7 @@ class Sandboxes:
             network=spec.network,
             template_mcp_servers=shape.spec.mcp_servers,
             mcp_servers=spec.mcp_servers,
+            applied_spec=as_applied(spec),
             unenforced_limits=self._machines.unenforced_limits,
             node_reachable=machine.reaches_node or None,
             warm_start=machine.was_warm,
@@ -225,19 +225,6 @@ class Sandboxes:
         latest = await self._store.fetch(key := SANDBOX.key(sandbox))
         if not latest or version_of(latest) != version_of(sandbox):
             raise Conflict(f"{key} has changed.")
-
-    async def _shape(self, namespace: str, spec: SandboxSpec) -> Shape:
-        if template := await self._store.find(Key(TEMPLATE, namespace, spec.template)):
-            return shape_of(template, spec.resources)
-        names = sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))
-        offer = f"{suggestion(spec.template, names)} The templates are: {', '.join(names) or 'none'}."
-        raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}".{offer}')
-
-    async def _environment(self, namespace: str, spec: SandboxSpec) -> dict[str, str]:
-        if not spec.secrets:
-            return spec.env or {}
-        shape = await self._shape(namespace, SandboxSpec(template=spec.template))
-        return await secret_variables(self._machines, namespace, spec.secrets, shape) | (spec.env or {})
 
     async def _configure(
         self,
@@ -267,6 +254,10 @@ class Sandboxes:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise Obstacle("NotIsolated", message, final=True)
         return reply
+
+
+def _ready(sandbox: Object, news: Obstacle | None) -> list[Condition]:
+    return condition(sandbox, "Ready", True, *((news.reason, news.message) if news else _RUNNING))
 
 
 def _resuming(sandbox: Object, status: SandboxStatus) -> SandboxStatus:

@@ -37,17 +37,21 @@ def check_network(wanted: Network | None, shape: Shape) -> None:
     if asked := excess(wanted, ceiling):
         offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
         message = f'{asked}, and template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
-        raise Obstacle("ExceedsTemplate", message, final=True)
+        raise _exceeds(message, "network", shape.source)
 
 
-def shape_of(template: Object, wanted: Resources | None = None) -> Shape:
+def _exceeds(message: str, field: str, source: str) -> Obstacle:
+    return Obstacle("ExceedsTemplate", f"{message} To allow more, set spec.{field} in {source}.", final=True)
+
+
+def shape_of(template: Object, wanted: Resources | None = None, source: str = "") -> Shape:
     spec = spec_of(template, TemplateSpec)
     lower = {}
     for name, asked in (wanted or Resources()).model_dump(exclude_none=True).items():
         ceiling = getattr(spec.resources, name)
         if amount(str(asked)) > amount(str(ceiling)):
             message = f'resources.{name} is {asked}, and template "{name_of(template)}" allows {ceiling}.'
-            raise Obstacle("ExceedsTemplate", message, final=True)
+            raise _exceeds(message, f"resources.{name}", source)
         if amount(str(asked)) < amount(str(ceiling)):
             lower[name] = asked
-    return Shape(name_of(template), spec, spec.resources.model_copy(update=lower))
+    return Shape(name_of(template), spec, spec.resources.model_copy(update=lower), source)

@@ -6,7 +6,7 @@ from sandlot_core.objects import Kind, Object, name_of, namespace_of, timestamp
 from sandlot_core.store.base import Store
 
 _QUIET = {"Starting", "Filling", "PoolFull", "WaitingForSandbox", "WaitingForSource"}
-_NORMAL = {"BuildingRuntime", "Running", "Succeeded", "Cancelled", "Pausing", "Paused", "Idle", "Resuming"}
+_NORMAL = {"BuildingRuntime", "Running", "Succeeded", "Cancelled", "Pausing", "Paused", "Idle", "Stopped", "Resuming"}
 _MAX_MESSAGE = 1024
 
 

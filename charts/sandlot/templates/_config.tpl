@@ -25,6 +25,7 @@
 {{- $pods := dict
   "checkImage" (include "sandlot.image" (list $ .Values.image))
   "nameLabel" (kindIs "bool" $nameLabel | ternary $nameLabel (not (.Capabilities.APIVersions.Has "cilium.io/v2")))
+  "graceSeconds" (.Values.sandboxes.graceSeconds | default 60)
   "imagePullPolicy" .Values.imagePullPolicy
   "imagePullSecrets" (.Values.imagePullSecrets | default list)
   "nodeSelector" (.Values.sandboxes.nodeSelector | default dict)

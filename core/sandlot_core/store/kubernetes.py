@@ -104,7 +104,11 @@ class KubernetesStore(Store):
         return await self._change(kind, resource, "PATCH", {**patch, "metadata": metadata})
 
     async def delete(self, kind: Kind, resource: Object, *, unchanged: bool = False) -> None:
-        options = {"preconditions": _preconditions(resource, unchanged), "propagationPolicy": "Background"}
+        options = {
+            "preconditions": _preconditions(resource, unchanged),
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": 1,  # A pod's own is for saving its files when somebody else deletes it.
+        }
         try:
             await self._change(kind, resource, "DELETE", options)
         except Missing:

@@ -8,7 +8,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sandlot.models.sandboxes import Limits, PodReference, TemplateSpec
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
@@ -38,7 +38,7 @@ _SHAPE_ANNOTATION = "sandlot.dev/shape"
 _WARM_ANNOTATION = "sandlot.dev/warm-start"
 _RING_KEY_ANNOTATION = "sandlot.dev/ring-key"
 _UNRESPONSIVE_ANNOTATION = "sandlot.dev/unresponsive"
-_UNRESPONSIVE = "its guest stopped answering, as happens when gVisor's kernel freezes. Its files are lost."
+_UNRESPONSIVE = "its guest stopped answering. Its files are lost."
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Shape:
     template: str
     spec: TemplateSpec
     limits: Limits
+    source: str = field(default="", compare=False)
+    """Where an admin changes its template."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Machine:
     address: str | None = None
     obstacle: Obstacle | None = None
     reaches_node: bool = False
+    stops_at: float | None = None
+    """For one that counts as ended but still runs: the time until which its files can be saved."""
 
     @property
     def name(self) -> str:
@@ -86,6 +90,7 @@ class Machines(ABC):
     kind: Kind
     unenforced_limits: list[str] | None = None
     has_name_label = True
+    has_template_files = False
 
     def __init__(self, store: Store, ring: KeyRing) -> None:
         self.store = store
@@ -146,8 +151,16 @@ class Machines(ABC):
         """Raises an `Obstacle` if the machine is refused."""
         return await self.store.create(self.kind, record)
 
-    async def why_gone(self, namespace: str, pod: PodReference) -> Obstacle:
-        return Obstacle("PodDeleted", "its pod was deleted.", final=True)
+    async def deleted(self, namespace: str, pod: PodReference) -> Machine:
+        """What is left of a sandbox's machine that the cache no longer has."""
+        return Machine({}, obstacle=Obstacle("PodDeleted", "its pod was deleted.", final=True))
+
+    def templates(self, configured: dict[str, TemplateSpec]) -> dict[str, TemplateSpec]:
+        """Those that a tenant is to have. Raises an `Obstacle` if they cannot be read."""
+        return configured
+
+    def template_source(self, name: str) -> str:
+        return f"that SandboxTemplate, or under templates.{name} in the chart's values"
 
     def get(self, key: Key) -> Machine | None:
         record = self.store.cache.get(key)

@@ -258,6 +258,8 @@ class SandboxStatus(Status):
     """The MCP servers that its template listed when it started."""
     mcp_servers: list[McpServer] | None = None
     """The MCP servers of the last spec that was applied."""
+    applied_spec: str | None = None
+    """The last spec that was applied, as JSON of up to 256 KiB. It holds while an edit cannot be applied."""
     snapshot: Snapshot | None = None
     """Its files, while it has no pod."""
     wakes: int | None = None

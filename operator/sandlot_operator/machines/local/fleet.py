@@ -1,11 +1,13 @@
 """Machines that are records in the local Store, which the runner turns into processes."""
 
+from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.objects import Kind, Object
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.machines.local.secret_files import read_secret
+from sandlot_operator.machines.local.template_files import TemplateFiles
 from sandlot_operator.statuses import Obstacle
 
 MACHINE = Kind("Machine", "machines")
@@ -14,10 +16,12 @@ BUILDING = "BuildingRuntime"
 
 class LocalMachines(Machines):
     kind = MACHINE
+    has_template_files = True
 
     def __init__(self, store: Store, ring: KeyRing, unenforced_limits: list[str]) -> None:
         super().__init__(store, ring)
         self.unenforced_limits = unenforced_limits or None
+        self._template_files = TemplateFiles()
 
     async def prepare(self, namespace: str) -> None:
         """A local sandbox has no network interface, so there is no policy to make."""
@@ -28,13 +32,17 @@ class LocalMachines(Machines):
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
         return read_secret(name)
 
+    def templates(self, configured: dict[str, TemplateSpec]) -> dict[str, TemplateSpec]:
+        return self._template_files.read(configured)
+
+    def template_source(self, name: str) -> str:
+        return str(self._template_files.source(name))
+
     def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
-        if "reason" in status:
-            return Machine(
-                record, obstacle=Obstacle(status["reason"], status["message"], final=status["reason"] != BUILDING)
-            )
-        return Machine(record, status.get("address"))
+        reason = status.get("reason")
+        obstacle = Obstacle(reason, status["message"], final=reason != BUILDING) if reason else None
+        return Machine(record, status.get("address"), obstacle, stops_at=status.get("stopsAt"))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         return {"image": shape.spec.image, "limits": shape.limits.to_json(), "preload": shape.spec.preload or []}

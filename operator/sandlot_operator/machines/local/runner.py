@@ -1,14 +1,18 @@
 """Run a sandbox's process for as long as its Machine record exists, as a kubelet does for a pod."""
 
 import asyncio
+import logging
 import os
+import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Limits
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Kind, Object, uid_of
+from sandlot_core.link import status_of
+from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Kind, Object, ends_with_its_creator, name_of, phase_of, uid_of
 from sandlot_core.store.base import Store
 from sandlot_guest.tasks import spawn
 from sandlot_operator.machines.local.builds import hold
@@ -17,7 +21,9 @@ from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.process import SandboxProcess, sweep
 from sandlot_operator.machines.local.runtime import Runtime
 
-_LEFT_OVER = {"reason": "Exited", "message": "the local gateway stopped, and its sandboxes with it."}
+_STOPPED = {"reason": "Exited", "message": "the local gateway stopped."}
+_GRACE_SECONDS = 300
+_log = logging.getLogger(__name__)
 
 
 class Runner:
@@ -37,10 +43,27 @@ class Runner:
         await asyncio.to_thread(sweep, self._host, self._folder)
         for record in self._store.cache.all(MACHINE, namespace):
             if _owner_kind(record) == SANDBOX.name:
-                await self._report(MACHINE.key(record), _LEFT_OVER)
+                await self._report(MACHINE.key(record), _STOPPED)
             else:
                 await self._store.delete(MACHINE, record)
         self._store.cache.listen(self._changed)
+
+    async def drain(self, namespace: str) -> None:
+        """Give the running sandboxes notice, and wait until their reconcilers have saved them or given up."""
+        cache, stops_at = self._store.cache, time.time() + _GRACE_SECONDS
+        running = [each for each in cache.all(SANDBOX, namespace) if _runs(each) and not ends_with_its_creator(each)]
+        if running:
+            _log.warning("Saving the files of running sandboxes: %d. Another signal gives that up.", len(running))
+        for sandbox in running:
+            pod = sandbox["status"]["pod"]
+            if "address" in (cache.get(key := Key(MACHINE, namespace, pod["name"])) or {}).get("status", ()):
+                await self._report(key, {**_STOPPED, "address": pod["address"], "stopsAt": stops_at})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE_SECONDS + 5):
+                for sandbox in running:
+                    now = await cache.wait_for(SANDBOX.key(sandbox), lambda now: not _runs(now))
+                    if now and phase_of(now) == "Failed":
+                        _log.error('Sandbox "%s" is lost: %s', name_of(now), status_of(now).message)
 
     async def stop(self) -> None:
         tasks = list(self._running.values())
@@ -95,6 +118,10 @@ class Runner:
     async def _report(self, key: Key, status: Object) -> None:
         if record := self._store.cache.get(key):
             await self._store.update_status(MACHINE, record, status)
+
+
+def _runs(sandbox: Object | None) -> bool:
+    return bool(sandbox and phase_of(sandbox) == "Running")
 
 
 def _owner_kind(record: Object) -> str:

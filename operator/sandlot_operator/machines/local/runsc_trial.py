@@ -16,8 +16,10 @@ from sandlot_operator.machines.local.runsc import Runsc, end_leftovers, new_cont
 _FIRST_WITH_DISK_LIMIT = "20231023"
 # On systrap, a build from before this day spends about 5% of a core on each idle sandbox.
 _FIRST_WITH_QUIET_SYSTRAP = "20260616"
-# Without `new`, runsc as root keeps its gofers' namespace as a mount that outlives the sandbox.
-_GOFER_NAMESPACE = "gofer-network-namespace"
+_NEWER_FLAGS = {
+    "gofer-network-namespace": "new",  # Otherwise runsc as root keeps it, as a mount that outlives the sandbox.
+    "signal-unkillable-policy": "linux",  # As on Linux, no process in the sandbox can kill or stop the first.
+}
 _TRIAL_SECONDS = 60
 _TRIAL_DISK = 1024 * 1024
 _TRIAL = f"""
@@ -40,7 +42,7 @@ def tried(path: Path, runtime: Path, guest: Path) -> Runsc:
     """A pass is remembered until the binary, the user or the boot changes. A failure may be mended at any time."""
     file = path.stat()
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-    identity = [file.st_ino, file.st_size, file.st_mtime_ns, os.geteuid(), boot]
+    identity = [file.st_ino, file.st_size, file.st_mtime_ns, os.geteuid(), boot, _NEWER_FLAGS]
     record = home() / "trials" / hashlib.sha256(bytes(path)).hexdigest()[:16]
     with suppress(FileNotFoundError, ValueError):
         known, version, platform, flags = json.loads(record.read_text())
@@ -57,7 +59,7 @@ def _on_first_platform(path: Path, runtime: Path, guest: Path) -> Runsc:
     if _predates(version, _FIRST_WITH_DISK_LIMIT):
         raise SetupError(f"version {version} is too old to limit a sandbox's disk.")
     known = _run([str(path), "flags"])
-    flags = (f"--{_GOFER_NAMESPACE}=new",) if _GOFER_NAMESPACE in known.stdout + known.stderr else ()
+    flags = tuple(f"--{name}={value}" for name, value in _NEWER_FLAGS.items() if name in known.stdout + known.stderr)
     failures = []
     for platform in ("ptrace", "systrap") if _predates(version, _FIRST_WITH_QUIET_SYSTRAP) else ("systrap", "ptrace"):
         try:

@@ -131,7 +131,7 @@ class Runtime:
             ) from None
 
     def _install_from_conda(self, packages: tuple[str, ...], root: Path, scratch: Path) -> None:
-        script = [sys.executable, _PYTHON_RECIPE / "conda_install.py"]
+        script = (sys.executable, _PYTHON_RECIPE / "conda_install.py")
         try:
             wheels.unpack(self._files("conda-installer.txt"), scratch / "installer", scratch)
             env = {

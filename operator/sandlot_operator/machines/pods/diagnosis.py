@@ -8,9 +8,6 @@ from sandlot_operator.machines.pods.manifests import NETWORK_CHECK
 from sandlot_operator.statuses import Obstacle
 
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
-_KILLED = 137
-# What shims from before September 2026 report when the host kills gVisor. containerd gives it to a failed start too.
-_KERNEL_LOST = 128
 _NETWORK_OBSTACLES = {
     network_check.OPEN: (
         "NetworkNotIsolated",
@@ -45,7 +42,7 @@ def of_pod(pod: Object) -> Obstacle | None:
     container = next((each for each in containers if _terminated(each).get("exitCode") != 0), containers[-1])
     state = container.get("state") or {}
     if status.get("phase") in ("Failed", "Succeeded") or "terminated" in state:
-        return _ending(status, _terminated(container), is_guest=container.get("name") != NETWORK_CHECK)
+        return _ending(status, _terminated(container), container.get("name"))
     waiting = state.get("waiting") or {}
     if waiting.get("reason") in _IMAGE_REASONS:
         specs = [*(pod["spec"].get("initContainers") or ()), *pod["spec"]["containers"]]
@@ -77,7 +74,8 @@ def of_disruption(pod: Object) -> Obstacle | None:
     """A drain, a preemption or a taint marks a pod before it deletes it."""
     for condition in (pod.get("status") or {}).get("conditions") or ():
         if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
-            return Obstacle("Evicted", f"its pod was evicted: {condition.get('message', '')}", final=True)
+            why = condition.get("message") or condition.get("reason")
+            return Obstacle("Evicted", f"its pod was evicted ({why}).", final=True)
     return None
 
 
@@ -90,18 +88,15 @@ def _terminated(container: Object) -> Object:
     return (container.get("state") or {}).get("terminated") or {}
 
 
-def _ending(status: Object, container: Object, *, is_guest: bool) -> Obstacle:
+def _ending(status: Object, container: Object, name: str | None) -> Obstacle:
     if status.get("reason") == "Evicted":
         return Obstacle("Evicted", f"its pod was evicted: {status.get('message', '')}", final=True)
     if status.get("reason"):
         return Obstacle(
             "Exited", f"its node ended its pod ({status['reason']}): {status.get('message', '')}", final=True
         )
-    # gVisor dies whole at the pod's memory limit, and the kubelet then shows only the exit code.
-    if container.get("reason") == "OOMKilled" or container.get("exitCode") == _KILLED:
-        return Obstacle("OutOfMemory", "it was killed, as happens when a sandbox passes its memory limit.", final=True)
-    detail = container.get("message", "")[-500:].strip()
-    said = f"its {'guest' if is_guest else 'network check'} exited with code {container.get('exitCode')}."
-    if container.get("exitCode") == _KERNEL_LOST and container.get("reason") != "StartError":
-        said += " The likely cause is that the sandbox passed its memory limit, and the node killed gVisor."
-    return Obstacle("Exited", f"{said} {detail}".strip(), final=True)
+    if container.get("reason") == "OOMKilled":
+        return Obstacle("OutOfMemory", "it passed its memory limit, and its node killed it.", final=True)
+    what = {"sandbox": "guest", NETWORK_CHECK: "network check"}.get(name or "", "init container")
+    detail = container.get("message", "")[-500:].strip() or "Its node gave no cause."
+    return Obstacle("Exited", f"its {what} exited with code {container.get('exitCode')}. {detail}", final=True)

@@ -6,6 +6,8 @@ import random
 import time
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 
 from kubernetes.utils import parse_quantity
 
@@ -13,11 +15,14 @@ from sandlot.errors import SandlotError
 from sandlot.models.sandboxes import PodReference, TemplateSpec
 from sandlot_core.config import PROXY_PORT, Config
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.link import status_of
 from sandlot_core.objects import (
     GUARD_NAME,
     POD,
     POLICY,
     QUOTA,
+    SANDBOX,
+    SANDBOX_LABEL,
     SECRET,
     TEMPLATE,
     Key,
@@ -26,12 +31,14 @@ from sandlot_core.objects import (
     labels_of,
     name_of,
     namespace_of,
+    selectors_of,
     uid_of,
 )
 from sandlot_core.store.base import Conflict, Rejected
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_guest.client import CONNECT_SECONDS
 from sandlot_guest.tasks import spawn
+from sandlot_guest.wire import Refusal
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
 from sandlot_operator.machines.pods.quota_check import QuotaCheck
@@ -112,10 +119,13 @@ class PodMachines(Machines):
         address = f"{status['podIP']}:{manifests.GUEST_PORT}" if up else None
         return Machine(record, address, obstacle, diagnosis.reaches_node(record))
 
-    async def why_gone(self, namespace: str, pod: PodReference) -> Obstacle:
+    async def deleted(self, namespace: str, pod: PodReference) -> Machine:
         # The cache drops a pod as its deletion begins, but the API server has it until it has stopped.
-        record = await self.store.fetch(Key(POD, namespace, pod.name))
-        return (record and diagnosis.of_disruption(record)) or await super().why_gone(namespace, pod)
+        gone, record = await super().deleted(namespace, pod), await self.store.fetch(Key(POD, namespace, pod.name))
+        if not record or uid_of(record) != pod.uid:
+            return gone
+        cause = diagnosis.of_disruption(record) or gone.obstacle
+        return replace(self.read(record), obstacle=cause, stops_at=_end_of_grace(record))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         return manifests.pod_spec(self._config, shape, name and self.ring.guest_key(namespace, name, self.ring.current))
@@ -138,7 +148,7 @@ class PodMachines(Machines):
             raise Obstacle("Starting", "Kubernetes has not begun to enforce its namespace's quota yet.")
         try:
             record = await self._with_its_whole_disk(record)
-            pod = await super()._create(await self._with_network_check(record))
+            pod = await super()._create(await self._with_init_container(record))
         except Rejected as refusal:
             raise diagnosis.of_refusal(str(refusal), self._config.runtime_class_name) from None
         if quota:
@@ -152,19 +162,27 @@ class PodMachines(Machines):
             self._lowers_disk_limits[namespace] = parse_quantity(given) < parse_quantity(manifests.disk_limit(pod))
         return manifests.requesting_its_whole_disk(pod) if self._lowers_disk_limits[namespace] else pod
 
-    async def _with_network_check(self, pod: Object) -> Object:
-        if self._config.allow_unenforced_network_policy:
-            return pod
-        proxy_host = (await self.proxy_address()).rpartition(":")[0]
-        return manifests.with_network_check(pod, self._config.pods.check_image, proxy_host)
+    async def _with_init_container(self, pod: Object) -> Object:
+        is_checked = not self._config.allow_unenforced_network_policy
+        proxy_host = (await self.proxy_address()).rpartition(":")[0] if is_checked else None
+        return manifests.with_init_container(pod, self._config.pods.check_image, proxy_host)
 
     async def _see_it_go(self, pod: Object) -> None:
-        """A runtime that cannot end a frozen gVisor leaves its pod Terminating, where it would hold its quota."""
-        await asyncio.sleep(pod["spec"]["terminationGracePeriodSeconds"] + _STOPPING_SECONDS)
+        """A guest outlasts SIGTERM, so it is told when it may exit."""
+        if name := selectors_of(pod).get(SANDBOX_LABEL):
+            await self.store.cache.wait_for(Key(SANDBOX, namespace_of(pod), name), lambda now: not _runs_in(now, pod))
+        with suppress(OSError, Refusal):
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await self.guest(self._read(pod)).ask({"op": "exit"})
+        # A runtime that cannot end a frozen gVisor leaves its pod Terminating, where it would hold its quota.
+        wait: float = _STOPPING_SECONDS
         with suppress(SandlotError):  # Kubernetes stops counting such a pod by itself, at its quotas' next resync.
-            latest = await self.store.fetch(POD.key(pod))
-            if latest and uid_of(latest) == uid_of(pod):
-                await self._api.delete_by_force(POD, latest)
+            while True:
+                await asyncio.sleep(wait)
+                if not (latest := await self.store.fetch(POD.key(pod))) or uid_of(latest) != uid_of(pod):
+                    return None
+                if (wait := (_end_of_grace(latest) or 0) + _STOPPING_SECONDS - time.time()) <= 0:
+                    return await self._api.delete_by_force(POD, latest)
 
     async def _keep_direct_policies(self, namespace: str) -> None:
         for template in self.store.cache.all(TEMPLATE, namespace):
@@ -186,6 +204,16 @@ class PodMachines(Machines):
                 raise
         elif _canonical(current.get("spec") or {}) != _canonical(spec):
             await self.store.update(kind, {**current, "spec": spec})
+
+
+def _end_of_grace(pod: Object) -> float | None:
+    stamp = pod["metadata"].get("deletionTimestamp")
+    return datetime.fromisoformat(stamp).timestamp() if stamp else None
+
+
+def _runs_in(sandbox: Object | None, pod: Object) -> bool:
+    status = status_of(sandbox or {})
+    return status.phase == "Running" and bool(status.pod and status.pod.uid == uid_of(pod))
 
 
 async def _takes_connections(machine: Machine) -> bool:

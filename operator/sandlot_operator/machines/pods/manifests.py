@@ -14,7 +14,7 @@ from sandlot_operator.machines.sizing import DISK_HEADROOM_BYTES, MEMORY_OVERHEA
 GUEST_PORT = 7700
 NETWORK_CHECK = "network-check"
 _USER = 1000
-_FOLDERS = {"workspace": "/workspace", "tmp": "/tmp"}
+_HOME = "/workspace"
 
 
 def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
@@ -23,7 +23,7 @@ def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
     return {
         "runtimeClassName": config.runtime_class_name,
         "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": 1,
+        "terminationGracePeriodSeconds": config.pods.grace_seconds,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "hostname": "sandbox",
@@ -40,7 +40,7 @@ def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
         "imagePullSecrets": [{"name": name} for name in config.pods.image_pull_secrets],
         "nodeSelector": config.pods.node_selector,
         "tolerations": config.pods.tolerations,
-        "volumes": [{"name": name, "emptyDir": {"sizeLimit": disk}} for name in _FOLDERS],
+        "volumes": [{"name": name, "emptyDir": {"sizeLimit": disk}} for name in ("workspace", "tmp")],
         "containers": [_container(config, shape, guest_key, disk)],
     }
 
@@ -54,7 +54,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
         "image": shape.spec.image,
         "imagePullPolicy": config.pods.image_pull_policy,
         "command": ["python3", "-I", "/opt/sandlot/sandlot_guest"],
-        "workingDir": _FOLDERS["workspace"],
+        "workingDir": _HOME,
         "env": [{"name": "SANDLOT_GUEST", "value": json.dumps(settings)}],
         "ports": [{"name": "guest", "containerPort": GUEST_PORT}],
         "resources": {
@@ -71,24 +71,33 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
             "capabilities": {"drop": ["ALL"]},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": name, "mountPath": path} for name, path in _FOLDERS.items()],
+        "volumeMounts": [
+            {"name": "workspace", "mountPath": _HOME, "subPath": "home"},
+            {"name": "tmp", "mountPath": "/tmp"},
+        ],
     }
 
 
-def with_network_check(pod: Object, image: str, proxy_host: str) -> Object:
-    """With the same resources as the sandbox's container, it adds nothing to the pod's."""
+def with_init_container(pod: Object, image: str, proxy_host: str | None) -> Object:
+    """It makes the home folder, since a volume's own top belongs to root. With `proxy_host` it checks the network too.
+
+    With the same resources as the sandbox's container, it adds nothing to the pod's.
+    """
     (sandbox,) = pod["spec"]["containers"]
-    arguments = [proxy_host, str(PROXY_PORT), str(FORBIDDEN_PROXY_PORT), "$(NODE)"]
-    check = {
-        "name": NETWORK_CHECK,
+    ports = [str(PROXY_PORT), str(FORBIDDEN_PROXY_PORT)]
+    check = ["python", "-I", "-m", network_check.__name__, proxy_host, *ports, "$(NODE)"] if proxy_host else []
+    container = {
+        "name": NETWORK_CHECK if proxy_host else "home",
         "image": image,
-        "command": ["python", "-I", "-m", network_check.__name__, *arguments],
+        # Five digits clear the setgid bit that it would inherit.
+        "command": ["sh", "-c", 'mkdir -p -m 00755 /volume/home && exec "$@"', "sh", *check],
         "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}],
+        "volumeMounts": [{"name": "workspace", "mountPath": "/volume"}],
         **{
             key: sandbox[key] for key in ("imagePullPolicy", "resources", "securityContext", "terminationMessagePolicy")
         },
     }
-    return {**pod, "spec": {**pod["spec"], "initContainers": [check]}}
+    return {**pod, "spec": {**pod["spec"], "initContainers": [container]}}
 
 
 def disk_limit(pod: Object) -> str:
