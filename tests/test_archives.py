@@ -2,12 +2,14 @@
 
 import asyncio
 import io
+import os
 import tarfile
 from tarfile import CHRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 
 import pytest
 
 from sandlot_guest.archives import BadArchive, unpack
+from sandlot_guest.wire import WireError
 
 
 def tar(*members, format=tarfile.PAX_FORMAT):
@@ -19,13 +21,14 @@ def tar(*members, format=tarfile.PAX_FORMAT):
     return data + bytes(1024)
 
 
-def download(data, target):
-    async def chunks():
-        stream = io.BytesIO(data)
-        while chunk := stream.read(333):
-            yield chunk
+async def in_chunks(data):
+    stream = io.BytesIO(data)
+    while chunk := stream.read(333):
+        yield chunk
 
-    return asyncio.run(unpack(chunks(), str(target), outward_links=False))
+
+def download(data, target, **options):
+    return asyncio.run(unpack(in_chunks(data), str(target), outward_links=False, **options))
 
 
 @pytest.mark.parametrize(
@@ -72,3 +75,25 @@ def test_a_link_that_is_there_already_is_never_followed(target):
 def test_gnu_long_names_are_read(target):
     download(tar(("n" * 200, REGTYPE, ""), ("link", SYMTYPE, "n" * 200), format=tarfile.GNU_FORMAT), target)
     assert (target / "link").read_bytes() == b""
+
+
+def test_each_folder_is_looked_at_once(target, monkeypatch):
+    looks, lstat = [], os.lstat
+    monkeypatch.setattr(os, "lstat", lambda *args, **options: looks.append(args) or lstat(*args, **options))
+    download(tar(*[(f"{'d/' * 30}f{number}", REGTYPE, "") for number in range(100)]), target)
+    assert len(looks) < 100
+
+
+@pytest.mark.parametrize("ending", [WireError, asyncio.CancelledError], ids=["hang-up", "pause"])
+def test_an_upload_that_is_stopped_halfway_is_undone(target, monkeypatch, ending):
+    class Caller:
+        def require_open(self):
+            if (target / "new/second").exists():
+                raise ending
+
+    monkeypatch.setattr("sandlot_guest.turns._TURN_SECONDS", 0)
+    target.mkdir()
+    (target / "first").write_text("old")
+    with pytest.raises(ending):
+        download(tar(*[(name, REGTYPE, "") for name in ("first", "new/second", "third")]), target, caller=Caller())
+    assert {path.name: path.read_text() for path in target.iterdir()} == {"first": "old"}

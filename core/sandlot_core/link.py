@@ -78,14 +78,15 @@ class Link:
         guest = Guest(pod["address"], ring.guest_key(namespace_of(sandbox), pod["name"], pod.get("ringKey", FIRST_KEY)))
         return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, sandbox["status"].get("resources") or {})
 
-    async def ask(self, request: Message) -> Message:
+    async def ask(self, request: Message, *, is_slow: bool = False) -> Message:
         async with self.guard():
-            return await self.guest.ask(request)
+            return await self.guest.ask(request, is_slow=is_slow)
 
-    async def fetch(self, request: Message, model: type[M]) -> M:
+    async def fetch(self, request: Message, model: type[M], *, is_slow: bool = False) -> M:
         """Ask for a document, which may be longer than a message, and check its shape."""
         data = bytearray()
-        async with self.guard(), asyncio.timeout(_DOCUMENT_SECONDS), self.guest.download(request) as chunks:
+        download = self.guest.download(request, is_slow=is_slow)
+        async with self.guard(), download as chunks, asyncio.timeout(_DOCUMENT_SECONDS):
             async for chunk in chunks:
                 await buffers.hold(len(chunk))
                 data += chunk

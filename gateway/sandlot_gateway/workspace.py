@@ -43,7 +43,7 @@ async def mkdir(link: Link, path: str) -> FileInfo:
 
 
 async def move(link: Link, request: MoveRequest) -> FileInfo:
-    return await link.fetch({"op": "move", **request.model_dump()}, FileInfo)
+    return await link.fetch({"op": "move", **request.model_dump()}, FileInfo, is_slow=True)
 
 
 async def replace(link: Link, request: ReplaceRequest) -> Replacement:
@@ -73,16 +73,16 @@ async def read_bytes(link: Link, path: str, limit: int = DEFAULT_READ_BYTES) -> 
 async def write_bytes(link: Link, path: str, data: bytes | AsyncIterable[bytes], *, append: bool = False) -> None:
     """Makes the parent folders. A failure leaves the old file whole."""
     async with link.guard():
-        await link.guest.upload({"op": "write", "path": path, "append": append}, in_chunks(data))
+        await link.guest.upload({"op": "write", "path": path, "append": append}, in_chunks(data), is_slow=append)
 
 
 async def unpack(link: Link, path: str, archive: AsyncIterable[bytes]) -> None:
     async with link.guard():
-        await link.guest.upload({"op": "unpack", "path": path}, archive)
+        await link.guest.upload({"op": "unpack", "path": path}, archive, is_slow=True)
 
 
 async def delete(link: Link, path: str, *, recursive: bool = False) -> None:
-    await link.ask({"op": "delete", "path": path, "recursive": recursive})
+    await link.ask({"op": "delete", "path": path, "recursive": recursive}, is_slow=True)
 
 
 async def in_chunks(data: bytes | AsyncIterable[bytes]) -> AsyncIterator[bytes]:

@@ -9,28 +9,28 @@ import asyncio
 import errno
 import os
 import re
-import shutil
 import stat
 import sys
 import tarfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
-from sandlot_guest.wire import CHUNK_BYTES
+from sandlot_guest.placement import Entry, Placement
+from sandlot_guest.turns import Steps, in_turns, to_the_end
+from sandlot_guest.wire import CHUNK_BYTES, Channel
 
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_HEADER_BYTES = 64 * 1024
 _MAX_INDEX_BYTES = 128 * 1024 * 1024
 _BYTES_PER_ENTRY = 400
-_MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 4095
+_MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 4095
 _LONG_NAMES = {tarfile.GNUTYPE_LONGNAME: "path", tarfile.GNUTYPE_LONGLINK: "linkpath"}
 # Windows takes these for a separator, a drive, a stream or a device, or drops the end, which makes ".. " a parent.
 _NOT_ON_WINDOWS = re.compile(
     r'[\x00-\x1f\\:*?"<>|\ud800-\udfff]|[. ](/|$)|(^|/)(CON|CONIN\$|CONOUT\$|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]) *([./]|$)',
     re.IGNORECASE,
 )
-_JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT: a link on Windows that `lstat` calls a folder.
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 
 
@@ -156,40 +156,31 @@ def _extend(member: tarfile.TarInfo, extended: dict[str, str]) -> tarfile.TarInf
     return member
 
 
-class _Entry(NamedTuple):
-    staged: str | None  # None for a folder.
-    mode: int
-
-
-async def unpack(chunks: AsyncIterator[bytes], root: str, *, outward_links: bool) -> list[str]:
-    """Add to a folder, which changes only once the whole archive has come. Nothing is written through a link.
+async def unpack(
+    chunks: AsyncIterator[bytes], root: str, *, outward_links: bool, caller: Channel | None = None
+) -> list[str]:
+    """Add to a folder, which is left as it was if this fails, is cancelled, or its `caller` hangs up.
 
     Returns the names that were left out: devices, pipes, names that this system cannot hold, symbolic links on
     Windows, and unless they are allowed, links that lead outside.
     """
-    is_new = not os.path.lexists(root)
-    staging = os.path.join(root, f".sandlot-{os.urandom(8).hex()}")
-    os.makedirs(root, exist_ok=True)
-    os.mkdir(staging, 0o700)
+    placement = Placement(root)
     try:
-        entries, left_out = await _stage(_Reader(chunks), staging, outward_links)
-        for name, entry in entries.items():
-            _check_place(root, name, entry, entries)
-            await asyncio.sleep(0)
-        for name, entry in entries.items():
-            _place(root, name, entry)
-            await asyncio.sleep(0)
-        is_new = False
+        entries, left_out = await _stage(_Reader(chunks), placement.staging, outward_links)
+        await in_turns(_check_folders(entries), caller)
+        await in_turns(placement.place(entries), caller)
+        placement.keep()
         return left_out
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        if is_new:
-            with suppress(OSError):
-                os.rmdir(root)
+        if caller:
+            await to_the_end(placement.finish())
+        else:
+            for _ in placement.finish():
+                pass
 
 
-async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[dict[str, _Entry], list[str]]:
-    entries: dict[str, _Entry] = {}
+async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[dict[str, Entry], list[str]]:
+    entries: dict[str, Entry] = {}
     left_out: list[str] = []
     index_bytes = 0
     while member := await reader.member():
@@ -205,18 +196,18 @@ async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[di
             continue
         _check_length(name, os.path.join(os.path.dirname(staging), name))
         if member.isdir():
-            entries[name] = _Entry(None, member.mode)
+            entries[name] = Entry(None, member.mode)
         elif await _stage_one(reader, member, staged, entries, outward_links):
-            entries[name] = _Entry(staged, member.mode)
+            entries[name] = Entry(staged, member.mode)
         else:
             left_out.append(name)
-    if entries.pop("", _Entry(None, 0)).staged:
+    if entries.pop("", Entry(None, 0)).staged:
         raise BadArchive("a file in it has no name")
     return entries, left_out
 
 
 async def _stage_one(
-    reader: _Reader, member: tarfile.TarInfo, staged: str, entries: dict[str, _Entry], outward_links: bool
+    reader: _Reader, member: tarfile.TarInfo, staged: str, entries: dict[str, Entry], outward_links: bool
 ) -> bool:
     if member.isreg():
         # Windows can neither replace nor delete a read-only file.
@@ -255,11 +246,12 @@ def _inner_name(name: str) -> str:
 
 
 def _check_length(name: str, path: str) -> None:
-    """The system would say so only after other files had been put in place."""
     # macOS and Windows count a name's characters, and Linux its bytes.
     steps = [os.fsencode(step) if sys.platform == "linux" else step for step in _steps(name)]
-    if len(os.fsencode(path)) > _MAX_PATH_BYTES or any(len(step) > _MAX_NAME_BYTES for step in steps):
+    if any(len(step) > _MAX_NAME_BYTES for step in steps):
         raise BadArchive(f"the name {name[:200]!a} is too long")
+    if len(os.fsencode(path)) > MAX_PATH_BYTES:
+        raise BadArchive(f"the name {name[:200]!a} is too long, or its folders are too deep")
 
 
 def _stays_inside(link: tarfile.TarInfo) -> bool:
@@ -269,36 +261,12 @@ def _stays_inside(link: tarfile.TarInfo) -> bool:
     return not link.linkname.startswith("/") and ".." not in steps[ups:] and ups < len(_steps(link.name))
 
 
-def _folders_of(name: str, entry: _Entry) -> Iterator[str]:
-    steps = name.split("/")
-    return ("/".join(steps[:count]) for count in range(1, len(steps) + (not entry.staged)))
-
-
-def _check_place(root: str, name: str, entry: _Entry, entries: dict[str, _Entry]) -> None:
-    for folder in _folders_of(name, entry):
-        if folder in entries and entries[folder].staged:
-            raise BadArchive(f"{name[:200]!a} is under a link or a file")
-        with suppress(FileNotFoundError):
-            _require_folder(os.path.join(root, folder))
-    path = os.path.join(root, name)
-    if entry.staged and os.path.isdir(path) and not os.path.islink(path):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-
-
-def _require_folder(path: str) -> None:
-    info = os.lstat(path)
-    is_junction = getattr(info, "st_reparse_tag", 0) == _JUNCTION
-    if is_junction or not stat.S_ISDIR(info.st_mode):
-        raise OSError(errno.ENOTDIR, "A link or a file is in the way of a folder", path)
-
-
-def _place(root: str, name: str, entry: _Entry) -> None:
-    for folder in _folders_of(name, entry):
-        path = os.path.join(root, folder)
-        try:
-            # Again, because where case is ignored, an entry of another spelling may have made this a link.
-            _require_folder(path)
-        except FileNotFoundError:
-            os.mkdir(path, entry.mode & 0o777 | 0o700 if folder == name else 0o777)
-    if entry.staged:
-        os.replace(entry.staged, os.path.join(root, name))
+def _check_folders(entries: dict[str, Entry]) -> Steps[None]:
+    checked = {""}
+    for name in entries:
+        folder = name
+        while (folder := folder.rpartition("/")[0]) not in checked:
+            if folder in entries and entries[folder].staged:
+                raise BadArchive(f"{name[:200]!a} is under a link or a file")
+            checked.add(folder)
+        yield

@@ -10,7 +10,7 @@ import asyncio
 import json
 import socket
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -23,6 +23,8 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5.0
 # A guest shares its CPU limit with the user's code, so a healthy one can be this slow.
 REPLY_SECONDS = 60.0
+# An operation that `is_slow`, such as one on many files, gets this long while the guest answers other requests.
+SLOW_SECONDS = 3600.0
 
 _idle = IdleChannels()
 
@@ -39,13 +41,21 @@ class Guest:
     key: str = field(repr=False)
 
     @asynccontextmanager
-    async def operation(self, request: Message) -> AsyncIterator[tuple[Channel, Message]]:
+    async def operation(self, request: Message, *, is_slow: bool = False) -> AsyncIterator[tuple[Channel, Message]]:
         """Send a request; give its channel and the first reply."""
         channel = await _within(CONNECT_SECONDS, self._connect())
+        watch = asyncio.ensure_future(self._cut_when_silent(channel)) if is_slow else None
         try:
-            yield channel, await _within(REPLY_SECONDS, self._open(channel, request))
+            await _within(REPLY_SECONDS, greet_guest(channel, self.key))
+            yield channel, await _within(_reply_seconds(is_slow), _exchange(channel, _encode(request)))
+        except ConnectionError:
+            if watch and watch.done():
+                raise TimeoutError from None
+            raise
         finally:
             channel.abort()
+            if watch:
+                watch.cancel()
 
     @asynccontextmanager
     async def repeatable(
@@ -83,8 +93,8 @@ class Guest:
             raise
         _idle.keep(self, channel, keep_seconds)
 
-    async def ask(self, request: Message) -> Message:
-        async with self.operation(request) as (_, reply):
+    async def ask(self, request: Message, *, is_slow: bool = False) -> Message:
+        async with self.operation(request, is_slow=is_slow) as (_, reply):
             return reply
 
     async def ping(self) -> None:
@@ -96,26 +106,22 @@ class Guest:
             channel.abort()
 
     async def upload(self, request: Message, body: AsyncIterable[bytes], *, is_slow: bool = False) -> Message:
-        """A slow one is waited for as long as the guest answers other requests, so its caller must set a limit."""
-        async with self.operation(request) as (channel, _):
+        async with self.operation(request, is_slow=is_slow) as (channel, _):
             verdict = asyncio.ensure_future(channel.receive_message())
-            watch = asyncio.ensure_future(self._cut_when_silent(channel)) if is_slow else None
             try:
                 async for chunk in body:
                     if verdict.done():
                         break
-                    with nullcontext() if watch else _patience(channel):
+                    with _patience(channel, is_slow):
                         await channel.send_data(chunk)
                 channel.put(Frame.DATA, b"")
-                return await (verdict if watch else _within(REPLY_SECONDS, verdict))
+                return await _within(_reply_seconds(is_slow), verdict)
             finally:
                 verdict.cancel()
-                if watch:
-                    watch.cancel()
 
     @asynccontextmanager
-    async def download(self, request: Message) -> AsyncIterator[AsyncIterator[bytes]]:
-        async with self.operation(request) as (channel, _):
+    async def download(self, request: Message, *, is_slow: bool = False) -> AsyncIterator[AsyncIterator[bytes]]:
+        async with self.operation(request, is_slow=is_slow) as (channel, _):
             yield _paced(channel.receive_body())
 
     async def tunnel(self, request: Message) -> socket.socket:
@@ -145,9 +151,9 @@ class Guest:
             raise WireError(f"{self.address!r} is not an address")
         return Channel(*await asyncio.open_connection(host.strip("[]"), int(port), limit=CHUNK_BYTES))
 
-    async def _open(self, channel: Channel, request: Message) -> Message:
-        await greet_guest(channel, self.key)
-        return await _exchange(channel, _encode(request))
+
+def _reply_seconds(is_slow: bool) -> float:
+    return SLOW_SECONDS if is_slow else REPLY_SECONDS
 
 
 async def _within(seconds: float, work: Awaitable[T]) -> T:
@@ -156,9 +162,9 @@ async def _within(seconds: float, work: Awaitable[T]) -> T:
 
 
 @contextmanager
-def _patience(channel: Channel) -> Iterator[None]:
+def _patience(channel: Channel, is_slow: bool = False) -> Iterator[None]:
     """Cut the connection if the block takes too long."""
-    timer = asyncio.get_running_loop().call_later(REPLY_SECONDS, channel.abort)
+    timer = asyncio.get_running_loop().call_later(_reply_seconds(is_slow), channel.abort)
     try:
         yield
     finally:

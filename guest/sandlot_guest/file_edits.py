@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
+from contextlib import suppress
 
-from sandlot_guest import file_tree, files
+from sandlot_guest import file_tree, files, tree_edits
 from sandlot_guest.disk_meter import DiskMeter
-from sandlot_guest.tasks import off_loop
-from sandlot_guest.wire import Message, Refusal
+from sandlot_guest.turns import in_turns, to_the_end
+from sandlot_guest.wire import Channel, Message, Refusal
 
 _MAX_EDITED_BYTES = 16 * 1024 * 1024
 
@@ -17,11 +17,11 @@ _MAX_EDITED_BYTES = 16 * 1024 * 1024
 def make_folder(path: str) -> Message:
     path = files.tidy(path)
     with files.naming(path):
-        os.makedirs(path, exist_ok=True)
+        tree_edits.make_folders(path)
         return file_tree.describe(path)
 
 
-async def move(request: Message) -> Message:
+async def move(channel: Channel, request: Message) -> Message:
     source, destination = files.tidy(request["source"]), files.tidy(request["destination"])
     with files.naming(source):
         os.lstat(source)
@@ -32,30 +32,27 @@ async def move(request: Message) -> Message:
     with files.naming(destination):
         if os.path.lexists(destination) and not request["overwrite"]:
             raise files.failure(errno.EEXIST)
-        os.makedirs(os.path.dirname(destination), exist_ok=True)
+        tree_edits.make_folders(os.path.dirname(destination))
         try:
             os.replace(source, destination)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            await off_loop(lambda: _move_across_disks(source, destination))
+            await _move_across_disks(channel, source, destination)
         return file_tree.describe(destination)
 
 
-def _move_across_disks(source: str, destination: str) -> None:
+async def _move_across_disks(channel: Channel, source: str, destination: str) -> None:
     """The source goes only once the whole copy is in place."""
-    is_folder = os.path.isdir(source) and not os.path.islink(source)
     partial = files.beside(destination)
     try:
-        if is_folder:
-            shutil.copytree(source, partial, symlinks=True)
-        else:
-            shutil.copy2(source, partial, follow_symlinks=False)
+        await in_turns(tree_edits.copy(source, partial), channel)
         os.replace(partial, destination)
-    finally:
-        if os.path.lexists(partial):
-            (shutil.rmtree if is_folder else os.unlink)(partial)
-    (shutil.rmtree if is_folder else os.unlink)(source)
+    except BaseException:
+        with suppress(OSError):
+            await to_the_end(tree_edits.remove(partial, force=True))
+        raise
+    await to_the_end(tree_edits.remove(source, force=True))
 
 
 async def replace(request: Message, disk: DiskMeter) -> Message:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from sandlot_guest import file_tree, files
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.pipes import ReadEnd
-from sandlot_guest.tasks import off_loop
+from sandlot_guest.turns import Steps, in_turns
 from sandlot_guest.wire import MAX_DOCUMENT_BYTES, Frame, Message, Refusal
 
 _WALK_SECONDS = 20
@@ -48,19 +48,22 @@ async def _collect(root: str, pattern: str, request: Message) -> Message:
     except ValueError as error:
         raise Refusal("invalid_request", f"The pattern cannot be used: {error}.") from None
 
-    def collect() -> Message:
+    def collect() -> Steps[Message]:
         entries: list[Message] = []
         room = _ROOM_BYTES
-        for entry in walk:
+        for place, entry, fits in walk:
+            yield
+            if not fits:
+                continue
             if len(entries) == request["limit"] or room < 0:
                 return {"entries": entries, "truncated": True}
             with suppress(OSError):
-                entries.append(file_tree.describe(entry.path))
+                entries.append(file_tree.describe(place.path(entry.name), place.fd))
                 room -= len(json.dumps(entries[-1]))
         return {"entries": entries, "truncated": walk.truncated}
 
     with files.naming(root):
-        return await off_loop(collect)
+        return await in_turns(collect())
 
 
 async def search(request: Message, launcher: Launcher) -> Message:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import fnmatch
-import itertools
 import os
 import re
 import stat
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from sandlot_guest.tree_walk import Entry, TreeWalk
 
 _MAX_FOLDER_ENTRIES = 100_000
 _MAX_ALTERNATIVES = 256
@@ -20,7 +22,7 @@ _Rests = set[tuple[str, ...]]
 
 
 class Walk:
-    """Gives the paths in order of name, each folder before what it holds."""
+    """Goes in order of name, each folder before what it holds."""
 
     def __init__(self, root: str, pattern: str, *, hidden: bool, seconds: float, exclude: Sequence[str] = ()) -> None:
         self.truncated = False
@@ -30,30 +32,24 @@ class Walk:
         self._exclude = exclude
         self._deadline = time.monotonic() + seconds
 
-    def __iter__(self) -> Iterator[os.DirEntry[str]]:
-        stack = [(self._entries(self._root), _with_empty_stars(self._patterns))]
-        while stack:
-            if time.monotonic() > self._deadline:
+    def __iter__(self) -> Iterator[tuple[TreeWalk, Entry, bool]]:
+        """Each entry that it meets, where the walk stands, and whether the entry fits."""
+        levels = [_with_empty_stars(self._patterns)]
+        with TreeWalk(self._root, folder_limit=_MAX_FOLDER_ENTRIES) as walk:
+            try:
+                for entry in walk:
+                    if time.monotonic() > self._deadline:
+                        self.truncated = True
+                        return
+                    rests = self._after(entry.name, levels[-1])
+                    yield walk, entry, () in rests
+                    if entry.is_folder and (rests := _with_empty_stars(rests - {()})):
+                        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                            walk.enter(entry.name, levels.pop)
+                            levels.append(rests)
+            except OSError:
                 self.truncated = True
-                return
-            entries, before = stack[-1]
-            if not (entry := next(entries, None)):
-                stack.pop()
-                continue
-            rests = self._after(entry.name, before)
-            if () in rests:
-                yield entry
-            if (rests := _with_empty_stars(rests - {()})) and entry.is_dir(follow_symlinks=False):
-                try:
-                    stack.append((self._entries(entry.path), rests))
-                except OSError:
-                    continue  # It has gone, or is not ours to read.
-
-    def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
-        with os.scandir(folder) as scan:
-            entries = list(itertools.islice(scan, _MAX_FOLDER_ENTRIES))
-            self.truncated |= next(scan, None) is not None
-        return iter(sorted(entries, key=lambda entry: entry.name))
+            self.truncated |= walk.left_out
 
     def _after(self, name: str, before: _Rests) -> _Rests:
         rests: _Rests = set()
@@ -94,8 +90,10 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def describe(path: str) -> dict[str, object]:
-    info = os.lstat(path)
+def describe(path: str, folder: int | None = None) -> dict[str, object]:
+    """With the descriptor of the `folder` that it is in, the path can be of any length."""
+    name = path if folder is None else os.path.basename(path)
+    info = os.lstat(name, dir_fd=folder)
     return {
         "path": as_text(path),
         "name": as_text(os.path.basename(path)),
@@ -103,5 +101,5 @@ def describe(path: str) -> dict[str, object]:
         "size": info.st_size,
         "mode": stat.S_IMODE(info.st_mode),
         "modified": info.st_mtime,
-        "target": as_text(os.readlink(path)) if stat.S_ISLNK(info.st_mode) else None,
+        "target": as_text(os.readlink(name, dir_fd=folder)) if stat.S_ISLNK(info.st_mode) else None,
     }

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import errno
 import os
-import shutil
 import stat
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
+from sandlot_guest import tree_edits
 from sandlot_guest.bulk import accepting_body
 from sandlot_guest.disk_meter import DiskMeter
 from sandlot_guest.file_tree import as_text
-from sandlot_guest.tasks import off_loop
+from sandlot_guest.turns import Steps, in_turns, to_the_end
 from sandlot_guest.wire import CHUNK_BYTES, Channel, Frame, Refusal
 
 Chunk = TypeVar("Chunk", bytes, memoryview)
@@ -22,6 +22,8 @@ Chunk = TypeVar("Chunk", bytes, memoryview)
 HOME = "/workspace"
 ROOTS = ("/", HOME, "/tmp")
 _CHECK_DISK_EVERY = 4 * 1024 * 1024
+_SHOWN_PATH_CHARACTERS = 1000
+_appending = asyncio.Lock()
 _CODES = {
     errno.ENOENT: "file_not_found",
     errno.EACCES: "file_not_permitted",
@@ -59,6 +61,8 @@ def naming(path: str, *, inner: bool = False) -> Iterator[None]:
         if inner and isinstance(about := error.filename2 or error.filename, str) and "/.sandlot-" not in about:
             path = as_text(about)
         code = _CODES.get(error.errno or 0, "wrong_file_kind")
+        if len(path) > _SHOWN_PATH_CHARACTERS:  # The reason comes after it, and messages are cut short.
+            path = f"{path[:100]}...{path[-100:]}"
         raise Refusal(code, f"{path}: {error.strerror or error}") from None
 
 
@@ -103,11 +107,14 @@ async def send(channel: Channel, path: str, offset: int = 0) -> None:
 
 async def receive(channel: Channel, path: str, disk: DiskMeter, append: bool = False) -> None:
     path = resolve(path)
-    with naming(path), (_appending if append else replacing)(path) as file:
+    with naming(path), (_scratch_file if append else replacing)(path) as file:
         async with accepting_body(channel) as body:
             async for chunk in within(disk, body):
                 file.write(chunk)
         size = file.tell()
+        if append:  # Nothing is added until all of it has come.
+            async with _appending:
+                await to_the_end(_append(file, path))
     await channel.send_message({"size": size})
 
 
@@ -130,19 +137,29 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _appending(path: str) -> Iterator[BinaryIO]:
-    """Nothing is added until all of it has come."""
+def _scratch_file(path: str) -> Iterator[BinaryIO]:
     target = _target(path)
     _prepare(target)
     partial = beside(target)
-    with open(partial, "x+b") as addition:
+    with open(partial, "x+b") as file:
         try:
-            yield addition
-            addition.seek(0)
-            with open(target, "ab") as file:
-                shutil.copyfileobj(addition, file, CHUNK_BYTES)
+            yield file
         finally:
             os.unlink(partial)
+
+
+def _append(addition: BinaryIO, path: str) -> Steps[None]:
+    addition.seek(0)
+    with open(path, "ab", buffering=0) as file:
+        length = file.tell()
+        try:
+            while chunk := addition.read(CHUNK_BYTES):
+                while chunk := chunk[file.write(chunk) :]:
+                    pass
+                yield
+        except OSError:
+            file.truncate(length)
+            raise
 
 
 def _target(path: str) -> str:
@@ -156,7 +173,7 @@ def _prepare(target: str) -> int | None:
     try:
         mode = os.stat(target).st_mode
     except FileNotFoundError:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        tree_edits.make_folders(os.path.dirname(target))
         return None
     _require_regular(mode)
     if not os.access(target, os.W_OK):
@@ -175,14 +192,14 @@ async def within(disk: DiskMeter, chunks: AsyncIterator[Chunk]) -> AsyncIterator
                 raise failure(errno.ENOSPC)
 
 
-async def delete(path: str, recursive: bool) -> None:
+async def delete(channel: Channel, path: str, recursive: bool) -> None:
     path = resolve(path)
-    with naming(path):
+    with naming(path, inner=True):
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             os.unlink(path)
         elif os.path.realpath(path) in ROOTS:
             raise failure(errno.EPERM)
         elif recursive:
-            await off_loop(lambda: shutil.rmtree(path))
+            await in_turns(tree_edits.remove(path), channel)
         else:
             os.rmdir(path)

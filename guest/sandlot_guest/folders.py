@@ -7,30 +7,32 @@ import os
 
 from sandlot_guest import archives, files
 from sandlot_guest.disk_meter import DiskMeter
-from sandlot_guest.tasks import off_loop
+from sandlot_guest.tree_walk import TreeWalk
+from sandlot_guest.turns import Steps, in_turns
 from sandlot_guest.wire import Channel, Frame, Refusal
 
 
 async def send(channel: Channel, path: str) -> None:
     path = files.folder(path)
     with files.naming(path, inner=True):
-        await off_loop(lambda: _check_readable(path))
+        await in_turns(_check_readable(path), channel)
         await channel.send_message({})
         async for chunk in archives.pack(path):
             await channel.send_data(chunk)
     await channel.send(Frame.DATA, b"")
 
 
-def _check_readable(root: str) -> None:
+def _check_readable(root: str) -> Steps[None]:
     """Once the archive is on its way, a failure can only cut it off, with no word of why."""
-    folders = [root]
-    while folders:
-        with os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                elif entry.is_file(follow_symlinks=False) and not os.access(entry, os.R_OK) and os.path.exists(entry):
-                    raise OSError(errno.EACCES, os.strerror(errno.EACCES), entry.path)
+    with TreeWalk(root) as walk:
+        for name, is_folder, is_file in walk:
+            if len(os.fsencode(path := walk.path(name))) > archives.MAX_PATH_BYTES:
+                raise OSError(errno.ENAMETOOLONG, "The folders are too deep to download. Pack them with tar", path)
+            if is_folder:
+                walk.enter(name)
+            elif is_file and not os.access(name, os.R_OK, dir_fd=walk.fd) and os.path.exists(path):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+            yield
 
 
 async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
@@ -38,7 +40,8 @@ async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
     await channel.send_message({})
     try:
         with files.naming(path, inner=True):
-            await archives.unpack(files.within(disk, channel.receive_body()), path, outward_links=True)
+            body = files.within(disk, channel.receive_body())
+            await archives.unpack(body, path, outward_links=True, caller=channel)
     except archives.BadArchive as error:
         raise Refusal("invalid_request", f"The archive for {path} cannot be used: {error}.") from None
     await channel.send_message({})

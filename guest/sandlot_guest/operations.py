@@ -120,7 +120,7 @@ class Operations:
         await files.receive(channel, request["path"], self.disk, request.get("append", False))
 
     async def _delete(self, channel: Channel, request: Message) -> None:
-        await files.delete(request["path"], request["recursive"])
+        await files.delete(channel, request["path"], request["recursive"])
         await channel.send_message({})
 
     async def _stat(self, channel: Channel, request: Message) -> None:
@@ -139,7 +139,7 @@ class Operations:
         await channel.send_document(file_edits.make_folder(request["path"]))
 
     async def _move(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await file_edits.move(request))
+        await channel.send_document(await file_edits.move(channel, request))
 
     async def _replace(self, channel: Channel, request: Message) -> None:
         await channel.send_document(await file_edits.replace(request, self.disk))

@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from sandlot_guest.file_tree import Walk, as_text
 
@@ -37,17 +38,17 @@ def main() -> None:
         except (re.error, ValueError, OverflowError, RecursionError) as error:
             print(json.dumps({"invalid": str(error)}), file=report)
             return
-        paths: Iterable[str] = [order["path"]]
+        files: Iterable[tuple[str, str, int | None]] = [(order["path"], order["path"], None)]
         if os.path.isdir(order["path"]):
-            paths = (entry.path for entry in walk if entry.is_file(follow_symlinks=False))
-        for path in paths:
-            for match in _matches(path, pattern):
-                print(json.dumps(match), file=report)
+            files = ((at.path(entry.name), entry.name, at.fd) for at, entry, fits in walk if fits and entry.is_file)
+        for path, name, folder in files:
+            for match in _matches(name, folder, pattern):
+                print(json.dumps({"path": as_text(path), **match}), file=report)
         print(json.dumps({"truncated": walk.truncated}), file=report)
 
 
-def _matches(path: str, pattern: re.Pattern[str]) -> Iterator[dict[str, object]]:
-    with suppress(OSError), open(path, "rb") as file:
+def _matches(name: str, folder: int | None, pattern: re.Pattern[str]) -> Iterator[dict[str, object]]:
+    with suppress(OSError), open(name, "rb", opener=partial(os.open, dir_fd=folder)) as file:
         if b"\0" in file.peek():
             return
         number, reported = 1, 0
@@ -56,5 +57,5 @@ def _matches(path: str, pattern: re.Pattern[str]) -> Iterator[dict[str, object]]
             if number != reported and (found := pattern.search(line)):
                 reported = number
                 start = max(0, found.start() - _SHOWN_CHARACTERS // 5) if len(line) > _SHOWN_CHARACTERS else 0
-                yield {"path": as_text(path), "line": number, "text": line[start : start + _SHOWN_CHARACTERS]}
+                yield {"line": number, "text": line[start : start + _SHOWN_CHARACTERS]}
             number += piece.endswith(b"\n")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
-import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,24 +15,6 @@ def spawn(name: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     _running.add(task)
     task.add_done_callback(_report)
     return task
-
-
-async def off_loop(work: Callable[[], T]) -> T:
-    """Do blocking work in a thread, or here when the process limit leaves none to be had."""
-    done: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    def run() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(work())
-            except Exception as error:
-                done.set_exception(error)
-
-    try:
-        threading.Thread(target=run, daemon=True).start()
-    except RuntimeError:
-        run()
-    return await asyncio.wrap_future(done)
 
 
 def _report(task: asyncio.Task[Any]) -> None:

@@ -84,6 +84,10 @@ class Channel:
     def is_open(self) -> bool:
         return not (self._writer.is_closing() or self._reader.at_eof())
 
+    def require_open(self) -> None:
+        if not self.is_open:
+            raise WireError("the caller has given up")
+
     def _write(self, data: bytes) -> None:
         if not self._writer.is_closing():
             self._writer.write(data)

@@ -38,6 +38,8 @@ AnyPath = str | os.PathLike[str]
 
 # The gateway also cuts a download that the sandbox cannot finish, and that would happen each time.
 _DOWNLOAD_TRIES = 3
+# The gateway waits up to an hour for work on many files, and says nothing meanwhile.
+_SLOW_SECONDS = 3700
 
 
 class AsyncFiles:
@@ -57,7 +59,9 @@ class AsyncFiles:
         content = _content(data)
         only_once = append or isinstance(content, AsyncIterator)
         send = self._connection.request_once if only_once else self._connection.request
-        await send("PUT", self._route, params={**_query(path), "append": append}, content=content)
+        await send(
+            "PUT", self._route, params={**_query(path), "append": append}, content=content, timeout=_SLOW_SECONDS
+        )
 
     async def upload(self, local: AnyPath, path: AnyPath) -> None:
         """Stream a file, or what a folder holds, into the sandbox. A broken upload changes nothing.
@@ -68,7 +72,8 @@ class AsyncFiles:
 
         if os.path.isdir(local):
             archive = functools.partial(archives.pack, os.fspath(local))
-            await self._connection.request("PUT", f"{self._route}/archive", params=_query(path), content=archive)
+            route = f"{self._route}/archive"
+            await self._connection.request("PUT", route, params=_query(path), content=archive, timeout=_SLOW_SECONDS)
             return
         with open(local, "rb") as file:
             if not (path := _remote(path)).endswith("/"):
@@ -158,7 +163,8 @@ class AsyncFiles:
 
     async def delete(self, path: AnyPath, *, recursive: bool = False) -> None:
         """Delete a file or an empty folder; with `recursive`, a folder and all in it."""
-        await self._connection.request_once("DELETE", self._route, params={**_query(path), "recursive": recursive})
+        query = {**_query(path), "recursive": recursive}
+        await self._connection.request_once("DELETE", self._route, params=query, timeout=_SLOW_SECONDS)
 
     async def _is_folder(self, path: AnyPath) -> bool:
         """A link to a folder is one too."""
@@ -179,7 +185,7 @@ class AsyncFiles:
         with checked():
             body = kind.model_validate(fields).to_json()
         send = self._connection.request_once if once else self._connection.request
-        return parse(reply, await send("POST", f"{self._route}/{action}", json=body))
+        return parse(reply, await send("POST", f"{self._route}/{action}", json=body, timeout=_SLOW_SECONDS))
 
     async def _fetch(
         self, route: str, path: AnyPath, limit: int | None, take: Callable[[AsyncIterator[bytes]], Awaitable[T]]
@@ -188,7 +194,9 @@ class AsyncFiles:
         attempts, begun = self._connection.attempts(), 0
         while True:
             try:
-                async with self._connection.stream("GET", route, params=_query(path)) as response:
+                async with self._connection.stream(
+                    "GET", route, params=_query(path), timeout=_SLOW_SECONDS
+                ) as response:
                     begun += 1
                     return await take(_at_most(limit, path, response.aiter_bytes()))
             except Dropped as error:

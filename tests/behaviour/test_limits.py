@@ -63,6 +63,27 @@ def test_a_full_disk_is_named_and_can_be_cleared(small):
     assert small.exec("head -c 1M /dev/zero > fits && rm fits").ok
 
 
+def test_a_sparse_file_counts_for_what_it_holds(small):
+    try:
+        assert small.exec("truncate -s 10G sparse && echo end >> sparse").ok
+        for command in ["head -c 10M /dev/zero > filler", "rm filler"] * 2:
+            assert small.exec(command).error is None
+        small.files.write("filler", "fits")
+        assert small.exec("for f in filler /tmp/filler; do head -c 10M /dev/zero > $f; done").error.type == "DiskFull"
+    finally:
+        small.exec("rm -f sparse filler /tmp/filler")
+
+
+def test_a_sparse_file_with_scattered_pages_still_fits_after_a_move_and_a_pause(gateway):
+    make = "with open('/tmp/sparse', 'wb') as file:\n    for at in range(96): file.seek(at << 18), file.write(b'x')"
+    with gateway.create(resources=LIMITS) as box:
+        assert box.python(make).ok
+        before = box.exec("cksum < /tmp/sparse").stdout
+        box.files.move("/tmp/sparse", "sparse")
+        box.pause()
+        assert box.exec("head -c 10M /dev/zero > fits && cksum < sparse").stdout == before
+
+
 def test_python_that_fills_tmp_gets_the_same_cause(small):
     result = small.python("with open('/tmp/filler', 'wb') as file:\n    while True: file.write(bytes(2**20))")
     assert (result.ok, result.error.type) == (False, "DiskFull")

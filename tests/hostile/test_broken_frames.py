@@ -40,6 +40,7 @@ def once_started(behaviour):
 def impatient(fleet, monkeypatch):
     for module, name in [
         (client, "REPLY_SECONDS"),
+        (client, "SLOW_SECONDS"),
         (link, "_DOCUMENT_SECONDS"),
         (remote_run, "_LATE_SECONDS"),
         (remote_run, "MAX_TIMEOUT_SECONDS"),

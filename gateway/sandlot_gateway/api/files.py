@@ -1,11 +1,13 @@
 """A sandbox's files, and whole folders as tar. Their bytes pass straight through."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 from starlette.requests import ClientDisconnect
+from starlette.types import Message as ServerEvent
 from starlette.types import Receive, Scope, Send
 
 from sandlot.models import fields
@@ -42,16 +44,16 @@ class Download(Response):
         self._request = request
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._link.guard(), self._link.guest.download(self._request) as chunks:
+        with suppress(ClientDisconnect):
+            await routing.while_connected(receive, self._forward(send))
+
+    async def _forward(self, send: Send) -> None:
+        download = self._link.guest.download(self._request, is_slow=self._request["op"] == "pack")
+        async with self._link.guard(), download as chunks:
             await send({"type": "http.response.start", "status": 200, "headers": self._head})
-            with suppress(ClientDisconnect):
-                await routing.while_connected(receive, _forward(chunks, send))
-
-
-async def _forward(chunks: AsyncIterator[bytes], send: Send) -> None:
-    async for chunk in chunks:
-        await send({"type": "http.response.body", "body": chunk, "more_body": True})
-    await send({"type": "http.response.body"})
+            async for chunk in chunks:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
 
 
 @router.get("", response_class=Response, responses={200: BYTES})
@@ -66,8 +68,8 @@ async def write_file(path: FilePath, request: Request, link: Linked, append: boo
 
 
 @router.delete("", status_code=204)
-async def delete_file(path: FilePath, link: Linked, recursive: bool = False) -> None:
-    await workspace.delete(link, path, recursive=recursive)
+async def delete_file(path: FilePath, request: Request, link: Linked, recursive: bool = False) -> None:
+    await routing.while_connected(request.receive, workspace.delete(link, path, recursive=recursive))
 
 
 @router.get("/archive", response_class=Response, responses={200: _ARCHIVE})
@@ -79,7 +81,18 @@ async def read_folder(path: FilePath, link: Linked) -> Response:
 @router.put("/archive", status_code=204, openapi_extra={"requestBody": _ARCHIVE})
 async def write_folder(path: FilePath, request: Request, link: Linked) -> None:
     """Adds an uncompressed tar archive's files to the folder. A broken upload changes nothing."""
-    await workspace.unpack(link, path, request.stream())
+    has_come = asyncio.Event()
+
+    async def archive() -> AsyncIterator[bytes]:
+        async for chunk in request.stream():
+            yield chunk
+        has_come.set()
+
+    async def after_the_body() -> ServerEvent:
+        await has_come.wait()
+        return await request.receive()
+
+    await routing.while_connected(after_the_body, workspace.unpack(link, path, archive()))
 
 
 @router.get("/stat")
@@ -108,8 +121,8 @@ async def make_folder(body: FolderRequest, link: Linked) -> FileInfo:
 
 
 @router.post("/move")
-async def move_file(body: MoveRequest, link: Linked) -> FileInfo:
-    return await workspace.move(link, body)
+async def move_file(body: MoveRequest, request: Request, link: Linked) -> FileInfo:
+    return await routing.while_connected(request.receive, workspace.move(link, body))
 
 
 @router.post("/replace")

@@ -1,4 +1,4 @@
-"""Write a folder as a snapshot. It blocks, and takes files as it finds them, since they may be changing."""
+"""Write a folder as a snapshot. It takes files as it finds them, since they may be changing."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import os
 import stat
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from sandlot_guest.snapshots import RUNS_HEADER
+from sandlot_guest.tree_walk import TreeWalk
 from sandlot_guest.wire import CHUNK_BYTES
 
 _GZIP = 16 + zlib.MAX_WBITS
@@ -19,71 +21,74 @@ _TYPES = {
     stat.S_IFLNK: tarfile.SYMTYPE,
     stat.S_IFIFO: tarfile.FIFOTYPE,
 }
+_FLUSH_BYTES, _SMALLEST_WEIGHT = 64 * CHUNK_BYTES, 4096
 
 
-def pack(root: str, run_ids: Sequence[str], write: Callable[[bytes], None]) -> None:
+def pack(root: str, run_ids: Sequence[str]) -> Generator[bytes, None, None]:
+    """Each step is short, and most give nothing."""
     compressor, pending = zlib.compressobj(1, wbits=_GZIP), bytearray()
     first = tarfile.TarInfo(".")
     first.type, first.mode, first.pax_headers = tarfile.DIRTYPE, 0o755, {RUNS_HEADER: "\n".join(run_ids)}
     pending += compressor.compress(first.tobuf())
     unsent = 0
-    for piece in _pieces(root):
-        pending += compressor.compress(piece)
-        unsent += len(piece)
-        # Zeros compress to next to nothing, and the caller takes a long silence for a failure.
-        if len(pending) >= CHUNK_BYTES or unsent >= 64 * CHUNK_BYTES:
-            write(bytes(pending + compressor.flush(zlib.Z_SYNC_FLUSH)))
-            pending.clear()
-            unsent = 0
-    write(bytes(pending) + compressor.compress(bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush())
+    with closing(_pieces(root)) as pieces:
+        for piece in pieces:
+            pending += compressor.compress(piece)
+            unsent += max(len(piece), _SMALLEST_WEIGHT)
+            # Zeros and headers compress to next to nothing, and the caller takes a long silence for a failure.
+            if len(pending) >= CHUNK_BYTES or unsent >= _FLUSH_BYTES:
+                yield bytes(pending + compressor.flush(zlib.Z_SYNC_FLUSH))
+                pending.clear()
+                unsent = 0
+            else:
+                yield b""
+    yield bytes(pending) + compressor.compress(bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
 
 
-def _pieces(root: str) -> Iterator[bytes]:
+def _pieces(root: str) -> Generator[bytes, None, None]:
     linked: dict[int, str] = {}
-    folders, locked = [""], []
-    try:
-        while folders:
-            folder = folders.pop()
-            for name in _names(os.path.join(root, folder)):
-                path = os.path.join(root, folder, name)
+    with TreeWalk(root) as walk:
+        try:
+            for name, _, _ in walk:
                 with suppress(FileNotFoundError, NotADirectoryError):
-                    info = os.lstat(path)
-                    if not (member := _member(folder + name, path, info, linked)):
+                    info = os.lstat(name, dir_fd=walk.fd)
+                    if not (member := _member(walk, name, info, linked)):
                         continue
                     if member.isreg():
-                        yield from _file_pieces(path, member)
+                        yield from _file_pieces(walk, name, member)
                         if info.st_nlink > 1:
                             linked[info.st_ino] = member.name
                         continue
                     yield member.tobuf()
                     if member.isdir():
-                        folders.append(f"{member.name}/")
-                        if member.mode & 0o500 != 0o500:
-                            os.chmod(path, member.mode | 0o500)
-                            locked.append((path, member.mode))
-    finally:
-        for path, mode in reversed(locked):
-            with suppress(OSError):
-                os.chmod(path, mode)
+                        _enter(walk, name, member.mode)
+        finally:
+            walk.leave_all()
 
 
-def _names(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+def _enter(walk: TreeWalk, name: str, mode: int) -> None:
+    if mode & 0o500 == 0o500:
+        walk.enter(name)
+        return
+    os.chmod(name, mode | 0o500, dir_fd=walk.fd)
+    walk.enter(name, partial(_close_again, walk, name, mode))
 
 
-def _member(name: str, path: str, info: os.stat_result, linked: dict[int, str]) -> tarfile.TarInfo | None:
+def _close_again(walk: TreeWalk, name: str, mode: int) -> None:
+    with suppress(OSError):
+        os.chmod(name, mode, dir_fd=walk.fd)
+
+
+def _member(walk: TreeWalk, name: str, info: os.stat_result, linked: dict[int, str]) -> tarfile.TarInfo | None:
     """None for a socket, which means nothing without its process."""
     if stat.S_IFMT(info.st_mode) not in _TYPES:
         return None
-    member = tarfile.TarInfo(name)
+    member = tarfile.TarInfo(walk.inner_path(name))
     member.type, member.mode = _TYPES[stat.S_IFMT(info.st_mode)], stat.S_IMODE(info.st_mode)
     seconds, nanoseconds = divmod(abs(info.st_mtime_ns), 10**9)
     member.pax_headers = {"mtime": f"{'-' * (info.st_mtime_ns < 0)}{seconds}.{nanoseconds:09}"}
     if member.issym():
-        member.linkname = os.readlink(path)
+        member.linkname = os.readlink(name, dir_fd=walk.fd)
     elif member.isreg() and info.st_nlink > 1 and info.st_ino in linked:
         member.type, member.linkname = tarfile.LNKTYPE, linked[info.st_ino]
     elif member.isreg():
@@ -91,10 +96,10 @@ def _member(name: str, path: str, info: os.stat_result, linked: dict[int, str]) 
     return member
 
 
-def _file_pieces(path: str, member: tarfile.TarInfo) -> Iterator[bytes]:
-    with _readable(path, member.mode):
+def _file_pieces(walk: TreeWalk, name: str, member: tarfile.TarInfo) -> Iterator[bytes]:
+    with _readable(walk, name, member.mode):
         # Non-blocking, in case the file has just been swapped for a FIFO.
-        handle = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        handle = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=walk.fd)
     try:
         yield member.tobuf()
         left = member.size
@@ -109,12 +114,12 @@ def _file_pieces(path: str, member: tarfile.TarInfo) -> Iterator[bytes]:
 
 
 @contextmanager
-def _readable(path: str, mode: int) -> Iterator[None]:
+def _readable(walk: TreeWalk, name: str, mode: int) -> Iterator[None]:
     if mode & 0o400:
         yield
         return
-    os.chmod(path, mode | 0o400)
+    os.chmod(name, mode | 0o400, dir_fd=walk.fd)
     try:
         yield
     finally:
-        os.chmod(path, mode)
+        os.chmod(name, mode, dir_fd=walk.fd)

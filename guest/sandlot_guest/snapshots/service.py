@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from typing import TypeVar
 
 from sandlot_guest import files, process_tree
@@ -31,7 +32,7 @@ class Snapshots:
     async def save(self, channel: Channel, request: Message) -> None:
         """With `freeze`, nothing changes from now until the guest is thawed or configured, so no write is left out."""
         async with self._turn:
-            _require_caller(channel)
+            channel.require_open()
             if request["freeze"]:
                 await self._send_frozen(channel, request.get("ifIdleFor"))
             else:
@@ -42,7 +43,7 @@ class Snapshots:
         if request["version"] > FORMAT_VERSION:
             raise Refusal("unsupported", "The sandbox's image is older than its snapshot. Rebuild it.")
         async with self._turn:
-            _require_caller(channel)
+            channel.require_open()
             if self._is_restored:
                 # The operator does not know that it wrote `Running`, and calls may have changed the files since.
                 await channel.send_message({})
@@ -67,7 +68,7 @@ class Snapshots:
         try:
             await self._freeze()
             await _send(channel, self._runs.ids)
-            _require_caller(channel)
+            channel.require_open()
         except BaseException:
             # The operator may be gone, or may have sent its thaw already. But an earlier save may yet be used.
             if not was_frozen:
@@ -80,8 +81,11 @@ class Snapshots:
         if self._desktop:
             await self._desktop.close_browser()
         await channel.send_message({})
-        body = channel.receive_body()
-        read = _blocking(lambda: anext(body, b""))
+        body, loop = channel.receive_body(), asyncio.get_running_loop()
+
+        def read() -> bytes:
+            return asyncio.run_coroutine_threadsafe(_unless_silent(anext(body, b"")), loop).result()
+
         run_ids = await _in_thread(lambda: unpacking.unpack(files.HOME, read))
         used = await self._disk.used()  # Counted now, so that its first run is not blamed for them.
         if is_own:
@@ -99,26 +103,20 @@ class Snapshots:
 
 
 async def _send(channel: Channel, run_ids: list[str]) -> None:
+    """This takes no thread, so that it works with the process table full."""
     await channel.send_message({"version": FORMAT_VERSION})
-    write = _blocking(channel.send_data)
-    await _in_thread(lambda: packing.pack(files.HOME, run_ids, write))
+    with files.naming(files.HOME, inner=True), closing(packing.pack(files.HOME, run_ids)) as pieces:
+        for piece in pieces:
+            if piece:
+                await _unless_silent(channel.send_data(piece))
+            await asyncio.sleep(0)
 
 
-def _require_caller(channel: Channel) -> None:
-    if not channel.is_open:
-        raise WireError("the caller has given up")
-
-
-def _blocking(step: Callable[..., Awaitable[T]]) -> Callable[..., T]:
-    loop = asyncio.get_running_loop()
-
-    async def bounded(*arguments: object) -> T:
-        try:
-            return await asyncio.wait_for(step(*arguments), _SILENCE_SECONDS)
-        except asyncio.TimeoutError:
-            raise WireError("the caller is silent") from None
-
-    return lambda *arguments: asyncio.run_coroutine_threadsafe(bounded(*arguments), loop).result()
+async def _unless_silent(step: Awaitable[T]) -> T:
+    try:
+        return await asyncio.wait_for(step, _SILENCE_SECONDS)
+    except asyncio.TimeoutError:
+        raise WireError("the caller is silent") from None
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

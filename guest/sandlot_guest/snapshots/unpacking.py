@@ -12,14 +12,16 @@ import os
 import tarfile
 import zlib
 from collections.abc import Callable
-from typing import IO, Any
+from functools import partial
+from typing import Any
 
+from sandlot_guest import sparse_files, tree_edits
 from sandlot_guest.snapshots import RUNS_HEADER
+from sandlot_guest.tree_walk import Cursor, TreeWalk
 from sandlot_guest.wire import CHUNK_BYTES
 
 ERRORS = (tarfile.TarError, zlib.error, EOFError, KeyError, ValueError)
 """What a malformed snapshot raises, besides `OSError`."""
-_HOLE = bytes(CHUNK_BYTES)
 
 
 class _Source(io.RawIOBase):
@@ -39,67 +41,54 @@ class _Source(io.RawIOBase):
 
 def unpack(root: str, read: Callable[[], bytes]) -> list[str]:
     """Returns the ids of the runs that it names. `read` gives nothing at the end."""
-    _clear(root)
-    folders: list[tuple[str, int, int]] = []
-    with gzip.GzipFile(fileobj=_Source(read)) as plain:
+    for _ in tree_edits.empty(root, force=True):
+        pass  # Of the new browser's profile, or of an attempt that was cut short.
+    folders: dict[int, tuple[int, int]] = {}
+    with gzip.GzipFile(fileobj=_Source(read)) as plain, Cursor(root) as originals, Cursor(root) as here:
         with tarfile.open(fileobj=plain, mode="r|", bufsize=CHUNK_BYTES) as archive:
             run_ids = first.pax_headers.get(RUNS_HEADER, "").split() if (first := archive.next()) else []
             while member := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]
-                path, modified = os.path.join(root, member.name), int(member.pax_headers["mtime"].replace(".", ""))
-                _make(root, path, member, archive)
+                name, modified = _go_to(here, member.name), int(member.pax_headers["mtime"].replace(".", ""))
+                _make(here, name, member, archive, originals)
                 if member.isdir():
-                    folders.append((path, member.mode, modified))
+                    folders[os.lstat(name, dir_fd=here.fd).st_ino] = member.mode, modified
                 else:
-                    _finish(path, None if member.issym() else member.mode, modified)
+                    _finish(here, name, None if member.issym() else member.mode, modified)
         while plain.read(CHUNK_BYTES):
             pass  # Its checksum is at its end.
-    for folder in reversed(folders):
-        _finish(*folder)
+    # Folders come last, since a closed one could not be filled, and filling one changes its time.
+    with TreeWalk(root) as walk:
+        for name, is_folder, _ in walk:
+            if is_folder:
+                walk.enter(name, partial(_finish, walk, name, *folders[os.lstat(name, dir_fd=walk.fd).st_ino]))
     return run_ids
 
 
-def _clear(root: str) -> None:
-    """Of the new browser's profile, or of an attempt that was cut short."""
-    folders, pending = [], [root]
-    while pending:
-        for entry in list(os.scandir(pending.pop())):
-            if entry.is_dir(follow_symlinks=False):
-                os.chmod(entry.path, 0o700)
-                folders.append(entry.path)
-                pending.append(entry.path)
-            else:
-                os.unlink(entry.path)
-    for folder in reversed(folders):
-        os.rmdir(folder)
+def _go_to(cursor: Cursor, path: str) -> str:
+    """To the path's folder. Returns its name there."""
+    *steps, name = path.split("/")
+    cursor.go(steps)
+    return name
 
 
-def _make(root: str, path: str, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
+def _make(here: Cursor, name: str, member: tarfile.TarInfo, archive: tarfile.TarFile, originals: Cursor) -> None:
     if member.isdir():
-        os.mkdir(path, 0o700)
+        os.mkdir(name, 0o700, dir_fd=here.fd)
     elif member.issym():
-        os.symlink(member.linkname, path)
+        os.symlink(member.linkname, name, dir_fd=here.fd)
     elif member.islnk():
-        os.link(os.path.join(root, member.linkname), path)
+        original = _go_to(originals, member.linkname)
+        os.link(original, name, src_dir_fd=originals.fd, dst_dir_fd=here.fd, follow_symlinks=False)
     elif member.isfifo():
-        os.mkfifo(path)
+        os.mkfifo(name, dir_fd=here.fd)
     elif content := archive.extractfile(member):
-        _copy(content, path, member.size)
+        with open(name, "xb", opener=partial(os.open, mode=0o600, dir_fd=here.fd)) as file:
+            for _ in sparse_files.copy(content, file):
+                pass
 
 
-def _copy(content: IO[bytes], path: str, size: int) -> None:
-    """A run of zeros becomes a hole, or a sparse file would no longer fit on the disk."""
-    with open(path, "xb") as file:
-        while chunk := content.read(CHUNK_BYTES):
-            if chunk == _HOLE:
-                file.seek(CHUNK_BYTES, os.SEEK_CUR)
-            else:
-                file.write(chunk)
-        if size >= CHUNK_BYTES:
-            file.truncate(size)
-
-
-def _finish(path: str, mode: int | None, modified: int) -> None:
+def _finish(here: Cursor, name: str, mode: int | None, modified: int) -> None:
     if mode is not None:
-        os.chmod(path, mode)
-    os.utime(path, ns=(modified, modified), follow_symlinks=False)
+        os.chmod(name, mode, dir_fd=here.fd)
+    os.utime(name, ns=(modified, modified), dir_fd=here.fd, follow_symlinks=False)
