@@ -114,6 +114,11 @@ class Children:
         # Threads count against the limit but are not listed, and the guest may have a few.
         return len(process_tree.pids()) + self.threads >= self.process_limit - 2
 
+    def require_room_to_stay(self) -> None:
+        """For a process that may never end. It leaves half of the reserve to the calls that clean up."""
+        if len(process_tree.pids()) + self.threads >= self.process_limit + RESERVED_PROCESSES // 2:
+            raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+
     def start(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, *, worker: bool = False, keep: Sequence[int] = ()
     ) -> Child:
@@ -134,6 +139,7 @@ class Children:
         return plumbing.child(process.pid, tag, self._watch(process, limit))
 
     def start_on_terminal(self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int) -> TerminalShell:
+        self.require_room_to_stay()
         limit = self._next_limit()
         hear, report = os.pipe()
         try:

@@ -94,6 +94,13 @@ class Runs:
             run = Run(fingerprint, 0)
             self._finish(run_id, run, Exit(0, 0, 0))
             return run
+        if "background" in request:
+            try:
+                self._children.require_room_to_stay()
+            except OSError as error:
+                run = Run(fingerprint, request["outputLimit"], request["timeout"], background=True)
+                self._finish(run_id, run, _not_started(run, error))
+                return run
         if request.get("session") and "python" in request:
             cell = Cell(fingerprint, request["outputLimit"], request["timeout"])
             self._activate(run_id, cell, self._sessions.submit(cell, request))
@@ -190,4 +197,5 @@ class Runs:
 
 def _not_started(run: Run, error: OSError) -> Exit:
     run.output.add(Frame.STDERR, f"{error.filename or 'fork'}: {error.strerror}\n".encode(errors="replace"))
+    run.met_process_limit |= error.errno == errno.EAGAIN
     return Exit(127 if error.errno == errno.ENOENT else 126, 0, 0)
