@@ -143,9 +143,12 @@ def ended(terminated, check=None):
     return diagnosis.of_pod({"status": {"phase": "Failed", **statuses}})
 
 
-@pytest.mark.parametrize(("reason", "is_named"), [("Error", True), ("StartError", False)])
-def test_memory_is_named_as_the_likely_cause_of_exit_code_128(reason, is_named):
-    assert ("memory limit" in ended({"exitCode": 128, "reason": reason}).message) is is_named
+@pytest.mark.parametrize(
+    ("code", "reason", "is_named"), [(137, "OOMKilled", True), (137, "Error", False), (128, "Error", False)]
+)
+def test_memory_is_named_as_the_cause_only_if_the_node_says_so(code, reason, is_named):
+    obstacle = ended({"exitCode": code, "reason": reason})
+    assert (obstacle.reason == "OutOfMemory", "memory" in obstacle.message) == (is_named, is_named)
 
 
 def test_a_network_check_that_breaks_is_not_blamed_on_the_guest():

@@ -150,7 +150,7 @@ def test_code_runs_at_most_once_across_an_operator_restart(cluster, tenant, smal
     assert tenant.run(doomed, shell="ls")["stdout"] == ""
 
 
-def test_deleting_the_pod_loses_its_calls_and_fails_the_sandbox(tenant, tenant_gateway, small):
+def test_deleting_the_pod_by_force_loses_its_calls_and_fails_the_sandbox(tenant, tenant_gateway, small):
     sandbox = tenant.sandbox(small)
     box = Sandbox.connect(sandbox, **tenant_gateway.access)
     name = tenant.create("Execution", sandbox=sandbox, shell="echo > a; sleep 600", timeoutSeconds=600)
@@ -158,7 +158,7 @@ def test_deleting_the_pod_loses_its_calls_and_fails_the_sandbox(tenant, tenant_g
         call = threads.submit(box.exec, "echo > b; sleep 600", timeout=100)
         await_file(box, "a")
         await_file(box, "b")
-        tenant.delete("pods", f"--selector=sandlot.dev/sandbox={sandbox}")
+        tenant.delete("pods", f"--selector=sandlot.dev/sandbox={sandbox}", "--force", "--grace-period=0")
         assert call.result().status == "lost"
     assert completes(tenant, name, "Lost")["outcome"]["status"] == "lost"
     assert tenant.reaches("sandbox", sandbox, "PodDeleted")["status"]["phase"] == "Failed"

@@ -54,3 +54,19 @@ def test_a_kill_during_the_save_and_the_restore_loses_no_file(cluster, tenant, t
     reaches("Running")
     assert tree_of(box) == before
     wait_until(lambda: box.refresh().warm_start, "the gateway to show a warm start")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"env": {"A=B": "1"}}, {"network": {"packages": True}}, {"secrets": ["absent"]}],
+    ids=["invalid", "beyond the template", "a secret that is not allowed"],
+)
+def test_the_last_valid_spec_holds_while_an_edit_cannot_be_applied(tenant, small, edit):
+    name = tenant.sandbox(small, idleSeconds=3, env={"A": "first"})
+    tenant.run(name, shell="(until [ -e go ]; do sleep 0.1; done) &> /dev/null &")
+    tenant.patch("sandbox", name, **edit)
+    tenant.reaches("sandbox", name, "ChangeNotApplied")
+    tenant.run(name, shell="touch go")
+    tenant.reaches("sandbox", name, "Idle")
+    assert tenant.run(name, shell="ls; echo $A; sleep 600 &> /dev/null &")["stdout"] == "go\nfirst\n"
+    assert "network" not in tenant.reaches("sandbox", name, "ChangeNotApplied")["status"]

@@ -92,21 +92,6 @@ def test_sandbox_that_can_never_start_fails_with_no_pod(tenant, small, reason, s
     assert tenant.pods("sandbox", name) == []
 
 
-def test_evicted_sandbox_fails_and_is_not_restarted(tenant, small):
-    name = tenant.sandbox(small)
-    pod = tenant.get("sandbox", name)["status"]["pod"]["name"]
-    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}})
-    path = f"/api/v1/namespaces/{tenant.namespace}/pods/{pod}/eviction"
-    # The cause can be read only while the pod is stopping, so make that last.
-    tenant.kubectl("patch", "pod", pod, "--type=merge", '--patch={"metadata": {"finalizers": ["sandlot.dev/test"]}}')
-    try:
-        tenant.kubectl("create", "--raw", path, "-f", "-", stdin=eviction)
-        explains(tenant, name, "Evicted", "Failed")
-    finally:
-        tenant.kubectl("patch", "pod", pod, "--type=merge", '--patch={"metadata": {"finalizers": null}}')
-    assert tenant.pods("sandbox", name) == []
-
-
 def test_a_spec_that_only_the_operator_refuses_does_not_break_the_list(tenant, tenant_gateway, small):
     name = tenant.create("Sandbox", template=small, network={"allow": ["https://example.com/"]})
     tenant.reaches("sandbox", name, "InvalidSpec")

@@ -26,6 +26,8 @@ LOCAL_IS_ENOUGH = {
 LOCAL_IS_ENOUGH_FOR = {
     "test_a_cheat_passes_none",
     "test_a_download_is_read_by_python_and_its_plot_comes_back",
+    "test_a_plotly_figure_is_an_output",
+    "test_killing_every_python_spares_the_sandbox",
     "test_a_file_is_uploaded_to_a_page",
     "test_it_pauses_only_when_idle_and_no_run_is_made_again",
     "test_no_click_is_lost_while_the_window_manager_is_behind",

@@ -13,7 +13,7 @@ import pytest
 from support.gateway import Gateway
 
 # What the cluster's index has, with their dependencies. The local fleet uses this machine's own index.
-PACKAGES = ["six", "requests", "pandas", "humanize"]
+PACKAGES = ["six", "requests", "pandas", "humanize", "plotly", "setuptools"]
 IMAGE_PYTHON = "3.11"
 OPENED_RANGE = "127.77.0.0/24"
 _LOCAL = ("127.77.0.10", "127.77.0.11")
