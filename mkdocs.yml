@@ -19,6 +19,7 @@ nav:
       - The Python SDK: python.md
       - Sandboxed functions: functions.md
       - Sessions: sessions.md
+      - What a sandbox has: templates.md
       - Shell and files: shell-and-files.md
       - Network and packages: network.md
       - Ports and tickets: ports.md
