@@ -38,7 +38,9 @@ def test_doctor_says_what_an_old_gvisor_lacks():
     info = TenantInfo(namespace="local", gvisor=GvisorInfo(version="0.0~20240729.0", platform="ptrace"))
     finding = doctor.gvisor(NoSandbox(), info)
     assert finding[:2] == ("warn", "version 0.0~20240729.0, on the ptrace platform")
-    assert all(words in finding.remedy for words in ("slower than systrap", "freeze", "current runsc on PATH"))
+    assert all(
+        words in finding.remedy for words in ("slower than systrap", "freeze", "/dev/tty", "current runsc on PATH")
+    )
 
 
 @pytest.mark.parametrize(("release", "verdict"), [("4.4.0", "warn"), ("4.19.0-gvisor", "ok")])

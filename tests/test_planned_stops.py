@@ -2,7 +2,9 @@
 
 import os
 import signal
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from sandlot import Sandbox, SandboxGoneError
@@ -43,6 +45,14 @@ def test_a_save_that_is_cut_short_says_so(tmp_path):
         stop(gateway, signal.SIGTERM)
     with serve(tmp_path) as gateway, pytest.raises(SandboxGoneError, match=r"stopped\. Its files could not be saved"):
         wait_until(lambda: not Sandbox.connect("lost", **gateway.access).exec("true"), "it to fail")
+
+
+def test_the_sandbox_of_a_single_run_is_not_saved(tmp_path):
+    with serve(tmp_path) as gateway:
+        with suppress(httpx.TimeoutException):
+            gateway.http.post("/run", json={"shell": "sleep 25"}, headers={"Idempotency-Key": "a"}, timeout=0.5)
+        wait_until(lambda: any(box.refresh().phase == "Running" for box in Sandbox.list(**gateway.access)), "its start")
+    assert "Pausing" not in (gateway.state / "audit.log").read_text()
 
 
 def test_only_a_detached_sandbox_outlives_the_users_gateway(sandlot_home):

@@ -57,7 +57,7 @@ def gvisor(box: Sandbox, info: TenantInfo) -> Finding:
         release = _ask(box, "import os\nresult = os.uname().release")
         seen = f"a sandbox cannot see its version or platform, only the kernel release {release}"
         if release == "4.4.0":
-            remedy = "Run `runsc --version` on the node, and upgrade gVisor there."
+            remedy = "It may lack /dev/tty. Run `runsc --version` on the node, and upgrade gVisor there."
             return Finding("warn", f"{seen}, which current gVisor no longer gives", remedy)
         return Finding("ok", f"{seen}; `runsc --version` on the node gives the version")
     faults = []
@@ -66,6 +66,7 @@ def gvisor(box: Sandbox, info: TenantInfo) -> Finding:
     if "20240729" in info.gvisor.version:
         faults.append("This release is not run on systrap, where each idle sandbox would use about 5% of a core.")
         faults.append("It can also freeze a sandbox when a process on a terminal exits.")
+        faults.append("A program cannot open /dev/tty, as password prompts do, and `kill -9 1` ends the sandbox.")
     seen = f"version {info.gvisor.version}, on the {info.gvisor.platform} platform"
     return Finding("warn", seen, "\n".join([*faults, _UPGRADE_GVISOR])) if faults else Finding("ok", seen)
 

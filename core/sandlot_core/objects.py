@@ -16,6 +16,7 @@ POOL_LABEL = "sandlot.dev/pool"
 EXECUTION_LABEL = "sandlot.dev/execution"
 EXPIRES_LABEL = "sandlot.dev/expires"
 OWNER_PID_ANNOTATION = "sandlot.dev/owner-pid"
+ONE_RUN_ANNOTATION = "sandlot.dev/one-run"
 QUOTA_ENFORCED_ANNOTATION = "sandlot.dev/enforced"
 GUARD_NAME = "sandlot"
 """Of the ResourceQuota and the NetworkPolicy that each tenant gets."""
@@ -99,7 +100,8 @@ def owner_of(resource: Object) -> str | None:
 
 
 def ends_with_its_creator(sandbox: Object) -> bool:
-    return EXECUTION_LABEL in labels_of(sandbox) or OWNER_PID_ANNOTATION in annotations_of(sandbox)
+    marks = {*labels_of(sandbox), *annotations_of(sandbox)}
+    return not marks.isdisjoint((EXECUTION_LABEL, ONE_RUN_ANNOTATION, OWNER_PID_ANNOTATION))
 
 
 def phase_of(resource: Object) -> str:

@@ -61,7 +61,7 @@ class FreshRun:
         spec = CreateSandbox(
             template=request.template or DEFAULT_TEMPLATE, resources=request.resources, ttl_seconds=ttl
         )
-        return await self.sandboxes.create(spec, wait=self.wait)
+        return await self.sandboxes.create(spec, wait=self.wait, for_one_run=True)
 
     async def _run(self, sandbox: str, run_id: str) -> Result:
         try:

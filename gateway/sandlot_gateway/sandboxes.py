@@ -21,7 +21,16 @@ from sandlot.errors import (
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HOPELESS_REASONS, CreateSandbox, Network, SandboxInfo
 from sandlot_core import audit
 from sandlot_core.link import Gone, Link, status_of
-from sandlot_core.objects import OWNER_PID_ANNOTATION, SANDBOX, Object, generation_of, name_of, phase_of, uid_of
+from sandlot_core.objects import (
+    ONE_RUN_ANNOTATION,
+    OWNER_PID_ANNOTATION,
+    SANDBOX,
+    Object,
+    generation_of,
+    name_of,
+    phase_of,
+    uid_of,
+)
 from sandlot_core.store.base import Conflict
 from sandlot_core.waking import RESTING_REASONS, is_asleep, is_being_woken, wake
 from sandlot_gateway.records import Records
@@ -42,11 +51,13 @@ class Sandboxes(Records):
         wait: float = DEFAULT_WAIT_SECONDS,
         idempotency_key: str | None = None,
         owner_pid: int | None = None,
+        for_one_run: bool = False,
     ) -> Object:
         """Return it Running, or Paused if it asks to be, or else raise and leave nothing behind."""
         spec = request.to_json()
         audit.note(secrets=request.secrets, forkOf=request.source)
         annotations = {OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {}
+        annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
         sandbox = await self._create(spec.pop("name", None), spec, idempotency_key, annotations)
         # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
         if phase_of(sandbox) != "Pending" or status_of(sandbox).wakes is not None:

@@ -3,6 +3,7 @@
 import pytest
 
 from sandlot.models.fields import amount
+from support.terminals import expect
 
 TOOLS = "bc bzip2 editor file hostname jq killall less nano patch pidof sqlite3 tput tree unzip vi wget xxd xz zip zstd"
 
@@ -36,6 +37,11 @@ def test_the_small_tools_are_there(box):
 def test_programs_find_the_terminals_description(box):
     script = "python3 -c 'import curses; curses.setupterm(); print(curses.tigetnum(\"colors\"))'; top -bn1 >/dev/null"
     assert printed(box, script, env={"TERM": "xterm-256color"}) == "256\n"
+
+
+def test_a_program_on_a_terminal_can_open_it_by_name(box):
+    with box.terminal("echo hi$((1+1)) > /dev/tty && top -n1 && echo done$((1+1))") as terminal:
+        expect(terminal, "done2")
 
 
 def test_a_login_shell_has_the_same_path(box):
