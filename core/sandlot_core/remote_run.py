@@ -4,7 +4,7 @@ import asyncio
 import base64
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from sandlot.errors import RateLimitError, SandboxUnavailableError, SandlotError
@@ -15,7 +15,7 @@ from sandlot.models.work import MAX_OUTPUT_BYTES, Work
 from sandlot_core import audit, buffers, large_json, outcomes
 from sandlot_core.link import Gone, Link
 from sandlot_core.objects import digest
-from sandlot_guest.wire import MAX_REPORT_BYTES, OFFSET, Channel, Frame, Message, WireError, parse_message
+from sandlot_guest.wire import MAX_REPORT_BYTES, OFFSET, Channel, Frame, Message, Refusal, WireError, parse_message
 
 # How long a guest may stay out of reach, and how late after the run's timeout its answer may come.
 _REATTACH_SECONDS = 10
@@ -51,7 +51,17 @@ def start_message(work: Work) -> Message:
 
 
 def start_request(start: Message) -> Message:
-    return {"start": start, "fingerprint": digest(start)}
+    fingerprint = digest(start)
+    if python := start.get("python"):
+        # On a line of its own, the guest passes it on unparsed.
+        given = large_json.Unparsed(b"\n%b\n" % large_json.encode(python["input"]))
+        start = {**start, "python": {**python, "input": given}}
+    return {"start": start, "fingerprint": fingerprint}
+
+
+def _unparsed_bytes(work: Work) -> int:
+    values: Iterable[object] = (work.input or {}).values()
+    return sum(len(value) for value in values if isinstance(value, large_json.Unparsed))
 
 
 async def end_session(link: Link, session: str, kind: SessionKind | None = None) -> None:
@@ -82,11 +92,11 @@ class RemoteRun:
         """This raises only if it cannot have started, or the guest says no. Other trouble makes it `lost`."""
         began = time.monotonic()
         if work := self._work:
-            self._work, size = None, len(work.stdin or "") + len(work.python or "")
+            self._work, size = None, len(work.stdin or "") + len(work.python or "") + _unparsed_bytes(work)
             self._request |= await large_json.off_loop(size, lambda: start_request(start_message(work)))
         try:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
-                outcome = await self._attach_patiently(on_output)
+                outcome = await self._start_or_attach(on_output)
                 report = bytes(self._kept[Frame.REPORT]) if self._is_python else None
                 read = partial(outcomes.ended, self.id, outcome, report, self._timeout, self._link.limits)
                 result = await large_json.off_loop(len(report or b""), read)
@@ -101,6 +111,18 @@ class RemoteRun:
         return await large_json.off_loop(
             len(stdout) + len(stderr), lambda: result.with_output(bytes(stdout), bytes(stderr))
         )
+
+    async def _start_or_attach(self, on_output: OnOutput | None) -> Message:
+        try:
+            return await self._attach_patiently(on_output)
+        except Refusal as refusal:
+            if refusal.code != "too_large" or not self._request.pop("start", None):
+                raise
+            # This may be a repeat, and the run itself what has taken the memory.
+            try:
+                return await self._attach_patiently(on_output)
+            except Refusal as second:
+                raise refusal if second.code == "run_not_found" else second from None
 
     async def _attach_patiently(self, on_output: OnOutput | None) -> Message:
         give_up: float | None = None

@@ -47,10 +47,10 @@ class Child:
     outputs: dict[Frame, ReadEnd]
     orders: WriteEnd | None  # Only a Python worker takes orders.
 
-    def order(self, text: str, *, last: bool = True) -> Child:
+    def order(self, data: bytes, *, last: bool = True) -> Child:
         """The order before it must have been read."""
         assert self.orders
-        if (rest := self.orders.write_what_fits(text.encode(errors="surrogateescape"))) or last:
+        if (rest := self.orders.write_what_fits(data)) or last:
             spawn("orders", self.orders.write(rest, close=last))
         return self
 

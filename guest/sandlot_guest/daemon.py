@@ -15,7 +15,7 @@ import socket
 from contextlib import suppress
 from functools import partial
 
-from sandlot_guest import egress, files, process_name, variables
+from sandlot_guest import egress, files, process_name, request_json, variables
 from sandlot_guest.activity import Activity
 from sandlot_guest.browser import desktop as browser
 from sandlot_guest.children import Children
@@ -32,7 +32,6 @@ from sandlot_guest.tasks import spawn
 from sandlot_guest.watchdog import Watchdog
 from sandlot_guest.wire import CHUNK_BYTES, Channel, Message, Refusal
 
-_MAX_REQUEST_BYTES = 128 * 1024 * 1024
 _GREETING_SECONDS = 60
 _BACKLOG = 512
 # Two cannot be, and a handler that returned from a real fault would meet it again for ever.
@@ -104,22 +103,23 @@ async def _serve(listener: socket.socket, settings: Message, meminfo: Meminfo) -
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop)
-    answer = partial(
-        _answer, Operations(launcher, runs, disk, way_out, mcp, desktop, activity, snapshots), settings["key"]
-    )
+    operations = Operations(launcher, runs, disk, way_out, mcp, desktop, activity, snapshots)
+    answer = partial(_answer, operations, watchdog, settings["key"])
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     gc.freeze()
     await server.serve_forever()
 
 
-async def _answer(operations: Operations, key: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _answer(
+    operations: Operations, watchdog: Watchdog, key: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     channel = Channel(reader, writer)
     try:
         if (connection := writer.get_extra_info("socket")).family != socket.AF_UNIX:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         await asyncio.wait_for(greet_caller(channel, key), _GREETING_SECONDS)
         try:
-            while await operations.perform(channel, await channel.receive_message(_MAX_REQUEST_BYTES)):
+            while await operations.perform(channel, await request_json.receive(channel, watchdog.free_memory)):
                 pass
         except Refusal as refusal:
             await channel.send_message({"refusal": refusal.code, "message": str(refusal)})

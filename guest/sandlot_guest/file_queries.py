@@ -77,7 +77,7 @@ async def search(request: Message, launcher: Launcher) -> Message:
         worker = launcher.interpreters.start_afresh("search_worker", {**os.environ, "PYTHONNOUSERSITE": "1"}, None)
     except OSError as error:
         raise Refusal("cannot_start_process", f"The search cannot start: {error.strerror}.") from None
-    worker.order(json.dumps({**request, "path": path}))
+    worker.order(json.dumps({**request, "path": path}).encode())
     matches: list[Message] = []
     try:
         await asyncio.wait_for(worker.outputs[Frame.REPORT].ready(), _START_SECONDS)

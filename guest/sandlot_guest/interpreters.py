@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from sandlot_guest import boot, files
+from sandlot_guest import boot, files, request_json
 from sandlot_guest.children import Child, Children
 from sandlot_guest.forks import Forks
 from sandlot_guest.wire import Message
@@ -55,12 +54,12 @@ class Interpreters:
             asyncio.get_running_loop().call_later(_PREPARE_SECONDS, self._prepare)
 
     def run(self, order: Message, venv: str | None) -> Child:
-        return self._worker(order["env"], venv).order(json.dumps(order) + "\n", last=False)
+        return self._worker(order["env"], venv).order(request_json.line(order), last=False)
 
     def turn_into(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A worker that runs the `main` of one of the guest's modules, and speaks before it reads more orders."""
         order = {"module": f"sandlot_guest.{module}", "env": env}
-        return self._worker(env, venv).order(json.dumps(order) + "\n", last=False)
+        return self._worker(env, venv).order(request_json.line(order), last=False)
 
     def start_afresh(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A new interpreter that runs the `main` of one of the guest's modules."""

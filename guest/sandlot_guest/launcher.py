@@ -37,6 +37,8 @@ class Launcher:
         """Raises a `Refusal` for a bad folder or environment, and `OSError` when the program cannot be started."""
         env, venv = self.surroundings(request)
         cwd = files.folder(request.get("cwd") or ".")
+        if "background" in request:
+            env.setdefault("PYTHONUNBUFFERED", "1")  # Or a server's first lines would wait in its buffer.
         if "python" in request:
             return self.interpreters.run({**request["python"], "env": env, "cwd": cwd}, venv)
         if "shell" in request:
@@ -57,7 +59,8 @@ class Launcher:
 
     def start_bash(self, script: str, env: Mapping[str, str], cwd: str, order: str) -> Child:
         """A worker in bash, which finds its pipes' numbers in $1 and $2."""
-        return self._children.start(["/bin/bash", "-c", script, "bash"], env, cwd, worker=True).order(order)
+        data = order.encode(errors="surrogateescape")
+        return self._children.start(["/bin/bash", "-c", script, "bash"], env, cwd, worker=True).order(data)
 
     def launch_on_terminal(self, request: Message, terminal: int) -> TerminalShell:
         env, _ = self.surroundings(request)

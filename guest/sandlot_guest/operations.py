@@ -79,7 +79,7 @@ class Operations:
         if "start" in request:
             run = self.runs.start(request["id"], request["fingerprint"], request.pop("start"))
         else:
-            run = self.runs.get(request["id"])
+            run = self.runs.get(request["id"], request.get("fingerprint"))
         await run.tell(channel, request["live"])
 
     async def _cancel(self, channel: Channel, request: Message) -> None:

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sandlot_guest.wire import CHUNK_BYTES, MAX_REPORT_BYTES, OFFSET, Channel, Frame
+
+
+class Stream(NamedTuple):
+    kind: Frame
+    kept: bytearray
+    first: int
+    written: int
 
 
 class Output:
@@ -20,12 +28,12 @@ class Output:
         self.truncated = False
 
     @property
-    def size(self) -> int:
-        return sum(map(len, self._kept.values()))
-
-    @property
     def followed(self) -> bool:
         return bool(self._followers)
+
+    @property
+    def has_slow_follower(self) -> bool:
+        return any(channel.streams[1].transport.get_write_buffer_size() > CHUNK_BYTES for channel in self._followers)
 
     def add(self, kind: Frame, data: bytes) -> None:
         room = self._limits[kind] - len(self._kept[kind])
@@ -63,12 +71,18 @@ class Output:
         report, self._kept[Frame.REPORT] = self._kept[Frame.REPORT], bytearray()
         return bytes(report)
 
-    def emptied(self) -> Output:
-        """A copy that keeps only the streams' lengths. Callers that are being sent this one still get it all."""
-        empty = Output(0)
-        empty._written = self._written
-        empty.truncated = self.truncated or self.size > 0
-        return empty
+    def streams(self) -> tuple[Stream, ...]:
+        """Those that were written to."""
+        used = [kind for kind, written in self._written.items() if written]
+        return tuple(Stream(kind, self._kept[kind], self._first[kind], self._written[kind]) for kind in used)
+
+    @classmethod
+    def of(cls, streams: Sequence[Stream], truncated: bool) -> Output:
+        output = cls(0)
+        output.truncated = truncated
+        for kind, kept, first, written in streams:
+            output._kept[kind], output._first[kind], output._written[kind] = kept, first, written
+        return output
 
     def _drop(self, kind: Frame, count: int) -> None:
         del self._kept[kind][:count]

@@ -80,14 +80,14 @@ class WriteEnd(_End):
         super().__init__(fd)
         self._turn = asyncio.Lock()
 
-    def write_what_fits(self, data: bytes) -> bytes:
+    def write_what_fits(self, data: bytes) -> memoryview:
         """Return the rest."""
         try:
-            return data[os.write(self._fd, data) :]
+            return memoryview(data)[os.write(self._fd, data) :]
         except OSError:
-            return data
+            return memoryview(data)
 
-    async def write(self, data: bytes, *, close: bool = False) -> bool:
+    async def write(self, data: bytes | memoryview, *, close: bool = False) -> bool:
         """Return whether the reader was still there to take it all."""
         async with self._turn:
             rest = memoryview(data)

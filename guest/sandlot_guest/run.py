@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from sandlot_guest import process_tree
+from sandlot_guest.buffered_output import BufferedOutput
 from sandlot_guest.children import Child, Exit
 from sandlot_guest.output import Output
 from sandlot_guest.pipes import ReadEnd
@@ -50,6 +51,9 @@ class Run:
         """Collect the child's output until it exits. `adopt` comes first."""
         timer = asyncio.get_running_loop().call_later(self.timeout, self.stop, "timeout")
         asyncio.get_running_loop().call_later(_UNWATCHED_SECONDS, self._watch_pipes, child)
+        buffered = BufferedOutput(child.pid, child.outputs[Frame.STDOUT]) if self.is_python else None
+        if buffered:
+            buffered.follow(self.output)
         # A background process may hold the pipes open, so finish on exit, not on EOF.
         ending = await child.exit
         timer.cancel()
@@ -57,6 +61,8 @@ class Run:
         for kind, pipe in child.outputs.items():
             for chunk in pipe.take_waiting():
                 self.output.add(kind, chunk)
+        if buffered:
+            buffered.finish()
         return ending
 
     def adopt(self, child: Child) -> None:
@@ -90,9 +96,6 @@ class Run:
 
     async def feed(self, data: bytes, *, close: bool = False) -> bool:
         return await self._child.stdin.write(data, close=close) if self._child else not data
-
-    def forget_output(self) -> None:
-        self.output = self.output.emptied()
 
     async def tell(self, channel: Channel, live: bool) -> None:
         """Send what kind of run it is, its output, then its outcome. A short run's go in one write."""

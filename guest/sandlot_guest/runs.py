@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 
 from sandlot_guest.children import Children, Exit
 from sandlot_guest.disk_meter import DiskMeter
+from sandlot_guest.ended_run import EndedRun
 from sandlot_guest.launcher import Launcher
 from sandlot_guest.run import Run
 from sandlot_guest.sessions.bash import BashSessions, Command
@@ -43,9 +44,9 @@ class Runs:
         self._sessions = Sessions(launcher)
         self._children = children
         self._disk = disk
-        self._by_id: dict[str, Run] = {}
+        self._by_id: dict[str, Run | EndedRun] = {}
         self._finished: deque[str] = deque()
-        self._with_output: deque[Run] = deque()
+        self._with_output: deque[EndedRun] = deque()
         self._memory_limit = memory_limit
         self._output_room = min(memory_limit // 16, 32 * 1024 * 1024)
 
@@ -53,23 +54,23 @@ class Runs:
     def ids(self) -> list[str]:
         return [*self.made_earlier, *self._by_id][-REMEMBERED_RUNS:]
 
-    def get(self, run_id: str) -> Run:
+    def get(self, run_id: str, fingerprint: str | None = None) -> Run:
         self._refuse_earlier(run_id)
-        if run_id not in self._by_id:
+        if not (known := self._by_id.get(run_id)):
             raise Refusal("run_not_found", f'This sandbox has no run "{run_id}".')
-        return self._by_id[run_id]
+        run = known.as_run() if isinstance(known, EndedRun) else known
+        if fingerprint and run.fingerprint not in (None, fingerprint):
+            raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
+        return run
 
     def start(self, run_id: str, fingerprint: str, request: Message) -> Run:
-        self._refuse_earlier(run_id)
-        if known := self._by_id.get(run_id):
-            if known.fingerprint not in (None, fingerprint):
-                raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
-            return known
+        if run_id in self._by_id or run_id in self.made_earlier:
+            return self.get(run_id, fingerprint)
         run = self._start(run_id, fingerprint, request)
         if run.background:
             command = request["shell"] if "shell" in request else shlex.join(request["command"])
-            run.origin = {"command": command[:_COMMAND_CHARACTERS], "session": request["session"], "began": time.time()}
-            ended = [other for other in self.background if self._by_id[other].outcome.done()]
+            run.origin.update(command=command[:_COMMAND_CHARACTERS], session=request["session"], began=time.time())
+            ended = [other for other in self.background if isinstance(self._by_id[other], EndedRun)]
             if len(ended) >= _LISTED_ENDED_PROCESSES:
                 self.background.remove(ended[0])
             self.background.append(run_id)
@@ -123,7 +124,7 @@ class Runs:
 
     def cancel(self, run_id: str) -> None:
         if run_id in self._by_id:
-            self._by_id[run_id].stop("cancel")
+            self.get(run_id).stop("cancel")
             return
         # The cancel overtook its run, which must now never start.
         run = Run(None, 0)
@@ -180,18 +181,18 @@ class Runs:
     def _finish(self, run_id: str, run: Run, ending: Exit | None) -> None:
         run.finish(ending)
         self.last_ended = time.monotonic()
-        self._by_id[run_id] = run
+        self._by_id[run_id] = ended = EndedRun(run)
         self._finished.append(run_id)
         if len(self._finished) > REMEMBERED_RUNS:
             del self._by_id[forgotten := self._finished.popleft()]
             if forgotten in self.background:
                 self.background.remove(forgotten)
-        if run.output.size:
-            self._with_output.append(run)
-            self._output_room -= run.output.size
+        if ended.output_size:
+            self._with_output.append(ended)
+            self._output_room -= ended.output_size
         while len(self._with_output) > 1 and (self._output_room < 0 or len(self._with_output) > REMEMBERED_RUNS):
             oldest = self._with_output.popleft()
-            self._output_room += oldest.output.size
+            self._output_room += oldest.output_size
             oldest.forget_output()
 
 

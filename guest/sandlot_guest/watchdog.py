@@ -56,7 +56,7 @@ class Watchdog:
 
     async def watch_memory_and_processes(self) -> None:
         while True:
-            room = self._memory_limit - self._memory_used()
+            room = self.free_memory()
             self._meminfo.show_free(room)
             if room < 0:
                 with process_tree.crowd_stopped():
@@ -83,6 +83,9 @@ class Watchdog:
             await self._runs.busy.wait()
             self._children.threads = sum(map(_extra_threads, process_tree.pids())) + _THREAD_DRIFT
             await asyncio.sleep(_COUNT_SECONDS)
+
+    def free_memory(self) -> int:
+        return self._memory_limit - self._memory_used()
 
     def _memory_used(self) -> int:
         return self._meminfo.anonymous_bytes() + _BYTES_PER_PROCESS * len(process_tree.pids())

@@ -113,18 +113,33 @@ class Channel:
         await self.send(Frame.DATA, b"")
 
     async def receive(self, limit: int = CHUNK_BYTES + OFFSET.size) -> tuple[Frame, bytes]:
+        kind, length = await self.receive_header(limit)
+        return kind, await self._read(length)
+
+    async def receive_header(self, limit: int) -> tuple[Frame, int]:
         self._received += 1
         if not self._received % _FRAMES_PER_TURN:
             await asyncio.sleep(0)  # Reading never waits while the buffer holds a frame, and it may hold 100,000.
+        number, length = HEADER.unpack(await self._read(HEADER.size))
+        if length > limit:
+            raise WireError(f"a frame of {length} bytes is past the limit of {limit}")
         try:
-            number, length = HEADER.unpack(await self._reader.readexactly(HEADER.size))
-            if length > limit:
-                raise WireError(f"a frame of {length} bytes is past the limit of {limit}")
-            return Frame(number), await self._reader.readexactly(length)
-        except asyncio.IncompleteReadError:
-            raise WireError("the connection closed") from None
+            return Frame(number), length
         except ValueError:
             raise WireError("a frame is of an unknown kind") from None
+
+    async def receive_payload(self, length: int) -> bytearray:
+        """A piece at a time, since reading a long one whole would hold three copies of it."""
+        payload = bytearray(length)
+        for start in range(0, length, CHUNK_BYTES):
+            payload[start : start + CHUNK_BYTES] = await self._read(min(CHUNK_BYTES, length - start))
+        return payload
+
+    async def _read(self, count: int) -> bytes:
+        try:
+            return await self._reader.readexactly(count)
+        except asyncio.IncompleteReadError:
+            raise WireError("the connection closed") from None
 
     async def receive_message(self, limit: int = CHUNK_BYTES) -> Message:
         return parse_message(*await self.receive(limit))

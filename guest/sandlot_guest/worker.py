@@ -6,6 +6,7 @@ The order is a line of JSON. The report is two: what happened, then the value of
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import json
 import linecache
@@ -17,6 +18,7 @@ from typing import Any
 
 from sandlot_guest.error_report import describe
 from sandlot_guest.result_json import NotJSON, dump_result
+from sandlot_guest.stdout_buffer import StdoutBuffer
 
 
 def main() -> None:
@@ -27,6 +29,7 @@ def main() -> None:
 
 def work(orders: int, report: int) -> tuple[object, dict[str, Any]]:
     """Return what the process is to exit with, and the code's globals."""
+    buffer = StdoutBuffer()
     with open(orders, "rb", closefd=False) as pipe:
         order = json.loads(pipe.readline() or b"null")
     if not order:
@@ -37,6 +40,8 @@ def work(orders: int, report: int) -> tuple[object, dict[str, Any]]:
         raise SystemExit(importlib.import_module(order["module"]).main())
     os.close(orders)
     variables = _become_main(order)
+    buffer.start()
+    atexit.register(buffer.stop)
     return _obey(order, variables, report), variables
 
 

@@ -87,3 +87,12 @@ def test_it_all_works_in_async_code(gateway, box):
             return b"".join([data async for data in terminal]), terminal.exit_code
 
     assert asyncio.run(main()) == (b"text", 0)
+
+
+@pytest.mark.parametrize("session", [None, "unbuffered"])
+def test_a_background_pythons_output_comes_at_once_and_a_plain_commands_stays_buffered(box, session):
+    process = box.start("python3 -c \"print('ready'); input()\"", session=session)
+    assert process.read(wait=30).stdout.startswith("ready")
+    process.write("\n")
+    assert process.wait().ok
+    assert box.exec("python3 -c 'import sys; print(sys.stdout.write_through)'", session=session).stdout == "False\n"

@@ -42,6 +42,7 @@ _SAVE = f"""
 __sandlot_save() {{
   builtin local __sandlot_status="$?" __sandlot_options="$SHELLOPTS" __sandlot_name
   builtin set +aeuvx
+  [[ $__sandlot_unbuffered ]] && builtin unset PYTHONUNBUFFERED
   [[ $__sandlot_fd ]] && {{
     builtin printf '%s\\0' "$PWD"
     builtin shopt -p
@@ -60,6 +61,8 @@ __sandlot_save() {{
 trap '{{ [[ $__sandlot_fd ]] && __sandlot_save; }} 2>/dev/null' EXIT
 shopt -s expand_aliases
 """
+# For one background command, and not for the session's later ones.
+_UNBUFFERED = "[[ -v PYTHONUNBUFFERED ]] || { export PYTHONUNBUFFERED=1; __sandlot_unbuffered=1; }"
 
 
 class Command(Run):
@@ -144,6 +147,8 @@ class _Session:
             lines += [f"export {shlex.quote(f'{name}={value}')}" for name, value in request["env"].items()]
             if venv := request["venvFolder"]:
                 lines.append(f"[[ $PATH == {venv}/bin:* ]] || PATH={venv}/bin:$PATH; export VIRTUAL_ENV={venv}")
+        if "background" in request:
+            lines.append(_UNBUFFERED)
         # The state holds every variable, so that one that was unset stays so.
         env = {**({} if self._state else request["wholeEnv"]), "PWD": cwd}
         return self._launcher.start_bash(_MAIN, env, cwd, "\n".join([*lines, self._options]))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import signal
 from contextlib import suppress
 from typing import Any
 
-from sandlot_guest import process_tree
+from sandlot_guest import process_tree, request_json
+from sandlot_guest.buffered_output import BufferedOutput
 from sandlot_guest.children import Child, Exit
 from sandlot_guest.pipes import ReadEnd
 from sandlot_guest.run import Run
@@ -28,6 +28,7 @@ class Interpreter:
         self._child = child
         self._killed = False
         self._printed = {kind: child.outputs[kind] for kind in (Frame.STDOUT, Frame.STDERR)}
+        self._buffered = BufferedOutput(child.pid, child.outputs[Frame.STDOUT])
         child.stdin.close()
         child.exit.add_done_callback(self._exited)
         for kind, pipe in self._printed.items():
@@ -43,7 +44,8 @@ class Interpreter:
         self.tag = process_tree.retag(self._child.pid)
         self.cells_begun += 1
         self.idle = asyncio.get_running_loop().create_future()
-        self._child.order(json.dumps(order) + "\n", last=False)
+        self._buffered.follow(self.listener and self.listener.output)
+        self._child.order(request_json.line(order), last=False)
 
     def signal(self, number: int) -> None:
         if not self._child.exit.done():
@@ -61,6 +63,7 @@ class Interpreter:
     def _exited(self, ending: asyncio.Future[Exit]) -> None:
         self._child.close_inputs()
         self._child.outputs[Frame.REPORT].close()
+        self._buffered.finish()
         # The process's own CPU time is that of all its cells.
         self._settle(ending.result()._replace(cpu_seconds=0))
 
@@ -73,6 +76,7 @@ class Interpreter:
                 for chunk in pipe.take_waiting():
                     self.listener.output.add(kind, chunk)
             self.listener.output.add(Frame.REPORT, report)
+        self._buffered.follow(None)
         self.idle.set_result(ending)
 
     async def _read_reports(self, pipe: ReadEnd) -> None:

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 from sandlot_guest.error_report import describe
 from sandlot_guest.result_json import NotJSON, dump_result
 from sandlot_guest.sessions import HEADER
+from sandlot_guest.stdout_buffer import StdoutBuffer
 
 if TYPE_CHECKING:
     from sandlot_guest.sessions.shell import Shell
@@ -32,13 +33,15 @@ def main() -> None:
     orders, reports = map(int, sys.argv[1:])
     os.set_inheritable(orders, False)
     os.set_inheritable(reports, False)
-    shell, pid = _start_shell(), os.getpid()
+    shell, pid, buffer = _start_shell(), os.getpid(), StdoutBuffer()
     with open(orders, "rb") as inward, open(reports, "wb") as outward:
         outward.write(HEADER.pack(0, 0, 0, 0))
         outward.flush()
         for line in inward:
             cpu_before, _ = _usage()
+            buffer.start()
             code, report = _obey(shell, json.loads(line))
+            buffer.stop()
             if os.getpid() != pid:  # A forked copy has reached the end of the cell too.
                 os._exit(code)
             cpu_after, peak_bytes = _usage()
