@@ -6,24 +6,22 @@ import select
 import sys
 from collections.abc import AsyncIterator
 
+from sandlot.standard_input import read_ahead
 from sandlot.threads import in_thread
-
-_STDIN_CHUNK_BYTES = 1024 * 1024
 
 
 async def write_all(fd: int, data: bytes) -> None:
     await in_thread(lambda: _write_all(fd, data))
 
 
-async def stdin_pieces() -> AsyncIterator[bytes]:
-    while data := await in_thread(_read_stdin):
-        yield data
+def stdin_pieces() -> AsyncIterator[bytes]:
+    return read_ahead(_read_stdin)
 
 
-def _read_stdin() -> bytes:
+def _read_stdin(size: int) -> bytes:
     while True:
         try:
-            return os.read(0, _STDIN_CHUNK_BYTES)
+            return os.read(0, size)
         except BlockingIOError:
             select.select([0], [], [])
         except OSError:

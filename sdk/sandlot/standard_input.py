@@ -1,8 +1,9 @@
 """A run's standard input: in its request if it is small, and otherwise piece by piece while the run goes on."""
 
+import asyncio
 import base64
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, BinaryIO
 
 from sandlot.connection import Connection
@@ -18,13 +19,15 @@ SMALL_BYTES = 512 * 1024
 LARGE_BYTES = 23 * 1024 * 1024
 """In base64, this fits in the default body."""
 _PIECE_BYTES = 1024 * 1024
+_READ_BYTES = 64 * 1024
 _LATE_SECONDS = 60
 
 
 def prepare(stdin: Stdin | None, most_in_request: int) -> tuple[dict[str, Any], Pieces | None]:
     """The request's fields, and what is left to `feed`."""
     if stdin is not None and hasattr(stdin, "read"):
-        return {"keepStdinOpen": True}, _read(stdin)
+        # From a pipe, `read1` gives what has come so far, where `read` would wait for more.
+        return {"keepStdinOpen": True}, read_ahead(getattr(stdin, "read1", stdin.read))
     data = _as_bytes(stdin or b"")
     if len(data) > most_in_request:
         return {"keepStdinOpen": True}, _split(data)
@@ -78,8 +81,24 @@ async def _split(data: bytes) -> Pieces:
         yield data[start : start + _PIECE_BYTES]
 
 
-async def _read(file: Any) -> Pieces:
-    # From a pipe, `read1` gives what has come so far, where `read` would wait for a whole piece.
-    read = functools.partial(getattr(file, "read1", file.read), _PIECE_BYTES)
-    while piece := await in_thread(read):
-        yield _as_bytes(piece)
+async def read_ahead(read: Callable[[int], Any]) -> Pieces:
+    """A pipe gives little at a time, so all that is read while one piece is on its way makes up the next."""
+    reads = asyncio.Queue[asyncio.Future[bytes]](_PIECE_BYTES // _READ_BYTES)
+
+    async def fill() -> None:
+        while True:
+            await asyncio.wait([reading := in_thread(lambda: _as_bytes(read(_READ_BYTES)))])
+            await reads.put(reading)
+            if reading.exception() or not reading.result():
+                return
+
+    filling = asyncio.create_task(fill())
+    try:
+        while True:
+            chunks = [(await reads.get()).result(), *(reads.get_nowait().result() for _ in range(reads.qsize()))]
+            if piece := b"".join(chunks):
+                yield piece
+            if not chunks[-1]:
+                return
+    finally:
+        filling.cancel()

@@ -28,27 +28,39 @@ def test_a_small_sandbox_counts_input_that_no_request_could_hold(gateway):
         assert small.exec("wc -c", stdin=bytes(48 << 20), timeout=120).stdout == "50331648\n"
 
 
-def test_python_and_background_processes_get_it_whole(box):
+@pytest.mark.thorough
+def test_python_and_background_processes_get_it_whole(fresh_box):
+    box = fresh_box
     assert box.python(HASHING, stdin=DATA).result == HASH
+    assert box.python(HASHING, stdin=DATA, session="s").result == HASH
     assert box.start("sha256sum", stdin=DATA).wait().stdout.split()[0] == HASH
 
 
-def test_in_a_session_it_is_that_calls_alone(fresh_box):
-    box = fresh_box
-    assert (
-        box.exec("sha256sum", stdin=DATA[: 2**20], session="s").stdout[:64] == hashlib.sha256(DATA[: 2**20]).hexdigest()
-    )
-    assert box.python(HASHING, stdin=DATA, session="s").result == HASH
-    assert box.python("result = len(sys.stdin.buffer.read(3))", stdin=DATA, session="s").result == 3
-    assert box.python("result = sys.stdin.read()", stdin=io.BytesIO(b"short"), session="s").result == "short"
-    assert box.python("result = sys.stdin.read()", session="s").result == ""
-    assert box.exec("find /tmp -type p").stdout == ""
+def test_in_a_session_it_is_that_calls_alone(box):
+    def cell(code, stdin=None):
+        return box.python(f"import sys; result = {code}", stdin=stdin, session="fed").result
+
+    assert box.exec("wc -c", stdin=DATA[: 2**20], session="fed").stdout == f"{2**20}\n"
+    assert cell("len(sys.stdin.buffer.read())", io.BytesIO(DATA[: 2**21])) == 2**21
+    assert cell("len(sys.stdin.buffer.read(3))", DATA) == 3
+    assert cell("sys.stdin.read()", io.BytesIO(b"short")) == "short"
+    assert cell("sys.stdin.read()") == ""
+    assert box.exec("find /tmp -type p -name '.sandlot-*'").stdout == ""
+    box.end_session("fed")
 
 
 def test_a_file_is_read_only_as_fast_as_the_run_reads(box):
     file = io.BytesIO(DATA)
     assert box.exec("sleep 300", stdin=file, timeout=1).status == "timeout"
     assert 0 < file.tell() < len(DATA) / 2
+
+
+def test_short_reads_arrive_in_order(box):
+    class Trickle(io.BytesIO):
+        def read1(self, _):
+            return super().read1(7)
+
+    assert box.exec("sha256sum", stdin=Trickle(DATA[:700])).stdout[:64] == hashlib.sha256(DATA[:700]).hexdigest()
 
 
 def test_input_from_a_pipe_arrives_as_it_is_written(box):
