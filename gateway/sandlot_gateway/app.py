@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 import sandlot
 from sandlot.errors import GatewayError
 from sandlot_gateway import metrics, problems
+from sandlot_gateway.api import examples
 from sandlot_gateway.api import routes as api_routes
 from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
 from sandlot_gateway.compat import aio, cua, pybox
@@ -40,6 +41,7 @@ class _Gateway(FastAPI):
         for path, operations in document["paths"].items():
             for operation in operations.values():
                 operation["security"] = [] if self.state.is_keyless or path in PUBLIC_PATHS else [{"apiKey": []}]
+                examples.add_to(operation)
         return document
 
 
