@@ -72,17 +72,18 @@ class Previews:
             raise InvalidRequestError("This URL holds an API key, which a sandbox must not see. A preview needs none.")
 
         async def pass_on(scope: Scope, receive: Receive, send: Send) -> None:
-            sandboxes = Sandboxes(self._fleet.store, self._fleet.ring, ticket.namespace)
-            link = await sandboxes.link(ticket.sandbox)
+            sandboxes, link = Sandboxes(self._fleet.store, self._fleet.ring, ticket.namespace), None
             # A client that sends its API key everywhere must not hand it to a sandbox.
             headers = [header for header in scope["headers"] if not holds_key(self._fleet.keys, *header)]
-            visit = _Visit({**scope, "headers": headers}, receive, link, _translation(scope, match[1], ticket), target)
+            translation = _translation(scope, match[1], ticket)
             try:
+                link = await sandboxes.link(ticket.sandbox)
+                visit = _Visit({**scope, "headers": headers}, receive, link, translation, target)
                 await (visit.websocket if scope["type"] == "websocket" else visit.http)(send)
             except SandlotError as error:
-                if error.code != "port_closed" or scope["type"] != "http":
-                    raise
-                was_paused = status_of(await sandboxes.get(ticket.sandbox)).wakes
+                if link and error.code != "port_closed":
+                    raise  # The reply may have begun.
+                was_paused = link and status_of(await sandboxes.get(ticket.sandbox)).wakes
                 await _failure(scope, _lost_in_pause(ticket) if was_paused else error)(scope, receive, send)
 
         await admission.serve(self._fleet, key, pass_on, scope, receive, send, until=ticket.expires)
@@ -102,7 +103,7 @@ def _lost_in_pause(ticket: Ticket) -> SandlotError:
 
 def _failure(scope: Scope, error: SandlotError) -> Response:
     """A page for a browser, and a problem document for a program."""
-    if "text/html" not in Headers(scope=scope).get("accept", ""):
+    if scope["type"] != "http" or "text/html" not in Headers(scope=scope).get("accept", ""):
         return problem(error)
     audit.note(problem=error.code)
     title = "The server did not survive the pause" if isinstance(error, _LostInPause) else "This preview is unavailable"
