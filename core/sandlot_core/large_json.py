@@ -20,16 +20,17 @@ T = TypeVar("T")
 
 LARGE_BYTES = 256 * 1024
 _MAX_MEMBERS = 100_000
-# Each further thread would take turns at the lock from the event loop.
-_worker = ThreadPoolExecutor(1, "large-json")
+_FEW = 32
+# With one, short work would queue behind long. With many, the event loop would seldom get the lock.
+_workers = ThreadPoolExecutor(4, "large-json")
 
 Unparsed = msgspec.Raw
 """A value that is still JSON text. It can be anywhere in what `encode` is given."""
 
 
-async def off_loop(size: int, work: Callable[[], T]) -> T:
+async def off_loop(size: float, work: Callable[[], T]) -> T:
     """In a thread if it has many bytes to get through. It must take them a slice at a time."""
-    return await asyncio.get_running_loop().run_in_executor(_worker, work) if size > LARGE_BYTES else work()
+    return await asyncio.get_running_loop().run_in_executor(_workers, work) if size > LARGE_BYTES else work()
 
 
 def unparsed(data: bytes, max_depth: int = MAX_DEPTH) -> Unparsed:
@@ -67,17 +68,27 @@ def encode(value: object) -> bytes:
     return b"".join(_pieces(value))
 
 
-def _pieces(value: object, levels: int = 3) -> Iterator[bytes]:
+async def encode_off_loop(value: object) -> bytes:
+    """For a reply of unknown size."""
+    return await off_loop(math.inf, lambda: encode(value))
+
+
+def _pieces(value: object, levels: int = 4) -> Iterator[bytes]:
     """Long texts near the top are escaped a slice at a time, since that can make them six times as long."""
     if isinstance(value, str) and len(value) > LARGE_BYTES:
         yield b'"'
         yield from (msgspec.json.encode(text)[1:-1] for text in _slices(value))
         yield b'"'
-    elif isinstance(value, dict) and value and levels:
+    elif isinstance(value, dict) and levels and 0 < len(value) <= _FEW:
         for place, (name, member) in enumerate(value.items()):
             yield (b"," if place else b"{") + msgspec.json.encode(name) + b":"
             yield from _pieces(member, levels - 1)
         yield b"}"
+    elif isinstance(value, list) and levels and 0 < len(value) <= _FEW:
+        for place, item in enumerate(value):
+            yield b"," if place else b"["
+            yield from _pieces(item, levels - 1)
+        yield b"]"
     else:
         yield msgspec.json.encode(value)
 

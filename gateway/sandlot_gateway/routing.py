@@ -40,7 +40,7 @@ class _JsonRequest(Request):
         return self.value
 
 
-class _Route(APIRoute):
+class JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
 
@@ -57,7 +57,7 @@ class _Route(APIRoute):
         return await bodies.read_object(request)
 
 
-class RunRoute(_Route):
+class RunRoute(JsonRoute):
     """It leaves a large `input` unparsed. Each of its routes that takes one must call `with_input`."""
 
     async def read(self, request: Request) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def with_input(request: Request, body: B) -> B:
     return body.model_copy(update={"input": variables}) if variables else body
 
 
-def router(prefix: str, tag: str, route_class: type[APIRoute] = _Route) -> APIRouter:
+def router(prefix: str, tag: str, route_class: type[APIRoute] = JsonRoute) -> APIRouter:
     failure = {
         "description": "A problem",
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},

@@ -79,3 +79,18 @@ def test_the_gateway_builds_no_objects_for_rows_that_pass_through(local_gateway)
         answer = success(local_gateway.http.post(f"/sandboxes/{box.name}/python", content=body))
         assert len(answer["result"]) == 400_000
         assert peak_bytes(local_gateway.pid) - before < 15 * len(body)
+
+
+@pytest.mark.parametrize(
+    ("first", "end"), [(1, None), (29_999, 30_001), (-2, None), (0, -39_999), (5, 2), (50_000, None)]
+)
+def test_aio_reads_a_range_of_lines_from_a_long_file(gateway, box, first, end):
+    lines = [*(f"{number}\f\r\n" for number in range(40_000)), "last"]
+    box.files.write("/tmp/lines", "".join(lines))
+    body = {"file": "/tmp/lines", "start_line": first, "end_line": end}
+    reply = success(gateway.http.post(f"{gateway.url}/s/{box.name}/v1/file/read", json=body))
+    assert reply["data"]["content"] == "".join(lines[first:end])
+
+
+def test_a_list_of_bad_values_is_refused_at_the_first(gateway, route):
+    assert "args.1" not in problem(gateway.http.post(route, json={"python": "pass", "args": [0] * 1000}), 422)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from sandlot.errors import InvalidRequestError, SandlotError, describe_invalid
-from sandlot_core import audit
+from sandlot_core import audit, large_json
 from sandlot_gateway import bodies, routing
 from sandlot_gateway.compat.patience import patiently
 from sandlot_gateway.context import Caller, Tenant
@@ -30,11 +30,11 @@ class Command(BaseModel, defer_build=True):
 
 def failure(error: SandlotError) -> Response:
     audit.note(problem=error.code)
-    return _answer({"success": False, "error": str(error)})
+    return _answer(json.dumps({"success": False, "error": str(error)}).encode())
 
 
-def _answer(fields: dict[str, Any]) -> Response:
-    return Response(f"data: {json.dumps(fields)}\n\n", media_type="text/plain")
+def _answer(fields: bytes) -> Response:
+    return Response(b"".join((b"data: ", fields, b"\n\n")), media_type="text/plain")
 
 
 class _Reply(Response):
@@ -54,7 +54,8 @@ class _Reply(Response):
                 order = Command.model_validate_json(await bodies.read_json(Request(scope, receive)))
                 audit.note(tool=order.command[:64] if order.command.isidentifier() else "?")
                 link = await self._caller.sandboxes.link(self._name)
-                reply = _answer({"success": True, **await perform(link, order.command, order.params or {})})
+                fields = {"success": True, **await perform(link, order.command, order.params or {})}
+                reply = _answer(await large_json.encode_off_loop(fields))
         except SandlotError as error:
             reply = failure(error)
         except ValidationError as error:

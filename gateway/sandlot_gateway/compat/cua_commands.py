@@ -61,7 +61,7 @@ class _Wheel(BaseModel):
 
 
 class _Drag(BaseModel):
-    path: Annotated[list[tuple[int, int]], Field(min_length=1)]
+    path: Annotated[list[tuple[int, int]], Field(min_length=1, fail_fast=True)]
     button: str = "left"
 
 

@@ -48,7 +48,7 @@ class Act(Body):
     text: str | None = None
     use_clipboard: bool = False
     key: str | None = None
-    keys: list[str] | None = None
+    keys: list[str] | None = Field(None, fail_fast=True)
     duration: float | None = Field(None, serialization_alias="seconds")
 
 

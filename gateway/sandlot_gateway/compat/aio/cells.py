@@ -9,6 +9,8 @@ from sandlot_core.remote_run import RemoteRun
 from sandlot_gateway.compat.aio.envelope import Reply
 
 DEFAULT_SECONDS = 30.0
+# A false guest's could be millions of lines.
+_TRACEBACK_CHARACTERS = 512 * 1024
 
 
 async def run(link: Link, work: Work) -> Result:
@@ -36,7 +38,7 @@ def outputs(result: Result) -> list[Reply]:
         kind = "execute_result" if bundle.get("text/plain", ...) == result.text else "display_data"
         found.append({"output_type": kind, "data": bundle, "metadata": {}})
     if error := result.error:
-        lines = error.traceback.splitlines()
+        lines = _lines(error.traceback)
         found.append({"output_type": "error", "ename": error.type, "evalue": error.message, "traceback": lines})
     return found
 
@@ -50,5 +52,9 @@ def describe(result: Result, language: str, code: str) -> Reply:
         "stdout": result.stdout,
         "stderr": result.stderr,
         "exit_code": -1 if result.exit_code is None else result.exit_code,
-        "traceback": result.error and result.error.traceback.splitlines(),
+        "traceback": result.error and _lines(result.error.traceback),
     }
+
+
+def _lines(traceback: str) -> list[str]:
+    return traceback[-_TRACEBACK_CHARACTERS:].splitlines()

@@ -1,14 +1,16 @@
 """The `str_replace_editor` of AIO's `file` group, for text files."""
 
+import io
 from typing import Literal
 
 from sandlot.errors import ConflictError, FileMissingError, InvalidRequestError, TooLargeError
 from sandlot.models.files import ListRequest
+from sandlot_core.large_json import off_loop
 from sandlot_core.link import Link
 from sandlot_gateway import workspace
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio.envelope import Body, Count, NotSupportedError, Path, Reply, group, reply
-from sandlot_gateway.compat.aio.file import lines_of
+from sandlot_gateway.compat.aio.file import line_count, line_range
 
 router = group("file")
 _MAX_BYTES = 4 * 1024 * 1024
@@ -55,8 +57,14 @@ async def _view(link: Link, body: Edit) -> str:
         found = await workspace.list_folder(link, ListRequest(path=body.path, depth=2, hidden=False))
         return "\n".join(entry.path for entry in found.entries)
     first, last = max(1, body.view_range[0]), body.view_range[1]
-    lines = lines_of(await _text(link, body.path))[first - 1 : None if last == -1 else last]
-    return "".join(f"{number:6}\t{line}" for number, line in enumerate(lines, first))
+    text = line_range(await _text(link, body.path), first - 1, None if last == -1 else last)
+    return await off_loop(len(text), lambda: _numbered(text, first))
+
+
+def _numbered(text: str, first: int) -> str:
+    numbered = io.StringIO()
+    numbered.writelines(f"{number:6}\t{line}" for number, line in enumerate(io.StringIO(text), first))
+    return numbered.getvalue()
 
 
 def _edited(text: str, body: Edit) -> str:
@@ -66,11 +74,10 @@ def _edited(text: str, body: Edit) -> str:
         if body.file_text is None:
             raise InvalidRequestError("create needs file_text.")
         return body.file_text
-    lines = lines_of(text)
-    if body.insert_line is None or body.insert_line > len(lines):
-        raise InvalidRequestError(f"insert needs an insert_line from 0 to {len(lines)}.")
-    head = "".join(line.removesuffix("\n") + "\n" for line in lines[: body.insert_line])
-    return head + body.new_str.removesuffix("\n") + "\n" + "".join(lines[body.insert_line :])
+    if body.insert_line is None or body.insert_line > line_count(text):
+        raise InvalidRequestError(f"insert needs an insert_line from 0 to {line_count(text)}.")
+    head = line_range(text, 0, body.insert_line)
+    return (head and head.removesuffix("\n") + "\n") + body.new_str.removesuffix("\n") + "\n" + text[len(head) :]
 
 
 def _replaced(text: str, body: Edit) -> str:

@@ -1,13 +1,16 @@
 """What all of AIO's requests and replies have in common."""
 
+import functools
 import re
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from sandlot.errors import SandlotError
 from sandlot.models import fields
+from sandlot_core import large_json
 from sandlot_gateway import routing
 
 HOME = "/workspace"
@@ -39,8 +42,21 @@ class Body(BaseModel):
         return {name: value for name, value in given.items() if value is not None}
 
 
+class _Route(routing.JsonRoute):
+    """A reply can hold a run's whole output several times over, which FastAPI would write in one step."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Awaitable[object]], **options: Any) -> None:
+        @functools.wraps(endpoint)
+        async def encoding(**arguments: object) -> Response:
+            if isinstance(answer := await endpoint(**arguments), Response):
+                return answer
+            return Response(await large_json.encode_off_loop(answer), media_type="application/json")
+
+        super().__init__(path, encoding, **options)
+
+
 def group(name: str) -> APIRouter:
-    return routing.router(f"/s/{{name}}/v1/{name}", name)
+    return routing.router(f"/s/{{name}}/v1/{name}", name, _Route)
 
 
 def reply(data: object = None, *, success: bool = True, **beside: object) -> Reply:

@@ -24,6 +24,7 @@ from sandlot_gateway.compat.aio.uploads import Form
 router = group("file")
 _MOST = 10_000
 _CONTEXT_BYTES = 1024 * 1024
+_SLICE_CHARACTERS = 64 * 1024
 _ORDERS: dict[str, Callable[[FileInfo], Any]] = {
     "path": lambda entry: entry.path,
     "name": lambda entry: entry.name,
@@ -77,8 +78,8 @@ class Find(Body):
 class Grep(Body):
     path: Path
     pattern: str
-    include: list[str] = Field(default_factory=list)
-    exclude: list[str] = Field(default_factory=list)
+    include: list[str] = Field(default_factory=list, fail_fast=True)
+    exclude: list[str] = Field(default_factory=list, fail_fast=True)
     case_insensitive: bool = False
     fixed_strings: bool = False
     context_before: _Lines = 0
@@ -91,7 +92,7 @@ class Grep(Body):
 class Glob(Body):
     path: Path
     pattern: str
-    exclude: list[str] = Field(default_factory=list)
+    exclude: list[str] = Field(default_factory=list, fail_fast=True)
     include_hidden: bool = False
     files_only: bool = True
     include_metadata: bool = True
@@ -104,7 +105,7 @@ class List(Body):
     path: Path
     recursive: bool = False
     show_hidden: bool = True
-    file_types: list[str] = Field(default_factory=list)
+    file_types: list[str] = Field(default_factory=list, fail_fast=True)
     max_depth: Count = 64
     include_size: bool = True
     include_permissions: bool = False
@@ -112,16 +113,31 @@ class List(Body):
     sort_desc: bool = False
 
 
-def lines_of(text: str) -> list[str]:
-    """With their ends. `splitlines` would break at form feeds too, and so disagree with a search's numbers."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+def line_count(text: str) -> int:
+    """Only a newline ends a line, as in a search's numbers."""
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
+def line_range(text: str, first: int | None, end: int | None) -> str:
+    """As a slice of its lines would give, without making a string of each of what may be millions."""
+    first, end, _ = slice(first, end).indices(line_count(text))
+    return text[_line_start(text, first) : _line_start(text, end)]
+
+
+def _line_start(text: str, number: int) -> int:
+    for start in range(0, len(text), _SLICE_CHARACTERS):
+        piece = text[start : start + _SLICE_CHARACTERS]
+        if number <= (count := piece.count("\n")):
+            return start + len(piece) - len(piece.split("\n", number)[-1])
+        number -= count
+    return len(text)
 
 
 @router.post("/read")
 async def read(body: Read, link: Linked) -> Reply:
     text = (await workspace.read_bytes(link, body.file)).decode(errors="replace")
     if body.start_line or body.end_line is not None:
-        text = "".join(lines_of(text)[body.start_line : body.end_line])
+        text = line_range(text, body.start_line, body.end_line)
     return reply({"file": body.file, "content": text})
 
 
