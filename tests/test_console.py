@@ -1,117 +1,28 @@
-"""The console, in a real Chromium. Any policy violation, page error or request to another origin fails a test."""
+"""The console, in a real Chromium: its policy, its sign-in, and a walk through each view."""
 
 import base64
-import json
 import re
-from contextlib import closing, contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from playwright.sync_api import Error, expect
 
+from support.console import MARKUP, SET_HIDDEN, button, calls, confirm, heading, run_cell, tab_to, watched
 from support.gateway import serve
-from support.host_chromium import host_chromium
 from support.replies import success
 from support.waiting import wait_until
 
-PATIENCE_MILLISECONDS = 60_000
-MARKUP = '<img src="http://other.invalid/" onerror="window.ran=1"><script>window.ran=1</script>'
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" onload="window.ran=1"><script>window.ran=1</script></svg>'
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
-REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', e => violated(`${e.violatedDirective} ${e.sample}`))"
-SET_HIDDEN = """hidden => {
-    Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
-    document.dispatchEvent(new Event("visibilitychange"));
-}"""
-# This notes a call as it is made, so a test can tell without waiting that none was.
-COUNT_CALLS = "window.calls = []; const real = fetch; window.fetch = (url, o) => (calls.push(url), real(url, o))"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    expect.set_options(timeout=PATIENCE_MILLISECONDS)
-    with host_chromium(tmp_path_factory.mktemp("chromium")) as browser:
-        yield browser
-    expect.set_options(timeout=None)
-
-
-@contextmanager
-def watched(browser, url):
-    faults = []
-
-    def check(address):
-        if urlsplit(address.removeprefix("blob:")).netloc not in ("", urlsplit(url).netloc):
-            faults.append(f"a request for {address}")
-
-    with closing(browser.new_context(base_url=url, viewport={"width": 1280, "height": 800})) as context:
-        context.set_default_timeout(PATIENCE_MILLISECONDS)
-        context.expose_function("violated", lambda text: faults.append(f"a violation of {text}"))
-        context.add_init_script(f"{REPORT_VIOLATIONS}; {COUNT_CALLS}")
-        context.on("request", lambda request: check(request.url))
-        page = context.new_page()
-        page.on("websocket", lambda socket: check(socket.url))
-        page.on("pageerror", lambda error: faults.append(f"an error: {error}"))
-        page.on("popup", lambda _: faults.append("a popup"))
-        page.on("dialog", lambda dialog: (faults.append(f"a dialog: {dialog.message}"), dialog.dismiss()))
-        yield page
-        assert page.evaluate("window.ran") is None
-    assert faults == []
-
-
-@pytest.fixture
-def stranger(browser, local_gateway):
-    with watched(browser, local_gateway.url) as page:
-        yield page
-
-
-@pytest.fixture
-def page(stranger, local_gateway):
-    """It has signed in."""
-    stranger.add_init_script(f"sessionStorage['sandlot.key'] ??= {json.dumps(local_gateway.api_key)}")
-    return stranger
 
 
 @pytest.fixture(scope="module")
 def box(local_gateway):
     with local_gateway.create(env={"A\u202eB": "1"}) as sandbox:
         yield sandbox
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def heading(page):
-    return page.get_by_role("heading", level=1)
-
-
-def confirm(page, verb):
-    button(page.get_by_role("dialog"), verb).click()
-
-
-def tab_to(page, target):
-    """Reach it with the Tab key alone."""
-    expect(target).to_be_visible()
-    for _ in range(60):
-        if target.evaluate("element => element === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    pytest.fail(f"Tab does not reach {target}")
-
-
-def calls(page):
-    """The API calls made since the last look."""
-    return page.evaluate("calls.splice(0)")
-
-
-def run_cell(page, code):
-    page.get_by_label("Python code").fill(code)
-    page.keyboard.press("Shift+Enter")
-    return page.get_by_role("region", name="Output")
 
 
 def test_the_files_need_no_key_and_the_page_has_a_strict_policy(local_gateway):
@@ -127,9 +38,9 @@ def test_the_files_need_no_key_and_the_page_has_a_strict_policy(local_gateway):
             assert http.get(path, headers=local_gateway.http.headers).status_code == 404
 
 
-def test_the_browser_holds_the_page_to_its_policy_and_the_watch_notices(browser, local_gateway):
+def test_the_browser_holds_the_page_to_its_policy_and_the_watch_notices(chromium, local_gateway):
     def write_markup():
-        with watched(browser, local_gateway.url) as page:
+        with watched(chromium, local_gateway.url) as page:
             page.goto("/")
             with pytest.raises(Error, match="TrustedHTML"):
                 page.evaluate("document.body.innerHTML = '<b>text</b>'")
@@ -173,8 +84,8 @@ def test_signing_in_and_out_and_a_key_that_stops_working(stranger, local_gateway
     assert page.evaluate("sessionStorage.length") == 0
 
 
-def test_a_gateway_with_no_key_needs_no_sign_in(browser, tmp_path):
-    with serve(tmp_path, "--single") as gateway, watched(browser, gateway.url) as page:
+def test_a_gateway_with_no_key_needs_no_sign_in(chromium, tmp_path):
+    with serve(tmp_path, "--single") as gateway, watched(chromium, gateway.url) as page:
         page.goto("/")
         expect(page.get_by_text("No sandboxes yet")).to_be_visible()
         expect(button(page, "Sign out")).to_be_hidden()
@@ -259,7 +170,7 @@ def test_polling_stops_while_hidden_and_waits_out_a_429(page):
     refusal = {"status": 429, "headers": {"Retry-After": "600"}, "json": {"detail": "Too many requests."}}
     page.route("**/executions?*", lambda route: route.fulfill(**refusal), times=1)
     page.evaluate(SET_HIDDEN, False)
-    expect(page.get_by_role("alert")).to_have_text("Too many requests.")
+    expect(page.get_by_role("alert")).to_contain_text("Too many requests.")
     calls(page)
     page.clock.fast_forward(400_000)
     page.evaluate(SET_HIDDEN, False)
@@ -281,7 +192,7 @@ def test_executions_are_paged_cancelled_and_show_their_outcome_as_text(page, box
         button(page, "Next").click()
         expect(page.get_by_role("row", name="0-fails")).to_contain_text("ValueError")
         page.get_by_role("link", name="0-fails").click()
-        expect(page.locator("pre").first).to_have_text(MARKUP)
+        expect(page.get_by_role("region", name="Outcome").locator("pre").first).to_have_text(MARKUP)
         expect(page.locator("pre").last).to_contain_text("ValueError: a\u2039U+202E\u203ab")
         expect(button(page, "Cancel run")).to_be_hidden()
 
@@ -422,7 +333,7 @@ def test_the_live_browser_is_drawn_and_can_be_taken_over_and_left(page, local_br
     colours = "it => new Set(new Uint32Array(it.getContext('2d').getImageData(0, 0, it.width, 100).data.buffer)).size"
     wait_until(lambda: canvas.evaluate(colours) > 10, "the browser's toolbar to be drawn")
     button(page, "Take over").press("Enter")
-    expect(canvas).to_be_focused()
+    expect(page.get_by_label("The sandbox's keyboard")).to_be_focused()
     page.keyboard.press("F6")
     expect(page.get_by_role("tab", name="Browser")).to_be_focused()
 

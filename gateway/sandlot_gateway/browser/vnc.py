@@ -9,7 +9,9 @@ from pathlib import Path
 from starlette.responses import Response
 from starlette.websockets import WebSocket
 
+from sandlot.connection import checked
 from sandlot.errors import NotFoundError
+from sandlot.models.browser import TypeText
 from sandlot_core.link import Link
 from sandlot_core.objects import Object
 from sandlot_core.waking import is_asleep
@@ -25,6 +27,7 @@ _TYPES = {
     "index.html": "text/html",
     "viewer.css": "text/css",
     "viewer.js": "text/javascript",
+    "remote-screen.js": "text/javascript",
     "novnc.js": "text/javascript",
     "novnc-licence.txt": "text/plain",
 }
@@ -48,14 +51,20 @@ def viewer_file(sandbox: Object, name: str) -> Response:
 
 
 async def attach(link: Link, outer: WebSocket) -> None:
+    """Binary frames are VNC's own. A text frame is typed, as VNC cannot do for more than a few foreign characters."""
     await screen.ready(link)
     async with link.guard():
         reader, writer = await asyncio.open_connection(sock=await link.tunnel(VNC_PORT), limit=CHUNK_BYTES)
 
         async def inward() -> None:
             while (message := await outer.receive())["type"] != "websocket.disconnect":
-                writer.write(message.get("bytes") or b"")
-                await writer.drain()
+                if text := message.get("text"):
+                    with checked():
+                        typing = TypeText(text=text)
+                    await screen.act(link, typing)
+                else:
+                    writer.write(message.get("bytes") or b"")
+                    await writer.drain()
 
         async def outward() -> None:
             while chunk := await reader.read(CHUNK_BYTES):

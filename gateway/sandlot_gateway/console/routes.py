@@ -15,7 +15,7 @@ _STATIC = Path(__file__).with_name("static")
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml", ".txt": "text/plain"}
 _FILES = {
     **{file.relative_to(_STATIC).as_posix(): file for file in _STATIC.rglob("*") if file.suffix in _TYPES},
-    **{f"vendor/{name}": vnc.VIEWER / name for name in ("novnc.js", "novnc-licence.txt")},
+    **{f"viewer/{name}": vnc.VIEWER / name for name in ("remote-screen.js", "novnc.js", "novnc-licence.txt")},
 }
 PATHS = frozenset({"/", "/docs", *(f"/console/{name}" for name in _FILES)})
 # The nonce is for the <style> elements that xterm.js makes. No Trusted Types policy exists, so no text becomes markup.

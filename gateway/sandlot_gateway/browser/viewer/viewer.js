@@ -1,4 +1,4 @@
-import RFB from "./novnc.js";
+import { connectScreen } from "./remote-screen.js";
 
 const RETRY_MILLISECONDS = 2000;
 const [name, status, clipboard, control, screen] = ["name", "status", "clipboard", "control", "screen"].map((id) =>
@@ -17,8 +17,7 @@ function showMode() {
 }
 
 function connect() {
-  rfb = new RFB(screen, new URL("websocket", location.href).href.replace(/^http/, "ws"));
-  Object.assign(rfb, { viewOnly: true, scaleViewport: true, background: "transparent" });
+  rfb = connectScreen(screen, new URL("websocket", location.href).href.replace(/^http/, "ws"));
   rfb.addEventListener("connect", showMode);
   rfb.addEventListener("clipboard", (event) => (clipboard.value = event.detail.text));
   rfb.addEventListener("disconnect", reconnect);

@@ -7,7 +7,7 @@ const DEFAULT_RETRY_SECONDS = 5;
 export const session = Object.assign(new EventTarget(), {
   key: () => sessionStorage.getItem(KEY),
   keep: (key) => sessionStorage.setItem(KEY, key),
-  forget: () => sessionStorage.removeItem(KEY),
+  forget: () => sessionStorage.clear(),
 });
 
 export class Problem extends Error {
@@ -29,10 +29,25 @@ export async function request(method, path, { query, json, body, headers, signal
   throw new Problem(detail ?? `The gateway answered ${reply.status}.`, { status: reply.status, code, retrySeconds });
 }
 
-export async function call(method, path, options) {
+export async function call(method, path, { parse = JSON.parse, ...options } = {}) {
   const reply = await request(method, path, options);
-  return reply.status === 204 ? null : reaching(reply.json());
+  return reply.status === 204 ? null : reaching(reply.text().then(parse));
 }
+
+/**
+ * As JSON.parse, but a number that JavaScript would write otherwise, such as 2**64 + 1 or 1.0, becomes an object that
+ * JSON.stringify writes as it came. A browser that cannot do this marks the integers that it has rounded.
+ */
+export function parseExactly(text) {
+  return JSON.parse(text, (_, value, context) => {
+    if (typeof value !== "number") return value;
+    if (!JSON.rawJSON) return Math.abs(value) > Number.MAX_SAFE_INTEGER ? `about ${value}` : value;
+    return String(value) === context.source ? value : JSON.rawJSON(context.source);
+  });
+}
+
+/** The value of a number from `parseExactly`. */
+export const toNumber = (exact) => Number(exact?.rawJSON ?? exact);
 
 /** No more than `most` bytes of a file, since a sandbox can send without end. */
 export async function readFile(sandbox, path, most, signal) {
@@ -57,7 +72,7 @@ export async function socketUrl(sandbox, purpose, signal) {
 
 const bearer = (key) => ({ Authorization: `Bearer ${key}` });
 
-function reaching(promise) {
+export function reaching(promise) {
   return promise.catch((error) => {
     throw error.name === "AbortError" ? error : new Problem("The gateway does not answer.");
   });

@@ -3,8 +3,14 @@ import { h } from "./dom.js";
 const SPANS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
 const BYTES = ["B", "KiB", "MiB", "GiB", "TiB"];
 const SUFFIXES = { m: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30, Ti: 2 ** 40 };
+const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
-export function span(seconds) {
+export function exactSpan(seconds) {
+  const counts = SPANS.map(([unit, size], at) => [Math.floor((seconds % (SPANS[at - 1]?.[1] ?? Infinity)) / size), unit]);
+  return counts.filter(([count]) => count).flat().join(" ");
+}
+
+function span(seconds) {
   const [unit, size] = SPANS.find(([, size]) => seconds >= size) ?? SPANS.at(-1);
   return `${Math.round(seconds / size)} ${unit}`;
 }
@@ -14,19 +20,20 @@ export function duration(seconds) {
   return seconds < 60 ? `${seconds.toFixed(1)} s` : span(seconds);
 }
 
-/** How long ago or how soon, from an ISO date or milliseconds. */
-export function when(moment) {
+export const exactTime = (date) => TIME.format(date);
+
+/** How long ago or how soon, from an ISO date or milliseconds, and the exact time. CSS shows either or both. */
+export function when(moment, near = "just now") {
   const date = new Date(moment);
   if (Number.isNaN(date.getTime())) return "–";
-  const seconds = (date - Date.now()) / 1000;
-  const text = Math.abs(seconds) < 60 ? "just now" : seconds < 0 ? `${span(-seconds)} ago` : `in ${span(seconds)}`;
-  return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
+  const [seconds, exact] = [(date - Date.now()) / 1000, exactTime(date)];
+  const text = Math.abs(seconds) < 60 ? near : seconds < 0 ? `${span(-seconds)} ago` : `in ${span(seconds)}`;
+  const forms = [h("span", { class: "rounded" }, text), h("span", { class: "exact" }, exact)];
+  return h("time", { datetime: date.toISOString(), title: exact }, forms);
 }
 
 export function expiry({ createdAt, ttlSeconds }) {
-  if (!ttlSeconds) return "Never";
-  const end = Date.parse(createdAt) + ttlSeconds * 1000;
-  return end - Date.now() < 60_000 ? "within a minute" : when(end);
+  return ttlSeconds ? when(Date.parse(createdAt) + ttlSeconds * 1000, "within a minute") : "Never";
 }
 
 export function bytes(count) {

@@ -1,13 +1,12 @@
 // Sign in, then show the view that the address names. A view is `(context) => {element, title, go?}`.
 import { call, session } from "./api.js";
 import { fill } from "./dom.js";
-import { prose } from "./text.js";
 import { execution } from "./views/execution.js";
 import { executions } from "./views/executions.js";
 import { sandbox } from "./views/sandbox.js";
 import { sandboxes } from "./views/sandboxes.js";
 import { signIn } from "./views/sign-in.js";
-import { button, note, state } from "./widgets.js";
+import { button, explain, note, state } from "./widgets.js";
 
 const ADDRESS = /^#\/(sandboxes|executions)(?:\/([a-z0-9-]{1,63})(?:\/([a-z]+))?)?$/;
 const VIEWS = { sandboxes: [sandboxes, sandbox], executions: [executions, execution] };
@@ -56,7 +55,7 @@ async function start() {
     setTenant(await call("GET", "/tenant"));
   } catch (error) {
     if (error.status !== 401) {
-      fill(main, state("The console could not start", note(prose(error.message)), button("Try again", start)));
+      fill(main, state("The console could not start", note(explain(error)), button("Try again", start)));
     } else if (!hadKey) leave();
   }
 }

@@ -6,13 +6,26 @@ import { button, notice, setAvailable, state } from "./widgets.js";
 
 const PAGE = 25;
 
-/** A column is `{title, cell, kind}`. Those of the kind `extra` are left out of a narrow window. */
-export function table({ label, columns, key, empty }) {
+/**
+ * A column is `{title, cell, kind, sort}`. Those of the kind `extra` are left out of a narrow window. The title of one
+ * with `sort` is a button, which gives that to `onSort`: with a minus before it, if the column was in ascending order.
+ */
+export function table({ label, columns, key, empty, onSort }) {
   const body = h("tbody");
-  const titles = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
+  const titles = columns.map(({ title, kind, sort }, at) => {
+    const content = sort ? button(title, () => sortBy(at), "sort") : title;
+    return h("th", { scope: "col", class: kind, "aria-sort": sort && !at && "ascending" }, content);
+  });
   const grid = h("table", { "aria-label": label, hidden: true }, h("thead", {}, h("tr", {}, titles)), body);
   const standIn = h("div", {}, state("Loading…"));
   let rows = new Map();
+
+  function sortBy(at) {
+    const isDescending = titles[at].getAttribute("aria-sort") === "ascending";
+    for (const title of titles) title.removeAttribute("aria-sort");
+    titles[at].setAttribute("aria-sort", isDescending ? "descending" : "ascending");
+    onSort(`${isDescending ? "-" : ""}${columns[at].sort}`);
+  }
 
   function show(items) {
     const newRow = () => h("tr", {}, columns.map(({ kind }) => h("td", { class: kind })));
@@ -49,11 +62,27 @@ export function pager(turn) {
   return { element, show };
 }
 
-/** One of the API's lists, kept up to date a page at a time. */
-export function liveList({ path, signal, ...shape }) {
-  const [list, errors, pages] = [table({ key: (item) => item.name, ...shape }), notice(), pager(turn)];
-  const starts = [""];
+/** One of the API's lists, kept up to date a page at a time. The gateway searches and sorts, since it has all pages. */
+export function liveList({ path, signal, searchHint, empty, ...shape }) {
+  const query = { search: "", sort: "name", limit: PAGE };
+  const list = table({
+    ...shape,
+    key: (item) => item.name,
+    empty: () => (query.search ? state("Nothing matches this search.") : empty()),
+    onSort: (sort) => restart({ sort }),
+  });
+  const oninput = () => restart({ search: search.value.trim() });
+  const search = h("input", { type: "search", "aria-label": "Search", placeholder: searchHint, maxlength: 200, oninput });
+  const [errors, pages] = [notice(), pager(turn)];
+  let starts = [""];
   let next = null;
+
+  function restart(changes) {
+    Object.assign(query, changes);
+    starts = [""];
+    pages.show(0, false);
+    refresh();
+  }
 
   function turn(by) {
     if (by > 0) starts.push(next);
@@ -64,7 +93,7 @@ export function liveList({ path, signal, ...shape }) {
 
   const refresh = poll({
     signal,
-    load: (signal) => call("GET", path, { query: { after: starts.at(-1), limit: PAGE }, signal }),
+    load: (signal) => call("GET", path, { query: { ...query, after: starts.at(-1) }, signal }),
     show(page) {
       if (!page.items.length && starts.length > 1) return turn(-1);
       next = page.next;
@@ -77,5 +106,5 @@ export function liveList({ path, signal, ...shape }) {
       list.showFailure();
     },
   });
-  return h("div", { class: "stack" }, errors.element, list.element, pages.element);
+  return h("div", { class: "stack" }, search, errors.element, list.element, pages.element);
 }

@@ -1,4 +1,5 @@
 // Small pieces that several views share.
+import { Problem } from "./api.js";
 import { fill, h, update } from "./dom.js";
 import { prose } from "./text.js";
 
@@ -34,10 +35,24 @@ export function note(...content) {
   return h("p", { class: "muted" }, content);
 }
 
+/** What to tell the user. A fault in the console's own code goes to the browser's log, since its words help no user. */
+export function explain(error) {
+  if (error instanceof Problem) return prose(error.message);
+  reportError(error);
+  return "The console itself failed. Reload the page, and try again.";
+}
+
+/** Tell of work whose view has closed. It stays above every view until it is dismissed. */
+export function announce(text) {
+  const line = h("div", { class: "notice", role: "alert" }, h("p", { class: "grow" }, text));
+  line.append(button("Dismiss", () => line.remove()));
+  document.getElementById("announcements").append(line);
+}
+
 /** A place for an error. It takes no room until `show` is given one. */
 export function notice() {
   const element = h("p", { class: "notice", role: "alert" });
-  return { element, show: (error) => update(element, error && error.name !== "AbortError" && prose(error.message)) };
+  return { element, show: (error) => update(element, error && error.name !== "AbortError" && explain(error)) };
 }
 
 export function facts(pairs) {
@@ -47,6 +62,11 @@ export function facts(pairs) {
 
 export function field(text, control, hint) {
   return h("label", { class: "field" }, h("span", {}, text), control, hint && h("small", {}, hint));
+}
+
+export function checkbox(text) {
+  const input = h("input", { type: "checkbox" });
+  return { element: h("label", { class: "check" }, input, text), input };
 }
 
 /** Unlike `disabled`, this leaves the focus where it is. */

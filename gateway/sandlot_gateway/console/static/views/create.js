@@ -1,54 +1,89 @@
-import { call } from "../api.js";
+import { call, Problem } from "../api.js";
 import { ask } from "../dialog.js";
 import { fill, h } from "../dom.js";
 import { limits } from "../format.js";
-import { field, notice } from "../widgets.js";
+import { checkbox, field, notice } from "../widgets.js";
 
 const DEFAULT_TEMPLATE = "python";
-const LIFETIMES = [[3600, "1 hour"], [8 * 3600, "8 hours"], [7 * 86400, "7 days"], ["", "Never"]];
-const IDLE_TIMES = [["", "Never"], [600, "10 minutes"], [3600, "1 hour"]];
+const PLAIN = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+const LIMITS = { cpu: "CPU", memory: "Memory", disk: "Disk" };
 
-const choice = (options) => h("select", {}, options.map(([value, text]) => h("option", { value }, text)));
-const textInput = (more) => h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...more });
+const textInput = (more) => h("input", { ...PLAIN, ...more });
+const given = (input) => input.value.trim() || undefined;
+const words = (input) => input.value.split(/[\s,]+/).filter(Boolean);
+const unlessEmpty = (collection) => (Object.keys(collection).length ? collection : undefined);
 
 export function nameField() {
   const input = textInput({ maxlength: 63, placeholder: "A random one" });
-  const element = field("Name", input, "Lowercase letters, digits and hyphens.");
-  return { element, value: () => input.value.trim() || undefined };
+  return { element: field("Name", input, "Lowercase letters, digits and hyphens."), value: () => given(input) };
+}
+
+/** Its value is null for never. The gateway reads the text, as it does a limit's. */
+function durationField(title, value) {
+  const input = textInput({ value, placeholder: "Never" });
+  const text = () => (/^(0*|never)$/i.test(input.value.trim()) ? null : input.value);
+  return { element: field(title, input, "Such as 90s, 10m, 2h or 7d."), value: text };
+}
+
+function variablesIn(text) {
+  const pairs = text.split("\n").map((line, at) => {
+    const [, name, value] = line.match(/^([^=]*)=(.*)$/s) ?? [];
+    if (line.trim() && !name?.trim()) throw new Problem(`Variables: write line ${at + 1} as NAME=value.`);
+    return name && [name.trim(), value];
+  });
+  return Object.fromEntries(pairs.filter(Boolean));
 }
 
 export function createSandbox(signal) {
-  const [name, errors] = [nameField(), notice()];
-  const [template, lifetime, idle] = [[[DEFAULT_TEMPLATE, DEFAULT_TEMPLATE]], LIFETIMES, IDLE_TIMES].map(choice);
+  const [name, errors, packages] = [nameField(), notice(), checkbox("It may install packages")];
+  const template = h("select", { onchange: showLimits }, h("option", { value: DEFAULT_TEMPLATE }, DEFAULT_TEMPLATE));
+  const resources = Object.keys(LIMITS).map((limit) => [limit, textInput()]);
   const hosts = textInput({ placeholder: "example.com, *.example.org" });
-  const packages = h("input", { type: "checkbox" });
+  const variables = h("textarea", { ...PLAIN, rows: 2, wrap: "off", placeholder: "NAME=value" });
+  const secrets = textInput({ placeholder: "None" });
+  const [lifetime, idle] = [durationField("Delete after", "1h"), durationField("Pause when idle for")];
+  let templates = [];
 
   function offer({ items }) {
     const option = ({ name, resources }) =>
       h("option", { value: name, selected: name === DEFAULT_TEMPLATE }, `${name} (${limits(resources)})`);
-    fill(template, items.map(option));
+    templates = items;
+    if (items.length) fill(template, items.map(option));
+    showLimits();
+  }
+
+  function showLimits() {
+    const chosen = templates.find(({ name }) => name === template.value);
+    for (const [limit, input] of resources) input.placeholder = chosen?.resources[limit] ?? "";
   }
 
   // The gateway discards a sandbox whose caller has stopped waiting, so Cancel leaves none behind.
   async function act(signal) {
+    const asked = resources.filter(([, input]) => given(input)).map(([limit, input]) => [limit, given(input)]);
     const json = {
       name: name.value(),
       template: template.value,
-      network: { allow: hosts.value.split(/[\s,]+/).filter(Boolean), packages: packages.checked },
-      ttlSeconds: Number(lifetime.value) || null,
-      idleSeconds: Number(idle.value) || undefined,
+      resources: unlessEmpty(Object.fromEntries(asked)),
+      network: { allow: words(hosts), packages: packages.input.checked },
+      env: unlessEmpty(variablesIn(variables.value)),
+      secrets: unlessEmpty(words(secrets)),
+      ttlSeconds: lifetime.value(),
+      idleSeconds: idle.value() ?? undefined,
     };
     const box = await call("POST", "/sandboxes", { json, signal });
     location.hash = `#/sandboxes/${box.name}`;
   }
 
+  const row = (...fields) => h("div", { class: "fields" }, fields);
   const body = [
-    name.element,
-    field("Template", template),
+    row(name.element, field("Template", template)),
     errors.element,
+    row(resources.map(([limit, input]) => field(LIMITS[limit], input))),
     field("Hosts it may reach", hosts, "None by default. * is any public host."),
-    h("label", { class: "check" }, packages, "It may install packages"),
-    h("div", { class: "pair" }, field("Delete after", lifetime), field("Pause when idle for", idle)),
+    packages.element,
+    field("Variables", variables, "One on each line. They are not secret."),
+    field("Secrets", secrets, "Secrets to read, separated by commas. Their keys become variables."),
+    row(lifetime.element, idle.element),
   ];
   ask({ title: "New sandbox", body, verb: "Create", doing: "Starting…", act, signal });
   call("GET", "/templates", { signal }).then(offer, errors.show);

@@ -4,6 +4,8 @@ import { liveList } from "../table.js";
 import { label } from "../text.js";
 import { badge, heading, note, state } from "../widgets.js";
 
+const link = (run) => h("a", { href: `#/executions/${run.name}` }, run.name);
+
 function summary({ outcome, phase, reason }) {
   if (!outcome) return reason === phase ? "–" : label(reason);
   return label(outcome.error?.type ?? (outcome.exitCode == null ? outcome.status : `Exit code ${outcome.exitCode}`));
@@ -13,14 +15,15 @@ export function executions({ signal }) {
   const list = liveList({
     path: "/executions",
     label: "Executions",
+    searchHint: "Search by name, state or sandbox",
     signal,
     columns: [
-      { title: "Name", kind: "name", cell: (run) => h("a", { href: `#/executions/${run.name}` }, run.name) },
-      { title: "State", cell: (run) => badge(run.phase) },
+      { title: "Name", kind: "name", sort: "name", cell: link },
+      { title: "State", sort: "phase", cell: (run) => badge(run.phase) },
       { title: "Outcome", kind: "extra wraps", cell: summary },
-      { title: "Sandbox", kind: "extra wraps", cell: (run) => run.sandbox ?? "–" },
+      { title: "Sandbox", kind: "extra wraps", sort: "sandbox", cell: (run) => run.sandbox ?? "–" },
       { title: "Took", kind: "extra", cell: (run) => (run.outcome ? duration(run.outcome.durationSeconds) : "–") },
-      { title: "Created", kind: "extra", cell: (run) => when(run.createdAt) },
+      { title: "Created", kind: "extra", sort: "createdAt", cell: (run) => when(run.createdAt) },
     ],
     empty: () =>
       state(

@@ -1,11 +1,11 @@
 import { call } from "../api.js";
-import { ask } from "../dialog.js";
 import { fill, h } from "../dom.js";
 import { bytes, when } from "../format.js";
 import { pager, table } from "../table.js";
-import { label, name as shownName } from "../text.js";
-import { button, note, notice, state, working } from "../widgets.js";
+import { name as shownName } from "../text.js";
+import { button, note, notice, state } from "../widgets.js";
 import { preview } from "./preview.js";
+import { uploads } from "./uploads.js";
 
 const HOME = "/workspace";
 const MAX_ENTRIES = 5000;
@@ -18,6 +18,8 @@ export function files({ name, signal }) {
   const [trail, remark] = [h("nav", { class: "trail grow", "aria-label": "Folder" }), h("div")];
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: picked });
   const upload = button("Upload", () => picker.click());
+  // A folder that the user has just chosen must not be overtaken by the one that they left.
+  const queue = uploads(name, signal, () => Promise.allSettled([asking]).then(() => go(folder)));
   const list = table({
     label: "Files",
     key: (entry) => entry.path,
@@ -30,6 +32,7 @@ export function files({ name, signal }) {
   });
   let [folder, entries, page, latest] = [HOME, [], 0, 0];
   let previewed;
+  let asking;
 
   function opener(entry) {
     const text = [shownName(entry.name), entry.kind === "folder" && "/"];
@@ -54,24 +57,31 @@ export function files({ name, signal }) {
   }
 
   function open(entry) {
-    if (entry.kind === "file") return view(entry);
+    function choose() {
+      view(entry);
+      viewer.focus();
+    }
+
+    if (entry.kind === "file") return choose();
     // Only following a link tells whether it leads to a folder.
-    enter(entry.path).catch((error) => (error.code === "wrong_file_kind" ? view(entry) : errors.show(error)));
+    enter(entry.path).catch((error) => (error.code === "wrong_file_kind" ? choose() : errors.show(error)));
   }
 
   async function enter(path) {
     const own = ++latest;
     errors.show(null);
-    const found = await call("GET", `${route}/list`, { query: { path, limit: MAX_ENTRIES }, signal });
+    asking = call("GET", `${route}/list`, { query: { path, limit: MAX_ENTRIES }, signal });
+    const found = await asking;
     if (own !== latest) return;
     const [isNew, before] = [path !== folder, document.activeElement];
     folder = path;
     entries = found.entries.sort((one, other) => (other.kind === "folder") - (one.kind === "folder"));
-    if (isNew) view(null);
-    showPage(isNew ? 0 : Math.min(page, Math.max(Math.ceil(entries.length / PAGE) - 1, 0)));
+    page = isNew ? 0 : Math.min(page, Math.max(Math.ceil(entries.length / PAGE) - 1, 0));
+    // The file in the preview may have changed or gone, whatever its size and time say.
+    view(entries.find(({ path }) => path === previewed));
     showTrail();
     fill(remark, found.truncated && note(`Only the first ${entries.length.toLocaleString("en")} entries are listed.`));
-    if (!before.isConnected) trail.lastChild.focus();
+    if (!before.isConnected && document.activeElement === document.body) trail.lastChild.focus();
   }
 
   function go(path) {
@@ -96,26 +106,14 @@ export function files({ name, signal }) {
   }
 
   function picked() {
-    const [chosen, into] = [[...picker.files], folder];
-    const taken = chosen.filter((file) => entries.some((entry) => entry.name === file.name));
+    queue.add([...picker.files], folder);
     picker.value = "";
-
-    async function act(signal) {
-      try {
-        for (const body of chosen) await call("PUT", route, { query: { path: `${into}/${body.name}` }, body, signal });
-      } finally {
-        await go(folder);
-      }
-    }
-
-    if (!taken.length) return working(upload, errors, () => act(signal), "Uploading…");
-    const body = h("p", {}, `This folder already has ${label(taken.map((file) => file.name).join(", "))}.`);
-    ask({ title: "Replace files?", body, verb: "Replace", doing: "Uploading…", isDangerous: true, act, signal });
   }
 
   showTrail();
   const bar = h("div", { class: "toolbar" }, trail, button("Refresh", () => go(folder)), upload, picker);
   const listing = h("div", { class: "listing" }, list.element, remark, pages.element);
   const halves = h("div", { class: "halves" }, listing, viewer.element);
-  return { element: h("div", { class: "card panel" }, bar, errors.element, halves), shown: () => go(folder) };
+  const parts = [bar, queue.element, errors.element, halves];
+  return { element: h("div", { class: "card panel" }, parts), shown: () => go(folder) };
 }

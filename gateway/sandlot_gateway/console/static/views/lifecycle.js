@@ -1,12 +1,12 @@
 // The questions before a pause, a fork and a deletion.
 import { call } from "../api.js";
-import { ask } from "../dialog.js";
+import { ask, confirmed } from "../dialog.js";
 import { h } from "../dom.js";
 import { nameField } from "./create.js";
 
-export function confirmPause(name, act, signal) {
+export function confirmPause(name, signal) {
   const body = h("p", {}, "Its files in /workspace are saved. Processes do not survive, nor do Python's variables.");
-  ask({ title: `Pause ${name}?`, body, verb: "Pause", doing: "Pausing…", act, signal });
+  return confirmed({ title: `Pause ${name}?`, body, verb: "Pause", signal });
 }
 
 export function confirmFork(name, signal) {
@@ -23,11 +23,5 @@ export function confirmFork(name, signal) {
 
 export function confirmDelete(name, signal) {
   const body = h("p", {}, "Its processes end and its files are destroyed. This cannot be undone.");
-
-  async function act() {
-    await call("DELETE", `/sandboxes/${name}`, { signal });
-    location.hash = "#/sandboxes";
-  }
-
-  ask({ title: `Delete ${name}?`, body, verb: "Delete", doing: "Deleting…", isDangerous: true, act, signal });
+  return confirmed({ title: `Delete ${name}?`, body, verb: "Delete", isDangerous: true, signal });
 }

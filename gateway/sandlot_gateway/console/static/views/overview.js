@@ -1,6 +1,6 @@
 // What the resource says of a sandbox. None of it is asked of the sandbox itself.
 import { h } from "../dom.js";
-import { amount, bytes, expiry, span, when } from "../format.js";
+import { amount, bytes, exactSpan, expiry, when } from "../format.js";
 import { name, sentence } from "../text.js";
 import { facts } from "../widgets.js";
 
@@ -20,7 +20,7 @@ export function overview(box) {
       ["Isolation", box.isolation === "gvisor" ? "gVisor" : box.isolation],
       ["Created", when(box.createdAt)],
       ["Expires", expiry(box)],
-      ["Pauses when idle", box.idleSeconds ? `After ${span(box.idleSeconds)}` : "Never"],
+      ["Pauses when idle", box.idleSeconds ? `After ${exactSpan(box.idleSeconds)}` : "Never"],
     ]),
     group("Limits", [
       ["CPU", cpu ? amount(cpu) : "–"],

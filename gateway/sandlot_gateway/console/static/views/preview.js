@@ -14,7 +14,7 @@ const IMAGE = /\.(png|jpe?g|gif|webp)$/i;
 const addressOf = (blob, type) => URL.createObjectURL(new Blob([blob], { type }));
 const noPreview = (why) => state("No preview", note(why));
 
-/** It takes the focus when it shows a file, and Escape calls `leave`. */
+/** Escape calls `leave`. */
 export function preview(sandbox, signal, leave) {
   const onkeydown = (event) => event.key === "Escape" && leave();
   const element = h("section", { class: "preview", "aria-label": "Preview", onkeydown });
@@ -26,19 +26,24 @@ export function preview(sandbox, signal, leave) {
   }
 
   async function show(entry) {
+    const hadFocus = element.contains(document.activeElement);
     reading?.abort();
     const own = (reading = new AbortController()).signal;
     const [errors, body] = [notice(), h("div", { class: "content" }, state("Loading…"))];
     const save = button("Download", () => working(save, errors, () => download(entry), "Downloading…"));
     const bar = h("div", { class: "toolbar" }, h("h2", { class: "grow" }, name(entry.name)), save);
     fill(element, bar, errors.element, body);
-    save.focus();
+    if (hadFocus) focus();
     try {
       fill(body, await (IMAGE.test(entry.name) ? picture : text)(entry, own));
     } catch (error) {
       errors.show(error);
       fill(body);
     }
+  }
+
+  function focus() {
+    element.querySelector("button").focus();
   }
 
   async function text({ path }, own) {
@@ -63,11 +68,12 @@ export function preview(sandbox, signal, leave) {
     const found = entry.size <= MAX_DOWNLOAD_BYTES && (await readFile(sandbox, entry.path, MAX_DOWNLOAD_BYTES, signal));
     if (!found.isWhole) throw new Problem(`The console downloads up to ${bytes(MAX_DOWNLOAD_BYTES)}. Use the CLI.`);
     const href = addressOf(found.blob, "application/octet-stream");
-    h("a", { href, download: label(entry.name) }).click();
+    // The browser itself replaces what is unsafe in a file's name.
+    h("a", { href, download: entry.name }).click();
     setTimeout(() => URL.revokeObjectURL(href), SAVE_MILLISECONDS);
   }
 
   signal.addEventListener("abort", clear);
   clear();
-  return { element, show, clear };
+  return { element, show, focus, clear };
 }

@@ -18,7 +18,11 @@ export function refusals({ name, signal }) {
       { title: "First", kind: "extra", cell: ({ first }) => when(first * 1000) },
       { title: "Last", kind: "muted", cell: ({ last }) => when(last * 1000) },
     ],
-    empty: () => state("Nothing has been refused", note("Hosts that it tries to reach and may not are listed here.")),
+    empty: () =>
+      state(
+        "Nothing has been refused since it last started or resumed",
+        note("A pause empties this list. The audit log keeps every refusal."),
+      ),
   });
 
   async function load() {
@@ -34,7 +38,7 @@ export function refusals({ name, signal }) {
     working(refresh, errors, load);
   }
 
-  const about = h("span", { class: "muted grow" }, "The latest 100, as the sandbox tells it.");
+  const about = h("span", { class: "muted grow" }, "The latest 100 since it started or resumed, by its own account.");
   const bar = h("div", { class: "toolbar" }, about, refresh);
   const listing = h("div", { class: "listing" }, list.element);
   return { element: h("div", { class: "card panel" }, bar, errors.element, listing), shown };

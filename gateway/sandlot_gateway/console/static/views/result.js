@@ -1,4 +1,6 @@
-// A run's Result. Of its rich outputs only raster images and text are shown: HTML and SVG can hold scripts and forms.
+// A run's Result, as `parseExactly` gives it. Of its rich outputs only raster images and text are shown: HTML and SVG
+// can hold scripts and forms.
+import { toNumber } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, duration } from "../format.js";
 import { block, label } from "../text.js";
@@ -6,9 +8,10 @@ import { badge, note } from "../widgets.js";
 
 const IMAGES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_OUTPUTS = 100;
+export const STREAMS = { stdout: "Output", stderr: "Standard error" };
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-const part = (title, ...content) => h("section", {}, h("h3", {}, title), content);
+export const part = (title, ...content) => h("section", {}, h("h3", {}, title), content);
 
 function rich(bundle) {
   const plain = bundle["text/plain"];
@@ -26,16 +29,17 @@ function failure({ type, message, traceback }) {
 }
 
 export function result({ status, exitCode, durationSeconds, resources, stdout, stderr, outputs, error, ...rest }) {
+  const peak = toNumber(resources?.peakMemoryBytes);
   const figures = [
     exitCode != null && `exit code ${exitCode}`,
-    duration(durationSeconds),
-    resources?.peakMemoryBytes > 0 && `peak memory ${bytes(resources.peakMemoryBytes)}`,
+    duration(toNumber(durationSeconds)),
+    peak > 0 && `peak memory ${bytes(peak)}`,
   ];
   // Python prints its traceback on standard error too.
   const complaints = error?.traceback ? stderr.replace(error.traceback, "") : stderr;
   const parts = [
-    stdout && part("Output", block(stdout)),
-    complaints.trim() && part("Standard error", block(complaints)),
+    stdout && part(STREAMS.stdout, block(stdout)),
+    complaints.trim() && part(STREAMS.stderr, block(complaints)),
     outputs.slice(0, MAX_OUTPUTS).map(rich),
     rest.result != null && part("Result", block(JSON.stringify(rest.result, null, 2))),
     error && part("Error", failure(error)),

@@ -1,11 +1,10 @@
 // One sandbox. Any call into a paused sandbox wakes it, so only its resource is polled, and the panels that reach
-// inside exist only while it runs. A panel is `({name, signal, leave, kept}) => {element, shown?, hidden?}`,
-// and what it puts in `kept` outlasts a pause.
+// inside exist only while it runs. A panel is `({name, signal, leave}) => {element, shown?, hidden?}`.
 import { call } from "../api.js";
 import { fill, h, update } from "../dom.js";
 import { poll } from "../poll.js";
 import { sentence } from "../text.js";
-import { button, crumb, heading, note, notice, state, working } from "../widgets.js";
+import { announce, button, crumb, explain, heading, note, notice, state, working } from "../widgets.js";
 import { files } from "./files.js";
 import { confirmDelete, confirmFork, confirmPause } from "./lifecycle.js";
 import { overview } from "./overview.js";
@@ -37,12 +36,11 @@ export function sandbox({ name, tab, signal }) {
   });
   const actions = {
     resume: button("Resume", () => working(actions.resume, errors, resume, "Resuming…"), "primary"),
-    pause: button("Pause", () => confirmPause(name, pause, signal)),
+    pause: guarded("Pause", confirmPause, pause, "Pausing…"),
     fork: button("Fork", () => confirmFork(name, signal)),
-    delete: button("Delete", () => confirmDelete(name, signal), "danger"),
+    delete: guarded("Delete", confirmDelete, remove, "Deleting…", "danger"),
   };
   const panels = new Map();
-  const kept = {};
   let box = null;
   let isPausing = false;
   let visible = null;
@@ -59,13 +57,14 @@ export function sandbox({ name, tab, signal }) {
   function panelFor(id) {
     if (!panels.has(id)) {
       const life = new AbortController();
-      panels.set(id, { life, ...PANELS[id]({ name, signal: life.signal, leave: bar.focus, kept }) });
+      panels.set(id, { life, ...PANELS[id]({ name, signal: life.signal, leave: bar.focus }) });
       stage.append(panels.get(id).element);
     }
     return panels.get(id);
   }
 
   function render() {
+    if (!box || signal.aborted) return;
     const now = isPausing && box.phase === "Running" ? { ...box, reason: "Pausing" } : box;
     const runs = now.phase === "Running" && now.reason !== "Pausing";
     const id = Object.hasOwn(PANELS, tab) && (tab !== "browser" || box.browser) ? tab : "overview";
@@ -91,19 +90,40 @@ export function sandbox({ name, tab, signal }) {
 
   function go(chosen) {
     tab = chosen;
-    if (box) render();
+    render();
+  }
+
+  // Neither a pause nor a deletion can be cancelled, so each goes on if the user leaves this view.
+  function change(method, route) {
+    return call(method, route).catch((error) => {
+      if (signal.aborted) announce(`${name}: ${explain(error)}`);
+      throw error;
+    });
   }
 
   async function pause() {
     isPausing = true;
     render();
     try {
-      box = await call("POST", `${path}/pause`, { signal });
+      box = await change("POST", `${path}/pause`);
     } finally {
       isPausing = false;
+      render();
       refresh();
     }
-    render();
+  }
+
+  async function remove() {
+    await change("DELETE", path);
+    if (!signal.aborted) location.hash = "#/sandboxes";
+  }
+
+  /** A button that asks first. */
+  function guarded(text, confirm, act, doing, kind) {
+    const isFree = () => control.getAttribute("aria-disabled") !== "true";
+    const onclick = async () => isFree() && (await confirm(name, signal)) && working(control, errors, act, doing);
+    const control = button(text, onclick, kind);
+    return control;
   }
 
   async function resume() {
@@ -120,6 +140,7 @@ export function sandbox({ name, tab, signal }) {
   function fail(error) {
     if (error.status !== 404) return trouble.show(error);
     box = null;
+    trouble.show(null);
     closePanels();
     offer({});
     fill(status);

@@ -8,6 +8,8 @@ import { createSandbox } from "./create.js";
 
 const PLAIN_REASONS = ["Ready", "Running", "Paused", "Pausing", "New"];
 
+const link = (box) => h("a", { href: `#/sandboxes/${box.name}` }, box.name);
+
 export function phase(box) {
   const reason = !PLAIN_REASONS.includes(box.reason) && h("span", { class: "muted" }, label(box.reason));
   return h("span", { class: "phase" }, badge(box.reason === "Pausing" ? box.reason : box.phase), reason);
@@ -17,14 +19,15 @@ export function sandboxes({ signal }) {
   const list = liveList({
     path: "/sandboxes",
     label: "Sandboxes",
+    searchHint: "Search by name, state or template",
     signal,
     columns: [
-      { title: "Name", kind: "name", cell: (box) => h("a", { href: `#/sandboxes/${box.name}` }, box.name) },
-      { title: "State", cell: phase },
-      { title: "Template", kind: "extra", cell: (box) => box.template },
+      { title: "Name", kind: "name", sort: "name", cell: link },
+      { title: "State", sort: "phase", cell: phase },
+      { title: "Template", kind: "extra", sort: "template", cell: (box) => box.template },
       { title: "Limits", kind: "extra", cell: (box) => limits(box.resources) },
-      { title: "Created", kind: "extra", cell: (box) => when(box.createdAt) },
-      { title: "Expires", kind: "extra", cell: expiry },
+      { title: "Created", kind: "extra", sort: "createdAt", cell: (box) => when(box.createdAt) },
+      { title: "Expires", kind: "extra", sort: "expiresAt", cell: expiry },
     ],
     empty: () => state("No sandboxes yet", note("Make one here, or with ", h("code", {}, "sandlot create"), ".")),
   });

@@ -1,8 +1,7 @@
 // The sandbox's browser, over VNC. It never reconnects by itself, since that would wake a sandbox that has paused.
-import { socketUrl } from "../api.js";
+import { Problem, socketUrl } from "../api.js";
 import { fill, h } from "../dom.js";
-import { label } from "../text.js";
-import { button, wayOut } from "../widgets.js";
+import { button, explain, wayOut } from "../widgets.js";
 
 export function screen({ name, signal, leave }) {
   const [area, status] = [h("div", { class: "screen-area" }), h("span", { class: "muted grow", role: "status" })];
@@ -28,9 +27,12 @@ export function screen({ name, signal, leave }) {
   }
 
   async function connect(own) {
-    const [{ default: RFB }, url] = await Promise.all([import("../vendor/novnc.js"), socketUrl(name, "vnc", own)]);
+    const loading = import("../viewer/remote-screen.js").catch(() => {
+      throw new Problem("The screen could not be loaded. Reload the page.");
+    });
+    const [{ connectScreen }, url] = await Promise.all([loading, socketUrl(name, "vnc", own)]);
     own.throwIfAborted();
-    rfb = Object.assign(new RFB(area, `${url}websocket`), { viewOnly: true, scaleViewport: true, background: "none" });
+    rfb = connectScreen(area, `${url}websocket`);
     // It starts by watching, so that a stray mouse does not disturb an agent at work.
     rfb.addEventListener("connect", () => own.aborted || setControl(false));
     rfb.addEventListener("disconnect", () => {
@@ -43,7 +45,7 @@ export function screen({ name, signal, leave }) {
   function shown() {
     const own = (attempt = new AbortController()).signal;
     wait("Connecting…", false);
-    connect(own).catch((error) => own.aborted || wait(label(error.message), true));
+    connect(own).catch((error) => own.aborted || wait(explain(error), true));
   }
 
   function hidden() {

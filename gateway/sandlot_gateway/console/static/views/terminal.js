@@ -1,11 +1,13 @@
 import { Problem, socketUrl } from "../api.js";
 import { fill, h } from "../dom.js";
 import { label } from "../text.js";
-import { button, wayOut } from "../widgets.js";
+import { button, explain, wayOut } from "../widgets.js";
 
 const FRAME_BYTES = 32 * 1024;
-// A page cannot slow a WebSocket down, so output that comes faster than it can be drawn is dropped.
-const MAX_BACKLOG_CHARACTERS = 4 * 1024 * 1024;
+// A page cannot slow a WebSocket down, so when output comes faster than it can be drawn, the oldest is dropped.
+const MAX_BACKLOG_CHARACTERS = 1024 * 1024;
+// This ends an escape sequence that the gap has cut, and resets the colours.
+const GAP = "\x18\x1b[0m\r\n";
 // xterm.js would let these reorder a line, so that `ls` could show "gnp.exe" as "exe.png".
 const REORDERING = /\p{Bidi_Control}/gu;
 const OPTIONS = {
@@ -25,7 +27,8 @@ export function terminal({ name, signal, leave }) {
   const bar = h("div", { class: "toolbar" }, status, again, wayOut(area, leave));
   let term;
   let socket;
-  let backlog = 0;
+  let backlog = "";
+  let isDrawing = false;
 
   async function open() {
     const { Terminal, FitAddon } = await import("../vendor/xterm.js").catch(() => {
@@ -63,9 +66,21 @@ export function terminal({ name, signal, leave }) {
   }
 
   function draw(text) {
-    if (backlog > MAX_BACKLOG_CHARACTERS) return fill(status, "Some output came too fast, and was left out.");
-    backlog += text.length;
-    term.write(text.replace(REORDERING, "\ufffd"), () => (backlog -= text.length));
+    backlog += text;
+    if (backlog.length > MAX_BACKLOG_CHARACTERS) {
+      const latest = backlog.slice(-MAX_BACKLOG_CHARACTERS / 2);
+      backlog = GAP + latest;
+      fill(status, "Output came too fast, so some earlier lines were left out.");
+    }
+    if (!isDrawing) drawBacklog();
+  }
+
+  function drawBacklog() {
+    const text = backlog.replace(REORDERING, "\ufffd");
+    // Just after a key, xterm.js calls back before `write` returns.
+    backlog = "";
+    isDrawing = Boolean(text) && !signal.aborted;
+    if (isDrawing) term.write(text, drawBacklog);
   }
 
   function end(why) {
@@ -76,6 +91,7 @@ export function terminal({ name, signal, leave }) {
 
   async function connect() {
     if (!term) await open();
+    backlog = "";
     term.reset();
     term.focus();
     const url = await socketUrl(name, "terminal", signal);
@@ -97,7 +113,7 @@ export function terminal({ name, signal, leave }) {
   function start() {
     again.hidden = true;
     fill(status, "Connecting…");
-    connect().catch((error) => end(label(error.message)));
+    connect().catch((error) => signal.aborted || end(explain(error)));
   }
 
   start();
