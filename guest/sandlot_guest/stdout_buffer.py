@@ -40,7 +40,7 @@ class StdoutBuffer:
         streams: Any = sys.__stdout__, sys.__stderr__
         self._stdout, self._stderr = (stream.buffer for stream in streams)
         self._pipe = os.fstat(1)
-        self._lock = _thread.RLock()  # type: ignore[attr-defined]
+        self._lock = _thread.RLock()
         self._is_allowed = self._is_buffering = False
         self._writes = 0
         self._last_write = 0.0
@@ -147,11 +147,11 @@ class StdoutBuffer:
                 self._flush()
 
         sys.addaudithook(before_process)
-        os.write = _preceded(os.write, lambda fd=None, *_: fd in (1, 2) and self._flush())
+        os.write = _preceded(os.write, lambda fd=None, *_: self._flush() if fd in (1, 2) else None)
         os.dup2 = _preceded(os.dup2, lambda *_: self._stop_buffering())
 
     def _leave_to_parent(self) -> None:
-        self._lock = _thread.RLock()  # type: ignore[attr-defined]
+        self._lock = _thread.RLock()
         self._detach()
 
 

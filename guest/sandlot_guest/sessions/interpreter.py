@@ -44,7 +44,7 @@ class Interpreter:
         self.tag = process_tree.retag(self._child.pid)
         self.cells_begun += 1
         self.idle = asyncio.get_running_loop().create_future()
-        self._buffered.follow(self.listener and self.listener.output)
+        self._buffered.follow(self.listener.output if self.listener else None)
         self._child.order(request_json.line(order), last=False)
 
     def signal(self, number: int) -> None:
