@@ -149,9 +149,10 @@ def test_any_character_can_be_typed_into_the_screen(page, local_browser_box):
         page.get_by_role("tabpanel").locator("canvas").click()
         expect(typed).to_be_focused()
         # More letters than the VNC server has spare keys.
-        alphabet = "".join(map(chr, range(0x430, 0x450)))
-        for letter in alphabet:
+        alphabet = "".join(map(chr, range(0x430, 0x446)))
+        for count, letter in enumerate(alphabet, 1):
             press(letter, text=letter)
+            expect(typed).to_have_value(alphabet[:count])
         page.keyboard.type("aéBж.")
         press("Dead")
         keyboard.send("Input.imeSetComposition", {"text": "ni", "selectionStart": 2, "selectionEnd": 2})

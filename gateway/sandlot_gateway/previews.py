@@ -31,9 +31,10 @@ from sandlot_gateway.tickets import Ticket
 _PATH = re.compile(r"(/p/([\w-]+))(/.*)?", re.ASCII | re.DOTALL)
 _ERROR_PAGE = """<!DOCTYPE html>
 <html lang="en">
+<meta name="color-scheme" content="light dark">
 <meta name="viewport" content="width=device-width">
 <title>{title}</title>
-<body style="color-scheme: light dark; font: 1rem/1.5 system-ui, sans-serif; max-width: 38rem; margin: 4rem auto">
+<body style="font: 1rem/1.5 system-ui, sans-serif; max-width: 38rem; margin: 4rem auto">
 <h1>{title}</h1>
 <p>{detail}</p>
 """

@@ -18,6 +18,8 @@ _LEFT = 1
 _RELEASE_SECONDS, _LOOK_SECONDS = 2.0, 0.005
 # A program looks up a key when it gets round to the event, so a keycode must keep its meaning until then.
 _CATCH_UP_SECONDS = 8.0
+# A key that comes together with its new mapping can be lost. Waiting for each would make a long text too slow.
+_STEPS_OF_ONE_KEY, _NEW_MAPPING_SECONDS = 2, 2.0
 # Lent to characters that the layout lacks. Chromium acts on keys such as Copy and Back whatever they are mapped to.
 _SPARE_KEYCODES = [149, 154, 155, 157, *range(159, 163), 165, 168, 170, 178, *range(182, 187), 189, 210, 211, 213, 214]
 _SPARE_KEYCODES += [217, *range(219, 223), 226, *range(228, 232), *range(244, 248)]
@@ -41,7 +43,10 @@ class Hands:
                     if first == _LEFT and not second:
                         await _await_release(display)
                 else:
-                    keycodes = _find(keyboard, first) or [await self._lend(display, keyboard, first)]
+                    if not (keycodes := _find(keyboard, first)):
+                        keycodes = [await self._lend(display, keyboard, first)]
+                        if len(steps) <= _STEPS_OF_ONE_KEY:
+                            await display.ping(_NEW_MAPPING_SECONDS)
                     for keycode in keycodes if second else reversed(keycodes):
                         await display.fake(x11.KEY_PRESS if second else x11.KEY_RELEASE, keycode)
             await display.pointer()

@@ -12,6 +12,7 @@ SOCKET = "/tmp/.X11-unix/X0"
 KEY_PRESS, KEY_RELEASE, BUTTON_PRESS, BUTTON_RELEASE, MOTION = 2, 3, 4, 5, 6
 _QUERY_POINTER, _GET_IMAGE, _QUERY_EXTENSION, _CHANGE_KEYBOARD_MAPPING, _GET_KEYBOARD_MAPPING = 38, 73, 98, 100, 101
 _CHANGE_WINDOW_ATTRIBUTES, _INTERN_ATOM, _SEND_EVENT, _GET_INPUT_FOCUS = 2, 16, 25, 43
+_CHANGE_KEYBOARD_CONTROL, _KEY_AND_AUTO_REPEAT = 102, 0xC0
 _FAKE_INPUT = 2
 _BUTTON_MASK_SHIFT = 7
 _EVENT_MASK, _SUBSTRUCTURE_NOTIFY, _CLIENT_MESSAGE, _SENT = 1 << 11, 1 << 19, 33, 0x80
@@ -51,6 +52,8 @@ class Connection:
 
     def remap(self, keycode: int, keysym: int) -> None:
         self._send(_CHANGE_KEYBOARD_MAPPING, 1, struct.pack("<BB2xII", keycode, 2, keysym, keysym))
+        # A new mapping keeps the server busy, and a key whose release came late would repeat.
+        self._send(_CHANGE_KEYBOARD_CONTROL, 0, struct.pack("<III", _KEY_AND_AUTO_REPEAT, keycode, False))
 
     async def fake(self, event: int, detail: int, x: int = 0, y: int = 0, *, delay_ms: int = 0) -> None:
         self._xtest = self._xtest or (await self._ask(_QUERY_EXTENSION, 0, struct.pack("<H2x8s", 5, b"XTEST")))[9]
