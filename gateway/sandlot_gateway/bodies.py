@@ -51,7 +51,7 @@ def _split(data: bytes, max_depth: int) -> tuple[bytes, dict[str, Unparsed]]:
     variables: dict[str, Unparsed] = {}
     if len(data) > LARGE_BYTES:
         fields = large_json.members(large_json.unparsed(data, max_depth))
-        if len(given := fields.get("input", b"")) > LARGE_BYTES and memoryview(given)[:1] == b"{":
+        if len(given := fields.get("input", b"")) > LARGE_BYTES and bytes(memoryview(given)[:1]) == b"{":
             variables = large_json.members(fields.pop("input"))
             data = large_json.encode(fields)
     weigh(data, max_depth=max_depth, max_values=MAX_VALUES)

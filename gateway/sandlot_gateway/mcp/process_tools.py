@@ -29,7 +29,7 @@ class StartProcess(SandboxAction):
     hints = RUNS
 
     command: fields.Argument
-    """A bash command, with no & at its end. Its output is a pipe, so use `python -u` to see prints at once."""
+    """A bash command, with no & at its end."""
     cwd: fields.Path | None = None
     """The folder to run in. The default is /workspace."""
     wait_seconds: Wait = 1
