@@ -192,7 +192,7 @@ def test_a_tenant_has_its_own_templates_and_limits() -> None:
     assert [set(parsed.templates_of(name)) for name in "abc"] == [
         {"browser"},
         {"python", "tiny"},
-        {"python", "browser"},
+        {"python", "dev", "browser"},
     ]
     assert [tenant.limits for tenant in parsed.tenants] == [TenantLimits(), TenantLimits(calls=3), TenantLimits()]
     changed, usual = (parsed.templates_of(name)["python"] for name in "bc")
@@ -259,6 +259,13 @@ def test_default_config(default: list[Manifest]) -> None:
                 "network": {"allow": ["*"], "packages": True, "direct": []},
                 "warm": 2,
             },
+            "dev": {
+                "image": "localhost/sandlot/dev:0.1.0",
+                "resources": {"cpu": "2", "memory": "2Gi", "disk": "8Gi", "processes": 1024},
+                "requests": {"cpu": "100m", "memory": "256Mi"},
+                "network": {"allow": ["*"], "packages": True, "direct": []},
+                "warm": 0,
+            },
             "browser": {
                 "image": "localhost/sandlot/browser:0.1.0",
                 "resources": {"cpu": "2", "memory": "2Gi", "disk": "4Gi", "processes": 1024},
@@ -269,6 +276,7 @@ def test_default_config(default: list[Manifest]) -> None:
         },
         "pods": {
             "checkImage": "localhost/sandlot/control-plane:0.1.0",
+            "graceSeconds": 60,
             "imagePullPolicy": "IfNotPresent",
             "imagePullSecrets": [],
             "nameLabel": True,

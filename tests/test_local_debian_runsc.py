@@ -68,3 +68,9 @@ def test_closing_a_terminal_with_jobs_does_not_freeze_the_sandbox(box):
 
 def test_ctrl_c_overtakes_lines_typed_ahead(box):
     assert interrupted_behind_typed_lines(box, "\x03") == 130
+
+
+def test_a_run_that_ends_its_sandbox_before_the_guest_has_said_a_word_is_lost(gateway):
+    """A current gVisor would not let it kill the first process."""
+    with gateway.create() as box:
+        assert box.python("import os, time; os.kill(1, 9); time.sleep(60)").status == "lost"

@@ -142,8 +142,11 @@ def test_a_failed_start_gives_the_reason(host: Host, tmp_path: Path) -> None:
 
 
 def test_a_sandbox_that_ends_says_why(host: Host, tmp_path: Path) -> None:
+    flags = tuple(flag for flag in host.runsc.flags if "unkillable" not in flag)
+    killable = replace(host, runsc=replace(host.runsc, flags=flags))
+
     async def reason(code: str) -> str:
-        process = await SandboxProcess.start(host, tmp_path, "demo", KEY, Limits(memory="32Mi"))
+        process = await SandboxProcess.start(killable, tmp_path, "demo", KEY, Limits(memory="32Mi"))
         try:
             with pytest.raises(ConnectionError):
                 await shell(process.address, code)

@@ -49,7 +49,7 @@ def test_a_refusal_names_the_file_that_raises_the_ceiling_and_a_change_holds_at_
         (folder / "mine.yml").write_text(BIG)
         with gateway.create(resources={"memory": "1Gi"}, network={"packages": True}) as box:
             assert box.python("result = len(b'x' * (700 << 20))").result == 700 << 20
-        with pytest.raises(SandboxStartError, match=f"allows no network.* in {folder}/mine.yml"):
+        with pytest.raises(SandboxStartError, match=f"in {folder}/mine.yml.* allows no network"):
             gateway.create(template="big", network={"packages": True})
         assert listed() == {"python", "dev", "browser", "big"}
         shutil.rmtree(folder)

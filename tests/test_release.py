@@ -28,7 +28,7 @@ def test_a_release_has_the_wheel_and_a_chart_that_names_the_published_images(tmp
     chart = tmp_path / f"sandlot-{__version__}.tgz"
     manifests = subprocess.check_output([program("helm"), "template", "sandlot", chart], text=True)
     assert set(re.findall(r"[\w./]+/sandlot/[\w-]+:[\w.]+", manifests)) == {
-        f"{REGISTRY}/sandlot/{name}:{__version__}" for name in ("control-plane", "python", "browser")
+        f"{REGISTRY}/sandlot/{name}:{__version__}" for name in ("control-plane", "python", "dev", "browser")
     }
 
 

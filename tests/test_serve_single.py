@@ -1,6 +1,8 @@
 """`sandlot serve --single` takes no key, so it must tell this machine's programs from web pages."""
 
 import json
+import os
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,15 +10,19 @@ import httpx
 import pytest
 
 from support.gateway import SANDLOT, serve
+from support.kernels import local_kernel_of
 from support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
-def single(tmp_path_factory):
-    with (
-        serve(tmp_path_factory.mktemp("single"), "--single") as gateway,
-        httpx.Client(base_url=gateway.url, timeout=120, trust_env=False) as client,
-    ):
+def gateway(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("single"), "--single") as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="module")
+def single(gateway):
+    with httpx.Client(base_url=gateway.url, timeout=120, trust_env=False) as client:
         yield client
 
 
@@ -77,7 +83,7 @@ def test_it_listens_on_loopback_only(host, tmp_path):
     assert "loopback" in done.stderr
 
 
-def test_only_an_admitted_call_at_the_root_starts_the_sandbox_and_it_is_made_again(single):
+def test_only_an_admitted_call_at_the_root_starts_the_sandbox_and_it_is_made_again(gateway, single):
     def sandbox():
         return single.get("/api/v1/sandboxes/default")
 
@@ -92,12 +98,12 @@ def test_only_an_admitted_call_at_the_root_starts_the_sandbox_and_it_is_made_aga
     assert run("ls a b") == "a\nb\n"
     assert (sandbox().json()["template"], sandbox().json()["ttlSeconds"]) == ("browser", None)
     assert sandbox().json()["network"] == {"allow": ["*"], "packages": True}
-    assert '"success": true' in single.post("/cmd", json={"command": "version"}).text
+    assert json.loads(single.post("/cmd", json={"command": "version"}).text.removeprefix("data: "))["success"]
     assert "html" in single.get("/vnc/").headers["content-type"]
     assert single.get("/cdp/json/version").json()["webSocketDebuggerUrl"].startswith("ws://")
     listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     assert "browser_navigate" in single.post("/mcp", json=listing, headers={"Accept": "application/json"}).text
 
-    single.post("/v1/bash/exec", json={"command": "kill -KILL 1"})
+    os.kill(local_kernel_of(gateway.state, "default"), signal.SIGKILL)
     wait_until(lambda: sandbox().json()["phase"] == "Failed", "the sandbox to die")
     assert run("ls a || echo fresh") == "fresh\n"

@@ -169,13 +169,25 @@ async def test_a_fork_whose_source_is_paused_under_it_gets_that_snapshot(fleet, 
     assert "SnapshotFailed" not in reasons  # The gateway gives up at that.
 
 
-@pytest.mark.parametrize("edit", [{"network": {"allow": ["example.com"]}}, {"idleSeconds": -1}])
-async def test_an_edit_that_cannot_be_applied_leaves_no_guest_frozen(fleet, edit):
+bad_edits = pytest.mark.parametrize("edit", [{"network": {"allow": ["example.com"]}}, {"idleSeconds": -1}])
+
+
+@bad_edits
+async def test_an_edit_that_cannot_be_applied_does_not_stop_a_pause(fleet, edit):
     await fleet.begin_pause("box")
     await until(lambda: "save" in fleet.asked)
     await fleet.edit("box", **edit)
+    fleet.go.set()
+    await fleet.reaches("box", "Paused")
+
+
+@bad_edits
+async def test_an_edit_that_cannot_be_applied_leaves_no_guest_frozen(fleet, edit):
+    await fleet.begin_pause("box")
+    await until(lambda: "save" in fleet.asked)
+    await fleet.edit("box", paused=False, **edit)
     await fleet.reaches("box", "ChangeNotApplied")
-    assert fleet.asked[-1] == "thaw"
+    assert "thaw" in fleet.asked[fleet.asked.index("save") :]
 
 
 async def test_a_silent_guest_is_called_so(fleet, monkeypatch):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 import stat
 from contextlib import suppress
 from functools import partial
@@ -66,7 +65,7 @@ def copy(source: str, target: str) -> Steps[None]:
 
     def leave(name: str) -> None:
         twin.up()
-        shutil.copystat(_short_path(walk, name), _short_path(twin, name))
+        _copy_mode_and_times(os.lstat(name, dir_fd=walk.fd), _short_path(twin, name))
 
     with Cursor(target) as twin, TreeWalk(source) as walk:
         for name, _, _ in walk:
@@ -74,7 +73,7 @@ def copy(source: str, target: str) -> Steps[None]:
                 walk.enter(name, partial(leave, name))
                 twin.down(name)
             yield
-    shutil.copystat(source, target)
+    _copy_mode_and_times(os.lstat(source), target)
 
 
 def _short_path(cursor: Cursor, name: str) -> str:
@@ -83,7 +82,7 @@ def _short_path(cursor: Cursor, name: str) -> str:
 
 def _copy_one(source: str, target: str) -> Steps[bool]:
     """Returns whether it is a folder, which is yet to be filled."""
-    mode = os.lstat(source).st_mode
+    mode = (info := os.lstat(source)).st_mode
     if stat.S_ISDIR(mode):
         os.mkdir(target, 0o700)
         return True
@@ -97,5 +96,12 @@ def _copy_one(source: str, target: str) -> Steps[bool]:
             yield from sparse_files.copy(content, file)
     else:
         raise OSError(errno.EINVAL, "A socket or a device cannot be copied", source)
-    shutil.copystat(source, target, follow_symlinks=False)
+    _copy_mode_and_times(info, target)
     return False
+
+
+def _copy_mode_and_times(info: os.stat_result, target: str) -> None:
+    """`shutil.copystat` also lists extended attributes, which a pod's gVisor cannot do for a link with a long path."""
+    os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns), follow_symlinks=False)
+    if not stat.S_ISLNK(info.st_mode):
+        os.chmod(target, stat.S_IMODE(info.st_mode))

@@ -36,12 +36,10 @@ def check_network(wanted: Network | None, shape: Shape) -> None:
     ceiling = shape.spec.network
     if asked := excess(wanted, ceiling):
         offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
-        message = f'{asked}, and template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
-        raise _exceeds(message, "network", shape.source)
-
-
-def _exceeds(message: str, field: str, source: str) -> Obstacle:
-    return Obstacle("ExceedsTemplate", f"{message} To allow more, set spec.{field} in {source}.", final=True)
+        # Released versions of `sandlot.cua` read the offer from the end of this message.
+        allows = f'Template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
+        message = f"{asked}. To allow that, set spec.network in {shape.source}. {allows}"
+        raise Obstacle("ExceedsTemplate", message, final=True)
 
 
 def shape_of(template: Object, wanted: Resources | None = None, source: str = "") -> Shape:
@@ -51,7 +49,8 @@ def shape_of(template: Object, wanted: Resources | None = None, source: str = ""
         ceiling = getattr(spec.resources, name)
         if amount(str(asked)) > amount(str(ceiling)):
             message = f'resources.{name} is {asked}, and template "{name_of(template)}" allows {ceiling}.'
-            raise _exceeds(message, f"resources.{name}", source)
+            advice = f"To allow more, set spec.resources.{name} in {source}."
+            raise Obstacle("ExceedsTemplate", f"{message} {advice}", final=True)
         if amount(str(asked)) < amount(str(ceiling)):
             lower[name] = asked
     return Shape(name_of(template), spec, spec.resources.model_copy(update=lower), source)

@@ -33,7 +33,7 @@ def test_background_processes_leave_room_for_a_call_and_a_pause(few):
 
 
 def test_calls_that_take_every_process_do_not_stop_a_pause(gateway, few):
-    body = {"json": {"command": ["sleep", "600"], "timeoutSeconds": 600}, "headers": {"Accept": "text/event-stream"}}
+    body = {"json": {"command": ["sleep", "600"], "timeoutSeconds": 600}, "headers": {"Accept": "application/x-ndjson"}}
     with ExitStack() as calls:
         for _ in range(ATTEMPTS):
             calls.enter_context(gateway.http.stream("POST", f"/sandboxes/{few.name}/exec", **body))

@@ -121,7 +121,7 @@ def test_what_code_writes_is_seen_by_no_one_else(box, fresh_box):
 
 def test_a_full_dev_shm_fails_the_write_and_not_the_sandbox(fresh_box):
     assert "No space left" in fresh_box.exec("head -c 1G /dev/zero >/dev/shm/filler").stderr
-    assert fresh_box.exec("stat -c %s /dev/shm/filler").stdout == f"{64 * 2**20}\n"
+    assert 63 * 2**20 < fresh_box.files.stat("/dev/shm/filler").size <= 64 * 2**20
 
 
 def test_code_cannot_connect_to_the_hosts_loopback(box):

@@ -94,3 +94,5 @@ def test_aio_reads_a_range_of_lines_from_a_long_file(gateway, box, first, end):
 
 def test_a_list_of_bad_values_is_refused_at_the_first(gateway, route):
     assert "args.1" not in problem(gateway.http.post(route, json={"python": "pass", "args": [0] * 1000}), 422)
+    env = {f"V{number}": None for number in range(1000)}
+    assert "at most 256" in problem(gateway.http.post(route, json={"python": "pass", "env": env}), 422)

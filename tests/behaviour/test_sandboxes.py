@@ -95,11 +95,6 @@ def test_a_sandbox_that_cannot_start_says_why_and_is_not_kept(gateway, options, 
     wait_until(lambda: "cannot-start" not in gateway.names(), "it to be removed")
 
 
-def test_a_run_that_ends_its_sandbox_before_the_guest_has_said_a_word_is_lost(local_gateway):
-    with local_gateway.create() as box:
-        assert box.python("import os, time; os.kill(1, 9); time.sleep(60)").status == "lost"
-
-
 def test_a_run_whose_sandbox_is_deleted_is_lost(fresh_box, gateway):
     def delete(_):
         gateway.http.delete(f"/sandboxes/{fresh_box.name}")

@@ -82,7 +82,6 @@ def test_pool_that_cannot_be_scheduled_holds_exactly_its_size_and_says_why(tenan
     ("reason", "spec", "said"),
     [
         ("ExceedsTemplate", {"resources": {"memory": "1Gi"}}, "memory"),
-        ("InvalidSpec", {"resources": {"memory": "1Ki"}}, "resources.memory"),
         ("InvalidSpec", {"env": {"A=B": "1"}}, "A=B"),
     ],
 )

@@ -1,6 +1,8 @@
 """Find the process that is a sandbox's gVisor kernel, on the local fleet or on the test cluster's node."""
 
-from contextlib import suppress
+import json
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 
@@ -14,3 +16,9 @@ def kernel_of(mark: str) -> int:
             if command.startswith("runsc-sandbox\0") and mark in facts:
                 return int(process.name)
     raise AssertionError(f"No kernel has {mark}.")
+
+
+def local_kernel_of(state_folder: Path, name: str) -> int:
+    with closing(sqlite3.connect(state_folder / "state.sqlite")) as state:
+        (body,) = state.execute("SELECT body FROM objects WHERE kind = 'Sandbox' AND name = ?", [name]).fetchone()
+    return kernel_of(Path(json.loads(body)["status"]["pod"]["address"]).stem)

@@ -26,6 +26,7 @@ from sandlot.models.spelling import refuse_unknown_fields
 
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 QUANTITY_PATTERN = r"^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
+_MAX_ENV = 256
 MAX_NAME_LENGTH = 63
 MAX_TIMEOUT_SECONDS = 86_400
 _UNITS: dict[str | None, Decimal] = {
@@ -131,6 +132,13 @@ def _check_no_nul(text: str) -> str:
     return text
 
 
+def _count_env(env: object) -> object:
+    """`max_length` is checked only after each value, and describing a great many bad ones takes long."""
+    if isinstance(env, dict) and len(env) > _MAX_ENV:
+        raise ValueError(f"must have at most {_MAX_ENV} items")
+    return env
+
+
 def check_env(env: dict[str, str]) -> dict[str, str]:
     for name, value in env.items():
         if not name or "=" in name or "\0" in name:
@@ -163,6 +171,6 @@ Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_chec
 EnvValue = Annotated[
     str, BeforeValidator(_env_value), WithJsonSchema({"type": ["string", "integer"]}, mode="validation")
 ]
-Env = Annotated[dict[str, EnvValue], Field(max_length=256, fail_fast=True), AfterValidator(check_env)]
+Env = Annotated[dict[str, EnvValue], Field(max_length=_MAX_ENV), BeforeValidator(_count_env), AfterValidator(check_env)]
 Variables = Annotated[dict[str, JsonValue], AfterValidator(_check_variables)]
 Timeout = Annotated[StrictFloat, Field(gt=0, le=MAX_TIMEOUT_SECONDS), DURATION]
