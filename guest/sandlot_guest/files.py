@@ -77,7 +77,15 @@ def _require_regular(mode: int) -> None:
         raise OSError(errno.EINVAL, "Not a regular file")
 
 
+def reopen_home() -> None:
+    """Its owner can close it, as `chmod -R 644 .` does, and then nothing could be started or saved."""
+    if not os.access(HOME, os.R_OK | os.X_OK):
+        with suppress(OSError):
+            os.chmod(HOME, os.stat(HOME).st_mode | 0o700)
+
+
 def folder(path: str) -> str:
+    reopen_home()
     path = resolve(path)
     with naming(path):
         if not stat.S_ISDIR(os.stat(path).st_mode):

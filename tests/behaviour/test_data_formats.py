@@ -8,7 +8,10 @@ frame = pandas.DataFrame({"city": ["北京", "Zürich"], "sales": [1.5, 2.0]})
 frame.to_excel("a.xlsx", index=False)
 frame.to_parquet("a.parquet")
 frame.to_csv("a.zip", index=False)
+frame.to_xml("a.xml", index=False)
+frame.style.hide().to_html("a.html", encoding="utf-8")
 copies = [pandas.read_excel("a.xlsx"), pandas.read_parquet("a.parquet"), pandas.read_csv("a.zip")]
+copies += [pandas.read_xml("a.xml"), *pandas.read_html("a.html", encoding="utf-8")]
 result = [copy.to_dict("list") for copy in copies], frame.to_markdown().count("|")
 """
 TITLES = """
@@ -26,9 +29,9 @@ result = len({drawn(title) for title in ("销售", "北京", "売上", "매출")
 """
 
 
-def test_spreadsheets_parquet_and_zip_archives_are_read_and_written(fresh_box):
+def test_the_usual_formats_are_read_and_written(fresh_box):
     result = fresh_box.python(ROUND_TRIPS, timeout=200)
-    assert result.result == [[{"city": ["北京", "Zürich"], "sales": [1.5, 2.0]}] * 3, 16], result
+    assert result.result == [[{"city": ["北京", "Zürich"], "sales": [1.5, 2.0]}] * 5, 16], result
 
 
 def test_a_chart_has_chinese_japanese_and_korean_characters(box):

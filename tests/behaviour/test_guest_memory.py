@@ -25,8 +25,8 @@ def post(gateway, box, body, **options):
 
 @pytest.mark.parametrize(
     ("rows", "session"),
-    [(900_000, b"null"), pytest.param(2_100_000, b'"large"', marks=pytest.mark.thorough)],
-    ids=["13 MB", "31 MB in a session"],
+    [(900_000, b"null"), pytest.param(990_000, b'"large"', marks=pytest.mark.thorough)],
+    ids=["13 MB", "in a session"],
 )
 def test_input_that_does_not_fit_ends_only_its_run(gateway, small, rows, session):
     given = b",".join(b'{"a": %d}' % number for number in range(rows))

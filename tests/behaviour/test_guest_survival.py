@@ -42,3 +42,11 @@ def test_sigkill_to_the_first_process_is_survived_or_not_blamed_on_memory(fresh_
     with pytest.raises(SandboxGoneError, match="exited with code 137"):
         fresh_box.exec("true")
     assert fresh_box.refresh().reason == "Exited"
+
+
+def test_closing_the_home_folder_stops_neither_a_call_nor_a_pause(fresh_box):
+    fresh_box.files.write("note", "kept")
+    for _ in range(2):
+        assert fresh_box.exec("cat note && chmod 000 ~").stdout == "kept"
+    assert fresh_box.pause().phase == "Paused"
+    assert fresh_box.files.read_text("note") == "kept"

@@ -105,6 +105,7 @@ class Snapshots:
 async def _send(channel: Channel, run_ids: list[str]) -> None:
     """This takes no thread, so that it works with the process table full."""
     await channel.send_message({"version": FORMAT_VERSION})
+    files.reopen_home()
     with files.naming(files.HOME, inner=True), closing(packing.pack(files.HOME, run_ids)) as pieces:
         for piece in pieces:
             if piece:
