@@ -91,7 +91,7 @@ def test_it_all_works_in_async_code(gateway, box):
 
 @pytest.mark.parametrize("session", [None, "unbuffered"])
 def test_a_background_pythons_output_comes_at_once_and_a_plain_commands_stays_buffered(box, session):
-    process = box.start("python3 -c \"print('ready'); input()\"", session=session)
+    process = box.start("python3 -c \"print('ready'); open(0).readline()\"", session=session)
     assert process.read(wait=30).stdout.startswith("ready")
     process.write("\n")
     assert process.wait().ok
