@@ -3,7 +3,6 @@
 This application has a listener of its own, so that a sandbox's pages never share an origin with the API's.
 """
 
-import asyncio
 import html
 import re
 from collections.abc import AsyncIterator
@@ -13,7 +12,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from sandlot.errors import AuthenticationError, InvalidRequestError, SandlotError
@@ -134,21 +133,9 @@ class _Visit:
         self._target = target
 
     async def http(self, send: Send) -> None:
-        uploaded = asyncio.Event()
-
-        async def body() -> AsyncIterator[bytes]:
-            try:
-                async for chunk in Request(self._scope, self._receive).stream():
-                    yield chunk
-            finally:
-                uploaded.set()
-
-        async def after_upload() -> Message:
-            await uploaded.wait()
-            return await self._receive()
-
+        request = Request(self._scope, self._receive)
         with suppress(ClientDisconnect):
-            await routing.while_connected(after_upload, self._exchange(body(), send))
+            await routing.with_body_while_connected(request, lambda body: self._exchange(body, send))
 
     async def _exchange(self, body: AsyncIterator[bytes], send: Send) -> None:
         headers = [(b"host", self._host), (b"connection", b"close"), *self._headers]

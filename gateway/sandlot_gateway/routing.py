@@ -5,14 +5,14 @@ none is needed.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from sandlot_gateway import bodies
 from sandlot_gateway.problems import MEDIA_TYPE
@@ -97,3 +97,21 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
         finally:
             watcher.cancel()
     raise ClientDisconnect
+
+
+async def with_body_while_connected(request: Request, work: Callable[[AsyncIterator[bytes]], Awaitable[T]]) -> T:
+    """As `while_connected`, for work that reads the request's body itself."""
+    is_read = asyncio.Event()
+
+    async def body() -> AsyncIterator[bytes]:
+        try:
+            async for chunk in request.stream():
+                yield chunk
+        finally:
+            is_read.set()
+
+    async def after_the_body() -> Message:
+        await is_read.wait()
+        return await request.receive()
+
+    return await while_connected(after_the_body, work(body()))

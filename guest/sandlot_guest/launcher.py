@@ -65,7 +65,7 @@ class Launcher:
     def launch_on_terminal(self, request: Message, terminal: int) -> TerminalShell:
         env, _ = self.surroundings(request)
         argv = ["/bin/bash", "-c", request["shell"]] if request["shell"] else ["/bin/bash"]
-        env = {"SHELL": "/bin/bash", **env, "TERM": request["term"]}
+        env = {**env, "TERM": request["term"]}
         return self._children.start_on_terminal(argv, env, files.folder(request["cwd"] or "."), terminal)
 
 

@@ -1,13 +1,10 @@
 """A sandbox's files, and whole folders as tar. Their bytes pass straight through."""
 
-import asyncio
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 from starlette.requests import ClientDisconnect
-from starlette.types import Message as ServerEvent
 from starlette.types import Receive, Scope, Send
 
 from sandlot.models import fields
@@ -81,18 +78,7 @@ async def read_folder(path: FilePath, link: Linked) -> Response:
 @router.put("/archive", status_code=204, openapi_extra={"requestBody": _ARCHIVE})
 async def write_folder(path: FilePath, request: Request, link: Linked) -> None:
     """Adds an uncompressed tar archive's files to the folder. A broken upload changes nothing."""
-    has_come = asyncio.Event()
-
-    async def archive() -> AsyncIterator[bytes]:
-        async for chunk in request.stream():
-            yield chunk
-        has_come.set()
-
-    async def after_the_body() -> ServerEvent:
-        await has_come.wait()
-        return await request.receive()
-
-    await routing.while_connected(after_the_body, workspace.unpack(link, path, archive()))
+    await routing.with_body_while_connected(request, lambda archive: workspace.unpack(link, path, archive))
 
 
 @router.get("/stat")

@@ -63,3 +63,7 @@ def _plain(field: dict[str, Any]) -> dict[str, Any]:
         key: value for key, value in (branch | field).items() if key not in ("anyOf", "title") and value is not None
     }
     return plain | {"description": " ".join(plain["description"].split())}
+
+
+def no_such_tool(name: str, names: list[str]) -> str:
+    return f'There is no tool "{name[:80]}".{suggestion(name, names)} There are: {", ".join(names)}.'

@@ -11,11 +11,10 @@ from mcp.types import CallToolResult, Tool
 
 from sandlot.errors import NotFoundError, SandlotError
 from sandlot.models.sandboxes import OWN_MCP_SERVER, McpServer
-from sandlot.models.spelling import suggestion
 from sandlot_core.link import status_of
 from sandlot_gateway.context import Tenant
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import READS
+from sandlot_gateway.mcp.actions import READS, no_such_tool
 from sandlot_gateway.mcp.foreign import function_name
 from sandlot_gateway.mcp.own_server import ACTIONS, OwnServer
 from sandlot_gateway.mcp.stdio_server import ServerFailed, StdioServer
@@ -77,7 +76,7 @@ class Catalog:
         if owner in self.extra_servers and name == f"{owner}__unavailable":
             return content.reply(f'The MCP server "{owner}" works now. List the tools again.')
         names = [*(tool.name for tool in await self.servers[OWN_MCP_SERVER].tools()), *entries]
-        unknown = f'There is no tool "{name[:80]}".{suggestion(name, names)} There are: {", ".join(names)}.'
+        unknown = no_such_tool(name, names)
         raise NotFoundError("\n".join([*(entry.failure for entry in entries.values() if entry.failure), unknown]))
 
     def _is_browsers(self, name: str) -> bool:

@@ -11,10 +11,9 @@ from pydantic import Field
 from sandlot.errors import InvalidRequestError, NotFoundError
 from sandlot.models import fields, sandboxes
 from sandlot.models.hosts import HostEntry
-from sandlot.models.spelling import suggestion
 from sandlot_gateway.context import Tenant
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import ADDS, CHANGES, READS, RUNS, Action
+from sandlot_gateway.mcp.actions import ADDS, CHANGES, READS, RUNS, Action, no_such_tool
 from sandlot_gateway.mcp.catalog import Catalog
 from sandlot_gateway.mcp.own_server import ACTIONS
 from sandlot_gateway.sandboxes import describe
@@ -41,8 +40,7 @@ class FleetTools:
             return await (await Catalog.of(self.tenant, sandbox)).call(name, rest)
         if name in ACTIONS:
             raise InvalidRequestError("Give `sandbox`: a name from create_sandbox or list_sandboxes.")
-        names = [*_FLEET_ACTIONS, *ACTIONS]
-        raise NotFoundError(f'There is no tool "{name[:80]}".{suggestion(name, names)} There are: {", ".join(names)}.')
+        raise NotFoundError(no_such_tool(name, [*_FLEET_ACTIONS, *ACTIONS]))
 
 
 class _FleetAction(Action):
