@@ -74,9 +74,10 @@ def test_a_sparse_file_counts_for_what_it_holds(small):
         small.exec("rm -f sparse filler /tmp/filler")
 
 
-def test_a_sparse_file_with_scattered_pages_still_fits_after_a_move_and_a_pause(gateway):
+def test_a_sparse_file_with_scattered_pages_still_fits_after_a_move_and_a_pause(local_gateway):
+    """On a cluster, a file this short counts in full whenever something else is writing to the node's disk."""
     make = "with open('/tmp/sparse', 'wb') as file:\n    for at in range(96): file.seek(at << 18), file.write(b'x')"
-    with gateway.create(resources=LIMITS) as box:
+    with local_gateway.create(resources=LIMITS) as box:
         assert box.python(make).ok
         before = box.exec("cksum < /tmp/sparse").stdout
         box.files.move("/tmp/sparse", "sparse")
