@@ -12,7 +12,7 @@ from benchmarks.api import SANDLOT_VERSION, Api, Json, path
 from benchmarks.contestants.pods import Pod, Pods
 from benchmarks.waiting import wait_until
 from sandlot import Sandbox
-from sandlot_core.objects import SANDBOX_LABEL, TEMPLATE_LABEL
+from sandlot_core.resources.objects import SANDBOX_LABEL, TEMPLATE_LABEL
 
 TEMPLATE = "python"
 

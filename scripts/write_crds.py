@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from sandlot_core.crds import definitions
+from sandlot_core.resources.crds import definitions
 
 HEADER = "# Made from the models by scripts/crds. Do not edit.\n"
 

@@ -106,8 +106,8 @@ class Checks(unittest.TestCase):
     def test_every_module_imports(self):
         names = [found.name for found in pkgutil.walk_packages(sandlot.__path__, "sandlot.")]
         names += [module for command, (module, _) in COMMANDS.items() if command not in SERVERS]
-        assert {"sandlot.models.sandboxes", "sandlot.pybox", "sandlot.cua", "sandlot_cli.shell"} < set(names)
-        for name in [*names, "sandlot_cli.mcp_bridge"]:
+        assert {"sandlot.models.sandboxes", "sandlot.pybox", "sandlot.cua", "sandlot_cli.commands.shell"} < set(names)
+        for name in [*names, "sandlot_cli.commands.mcp_bridge"]:
             importlib.import_module(name)
 
     def test_help_lists_the_commands(self):

@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 from kubernetes.aio import config as credentials
 from kubernetes.aio.client import Configuration
 
-from sandlot_core.objects import EVENT, SANDBOX
+from sandlot_core.resources.objects import EVENT, SANDBOX
 from sandlot_core.store import kubernetes
 from sandlot_core.store.base import Rejected, Unavailable
 from sandlot_core.store.kubernetes import KubernetesStore

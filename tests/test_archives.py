@@ -8,8 +8,8 @@ from tarfile import CHRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 
 import pytest
 
-from sandlot_guest.archives import BadArchive, unpack
-from sandlot_guest.wire import WireError
+from sandlot_protocol.archives.tar import BadArchive, unpack
+from sandlot_protocol.framing import WireError
 
 
 def tar(*members, format=tarfile.PAX_FORMAT):
@@ -91,7 +91,7 @@ def test_an_upload_that_is_stopped_halfway_is_undone(target, monkeypatch, ending
             if (target / "new/second").exists():
                 raise ending
 
-    monkeypatch.setattr("sandlot_guest.turns._TURN_SECONDS", 0)
+    monkeypatch.setattr("sandlot_protocol.time_slices._TURN_SECONDS", 0)
     target.mkdir()
     (target / "first").write_text("old")
     with pytest.raises(ending):

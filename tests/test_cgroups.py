@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandlot_operator.machines.local import cgroups, delegation
+from sandlot_operator.machines.local.limits import cgroups, delegation
 
 SERVICE = "system.slice/own.service"
 

@@ -9,8 +9,8 @@ import pytest
 
 from sandlot import Result
 from sandlot.models.tenants import GvisorInfo, QuotaInfo, TenantInfo
-from sandlot_cli import doctor
-from sandlot_guest import egress
+from sandlot_cli.commands import doctor
+from sandlot_guest.network import egress
 from support.gateway import SANDLOT
 from support.programs import program
 

@@ -13,9 +13,9 @@ import pytest
 from click.testing import CliRunner
 
 from sandlot import Sandbox
-from sandlot_cli import keys
-from sandlot_cli.display import table
+from sandlot_cli.commands import keys
 from sandlot_cli.main import main
+from sandlot_cli.output.display import table
 from support.gateway import SANDLOT
 
 NAME = "from-the-cli"

@@ -14,9 +14,9 @@ CLIENT = """
 import asyncio, json, ssl, sys
 import aiohttp
 from kubernetes.aio.client import Configuration
-from sandlot_core.objects import SECRET, Key
+from sandlot_core.resources.objects import SECRET, Key
 from sandlot_core.store.kubernetes import KubernetesStore
-from sandlot_operator.cluster import login
+from sandlot_operator.controller.cluster import login
 
 async def main(url, ca):
     store = KubernetesStore(Configuration(url, ssl_ca_cert=ca))

@@ -11,9 +11,9 @@ from sandlot import connection
 from sandlot.connection import Connection, Dropped
 from sandlot.endpoint import Endpoint
 from sandlot.errors import SandlotError
-from sandlot_guest.client import Guest
-from sandlot_guest.handshake import greet_caller
-from sandlot_guest.wire import Channel
+from sandlot_protocol.client import Guest
+from sandlot_protocol.framing import Channel
+from sandlot_protocol.handshake import greet_caller
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"

@@ -18,7 +18,7 @@ import httpx
 import pytest
 
 from sandlot import Sandbox
-from sandlot_operator.machines.local import upstream
+from sandlot_operator.machines.local.gvisor import upstream
 from support.cluster import ROOT
 from support.gateway import SANDLOT
 from support.programs import program

@@ -9,8 +9,8 @@ import pytest
 from pydantic import Field, JsonValue
 
 from sandlot.models.fields import Request
-from sandlot_core.crds import definitions
-from sandlot_core.structural import structural_schema
+from sandlot_core.resources.crds import definitions
+from sandlot_core.resources.structural_schema import structural_schema
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -12,11 +12,11 @@ from kubernetes.aio.client import Configuration
 from sandlot.errors import SandlotError
 from sandlot_core.config import Config, TenantConfig
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import SANDBOX, SECRET, Key
+from sandlot_core.resources.objects import SANDBOX, SECRET, Key
 from sandlot_core.store import kubernetes
-from sandlot_gateway.api_keys import ApiKeys
 from sandlot_gateway.app import create_app
-from sandlot_gateway.context import Fleet
+from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.context import Fleet
 
 
 class ApiServer:

@@ -1,8 +1,8 @@
 """How large a pool should be, given its recent claims."""
 
 from sandlot.models.sandboxes import Limits, TemplateSpec
-from sandlot_operator.demand import WINDOW_SECONDS, Demand, Lull
 from sandlot_operator.machines.base import Shape
+from sandlot_operator.pools.demand import WINDOW_SECONDS, Demand, Lull
 
 SPEC = TemplateSpec(image="any", warm=2, max_warm=6)
 USUAL = Shape("python", SPEC, SPEC.resources)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandlot_cli import doctor
+from sandlot_cli.commands import doctor
 
 
 @pytest.mark.parametrize(

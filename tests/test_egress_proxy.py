@@ -8,8 +8,8 @@ from ipaddress import ip_address
 import pytest
 
 from sandlot.models.hosts import Hosts, covers
-from sandlot_gateway.egress import destinations, proxy
-from sandlot_gateway.egress.destinations import Addresses
+from sandlot_proxy import destinations, server
+from sandlot_proxy.destinations import Addresses
 from support.proxy import RING, running_proxy
 from support.waiting import wait_until
 
@@ -112,7 +112,7 @@ def test_a_tunnel_closes_with_its_allowance(bench, local_world, change):
 
 
 def test_a_sandbox_has_only_so_many_connections(bench, local_world, monkeypatch):
-    monkeypatch.setattr(proxy, "MAX_CONNECTIONS", 1)
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 1)
     bench.grant(allow=local_world.allow)
     with bench.send(connect_to(local_world.allow[0])) as tunnel:
         assert tunnel.recv(1024).startswith(b"HTTP/1.1 200")

@@ -10,12 +10,12 @@ import pytest
 from sandlot import AuthenticationError, ConflictError, NotFoundError
 from sandlot_core import key_ring
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import SECRET
+from sandlot_core.resources.objects import SECRET
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_gateway.api_keys import ApiKeys
-from sandlot_gateway.egress.links import Links
-from sandlot_gateway.tickets import Ticket
-from sandlot_guest.egress import URL
+from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.tickets import Ticket
+from sandlot_guest.network.egress import URL
+from sandlot_proxy.mirror.links import Links
 
 TICKET = Ticket("team", "box", "uid", "mcp", 0, "local", 4_102_444_800)
 KEY = "sandlot_" + "0" * 48

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from sandlot_core.objects import Key
+from sandlot_core.resources.objects import Key
 from sandlot_core.store.base import Unavailable
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_operator import lease as leases
-from sandlot_operator.lease import LEASE, Lease
+from sandlot_operator.controller import lease as leases
+from sandlot_operator.controller.lease import LEASE, Lease
 
 KEY = Key(LEASE, "system", "sandlot-operator")
 

@@ -11,7 +11,7 @@ import websocket
 from playwright.sync_api import expect
 
 from sandlot import sandboxed
-from sandlot_operator.machines.local.runtime import Runtime
+from sandlot_operator.machines.local.images.runtime import Runtime
 from support.browser import attached, screen_point
 
 ADD_NOISE = """side => {

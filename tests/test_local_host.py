@@ -16,12 +16,12 @@ import pytest
 from sandlot.errors import SetupError
 from sandlot.home import locked
 from sandlot.models.sandboxes import Limits
-from sandlot_guest.client import Guest
-from sandlot_guest.wire import OFFSET, Frame
 from sandlot_operator.machines.local.builds import hold
 from sandlot_operator.machines.local.host import Host, prepare_host
+from sandlot_operator.machines.local.images.runtime import Runtime
 from sandlot_operator.machines.local.process import SandboxProcess
-from sandlot_operator.machines.local.runtime import Runtime
+from sandlot_protocol.client import Guest
+from sandlot_protocol.framing import OFFSET, Frame
 from support.host_processes import descendants_of, mounts_in, processes_of
 from support.waiting import wait_until
 

@@ -17,8 +17,8 @@ import httpx
 import pytest
 
 from sandlot.errors import SetupError
-from sandlot_cli import display
-from sandlot_operator.machines.local import upstream, user_namespaces
+from sandlot_cli.output import display
+from sandlot_operator.machines.local.gvisor import upstream, user_namespaces
 from sandlot_operator.machines.local.host import Host, prepare_host
 from support.host_processes import mounts_in
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from sandlot.errors import SetupError
-from sandlot_operator.machines.local import debian
-from sandlot_operator.machines.local.runtime import Runtime
+from sandlot_operator.machines.local.images import debian
+from sandlot_operator.machines.local.images.runtime import Runtime
 
 
 def package(tree: Path, *fields: str) -> Path:

@@ -15,19 +15,19 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from sandlot.errors import SetupError
-from sandlot_cli.metrics_port import with_metrics
+from sandlot_cli.servers.metrics_port import with_metrics
 from sandlot_core.config import Config, TenantConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.metrics import OTHER, exposition
-from sandlot_core.objects import RECEIPT, SANDBOX, SECRET, TEMPLATE
+from sandlot_core.resources.objects import RECEIPT, SANDBOX, SECRET, TEMPLATE
 from sandlot_core.store.cache import Cache
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_gateway.api_keys import ApiKeys
 from sandlot_gateway.app import create_app
-from sandlot_gateway.context import Fleet
-from sandlot_gateway.server import Server, listen
-from sandlot_operator.metrics import MAX_TEMPLATES, OperatorMetrics
-from sandlot_operator.work_queue import WorkQueue
+from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.context import Fleet
+from sandlot_gateway.server.listener import Server, listen
+from sandlot_operator.controller.metrics import MAX_TEMPLATES, OperatorMetrics
+from sandlot_operator.controller.work_queue import WorkQueue
 from support.audit import audit_lines
 from support.metrics import Scrape
 from support.waiting import wait_until
@@ -245,7 +245,7 @@ def test_a_failure_is_logged_with_the_id_that_its_caller_gets(cluster_like, serv
 def test_warnings_and_crashes_are_json_too():
     program = """
 import threading, warnings
-from sandlot_cli.logs import log_to_stderr
+from sandlot_cli.servers.logs import log_to_stderr
 log_to_stderr()
 warnings.warn("beware")
 type("Odd", (), {"__del__": lambda _: 1 / 0})()

@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sandlot_gateway.egress.indexes import Index, default_python_index
-from sandlot_gateway.egress.user_settings import user_sources
-from sandlot_guest.egress import URL
+from sandlot_guest.network.egress import URL
+from sandlot_proxy.mirror.indexes import Index, default_python_index
+from sandlot_proxy.mirror.user_settings import user_sources
 from support.proxy import running_proxy
 
 LOGIN = "Basic " + base64.b64encode(b"me:hunter2").decode()

@@ -13,7 +13,7 @@ from kubernetes.aio.client import Configuration
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.config import Config, PodConfig, TenantConfig
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import POD, SANDBOX, TEMPLATE, name_of
+from sandlot_core.resources.objects import POD, SANDBOX, TEMPLATE, name_of
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_operator.machines.base import Shape
 from sandlot_operator.machines.pods import diagnosis, fleet, manifests, network_check

@@ -9,11 +9,11 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from sandlot import Sandbox
-from sandlot_cli import local_fleet as wiring
+from sandlot_cli.servers import local_fleet as wiring
 from sandlot_core.config import TenantConfig
 from sandlot_gateway.app import create_app
-from sandlot_gateway.previews import Previews
-from sandlot_gateway.server import Server, by_listener, listen
+from sandlot_gateway.previews.app import Previews
+from sandlot_gateway.server.listener import Server, by_listener, listen
 from sandlot_operator.machines.local.host import prepare_host
 from support import route_walk
 from support.gateway import Gateway

@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from sandlot_core.buffers import Budget
-from sandlot_gateway import metering, protocols, tls
-from sandlot_gateway.server import Server, listen
+from sandlot_gateway.limits import connections, metering
+from sandlot_gateway.server import tls
+from sandlot_gateway.server.listener import Server, listen
 
 GET = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
 
@@ -81,7 +82,7 @@ def test_a_long_path_and_a_long_body_are_taken():
 
 @pytest.mark.parametrize("said", [b"", b"GET / HT", GET + b"GET / HT"])
 def test_a_connection_with_no_whole_request_is_closed_in_time(monkeypatch, said):
-    monkeypatch.setattr(protocols, "_REQUEST_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "_REQUEST_SECONDS", 0.2)
 
     async def main():
         async with serving() as dial:
@@ -91,7 +92,7 @@ def test_a_connection_with_no_whole_request_is_closed_in_time(monkeypatch, said)
 
 
 def test_a_later_request_that_never_ends_is_closed_in_time(monkeypatch):
-    monkeypatch.setattr(protocols, "_REQUEST_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "_REQUEST_SECONDS", 0.5)
 
     async def main():
         async with serving() as dial:
@@ -105,7 +106,7 @@ def test_a_later_request_that_never_ends_is_closed_in_time(monkeypatch):
 
 @pytest.mark.parametrize(("first", "rest"), [(GET, b""), (b"PUT /early HTTP/1.1\r\nContent-Length: 1\r\n\r\n", b"x")])
 def test_a_connection_between_requests_outlasts_a_silent_one(monkeypatch, first, rest):
-    monkeypatch.setattr(protocols, "_REQUEST_SECONDS", 1)
+    monkeypatch.setattr(connections, "_REQUEST_SECONDS", 1)
 
     async def main():
         async with serving() as dial:
@@ -120,8 +121,8 @@ def test_a_connection_between_requests_outlasts_a_silent_one(monkeypatch, first,
 
 
 def test_a_connection_is_kept_longer_than_googles_load_balancer_keeps_it_and_then_closed(monkeypatch):
-    assert min(protocols.KEEP_ALIVE_SECONDS, Server(echo).config.timeout_keep_alive) > 600
-    monkeypatch.setattr(protocols, "KEEP_ALIVE_SECONDS", 0.2)
+    assert min(connections.KEEP_ALIVE_SECONDS, Server(echo).config.timeout_keep_alive) > 600
+    monkeypatch.setattr(connections, "KEEP_ALIVE_SECONDS", 0.2)
 
     async def main():
         async with serving() as dial:

@@ -15,8 +15,8 @@ import yaml
 
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_operator.stores.base import NotStored, StoreFailed
-from sandlot_operator.stores.choice import cluster_store, local_store
+from sandlot_operator.snapshots.stores.base import NotStored, StoreFailed
+from sandlot_operator.snapshots.stores.choice import cluster_store, local_store
 from support.gateway import serve
 from support.programs import program
 

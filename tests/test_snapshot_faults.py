@@ -12,18 +12,18 @@ import pytest
 from sandlot import PauseError, SandboxStartError
 from sandlot.models.sandboxes import CreateSandbox
 from sandlot.models.work import Work
-from sandlot_cli import local_fleet as wiring
-from sandlot_core.link import status_of
-from sandlot_core.objects import SANDBOX
-from sandlot_core.remote_run import RemoteRun
-from sandlot_gateway.sandboxes import Sandboxes
-from sandlot_guest.wire import Refusal
-from sandlot_operator import sandboxes as reconciler
-from sandlot_operator.controller import Controller
+from sandlot_cli.servers import local_fleet as wiring
+from sandlot_core.guests.link import status_of
+from sandlot_core.guests.remote_run import RemoteRun
+from sandlot_core.resources.objects import SANDBOX
+from sandlot_gateway.services.sandboxes import Sandboxes
+from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.local.fleet import MACHINE
 from sandlot_operator.machines.local.host import prepare_host
-from sandlot_operator.stores.base import StoreFailed
-from sandlot_operator.stores.folder import FolderStore
+from sandlot_operator.reconcilers.sandboxes import reconciler
+from sandlot_operator.snapshots.stores.base import StoreFailed
+from sandlot_operator.snapshots.stores.folder import FolderStore
+from sandlot_protocol.framing import Refusal
 
 NAME = "kept"
 WRITER = "(while :; do echo >> count; sleep 0.05; done) >/dev/null 2>&1 &"

@@ -6,15 +6,15 @@ from unittest.mock import patch
 
 import pytest
 
-from sandlot_core.link import status_of
-from sandlot_core.objects import SANDBOX, Key
+from sandlot_core.guests.link import status_of
+from sandlot_core.resources.objects import SANDBOX, Key
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_guest import client
-from sandlot_guest.wire import Frame
-from sandlot_operator import sandboxes
-from sandlot_operator.snapshots import SWEEP, Snapshots
-from sandlot_operator.stores.folder import FolderStore
-from sandlot_operator.turns import Turns
+from sandlot_operator.reconcilers.sandboxes import reconciler
+from sandlot_operator.snapshots.fair_semaphore import Turns
+from sandlot_operator.snapshots.stores.folder import FolderStore
+from sandlot_operator.snapshots.transfers import SWEEP, Snapshots
+from sandlot_protocol import client
+from sandlot_protocol.framing import Frame
 from support.mock_fleet import NAMESPACE, assembled
 from support.mock_guest import body, frame, honest, message, write
 
@@ -154,7 +154,7 @@ async def test_a_fork_whose_source_is_paused_under_it_gets_that_snapshot(fleet, 
             raise ConnectionResetError
         await behave(channel, request)
 
-    monkeypatch.setattr(sandboxes, "_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(reconciler, "_RETRY_SECONDS", 0.05)
     behave, fleet.machines.behaviour, reasons = fleet.machines.behaviour, cut_off, set()
     fleet.store.cache.listen(lambda kind, _, new: kind is SANDBOX and reasons.add(status_of(new).reason))
     await fleet.begin_fork("source", "earlier")

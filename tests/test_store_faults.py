@@ -8,11 +8,11 @@ import pytest
 
 from sandlot.errors import SandlotError
 from sandlot.models.sandboxes import CreateSandbox
-from sandlot_cli import local_fleet as wiring
-from sandlot_core.objects import SANDBOX, TEMPLATE, Key, labels_of, name_of
+from sandlot_cli.servers import local_fleet as wiring
+from sandlot_core.resources.objects import SANDBOX, TEMPLATE, Key, labels_of, name_of
 from sandlot_core.store.base import Conflict, Unavailable
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_gateway.sandboxes import Sandboxes
+from sandlot_gateway.services.sandboxes import Sandboxes
 from sandlot_operator.machines.base import POOL_LABEL
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
 from sandlot_operator.machines.local.host import prepare_host

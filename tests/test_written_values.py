@@ -10,8 +10,8 @@ from sandlot.connection import checked
 from sandlot.models.sandboxes import SandboxSpec, TemplateSpec
 from sandlot.models.tickets import TicketRequest
 from sandlot.models.work import ExecRequest
-from sandlot_core.objects import SANDBOX
-from sandlot_gateway.sandboxes import describe
+from sandlot_core.resources.objects import SANDBOX
+from sandlot_gateway.services.sandboxes import describe
 
 
 def stored(manifest, model=SandboxSpec):

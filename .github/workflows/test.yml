@@ -41,7 +41,7 @@ jobs:
           echo "SANDLOT_TEST_HOME=$home" >>"$GITHUB_ENV"
           docker build --file images/control-plane/Dockerfile --tag builder .
           docker run --rm --user "$UID:$(id -g)" --env HOME=/tmp --env SANDLOT_HOME=/out --volume "$home:/out" builder \
-            python -c 'from sandlot_operator.machines.local.runtime import Runtime; Runtime("browser").prepare()'
+            python -c 'from sandlot_operator.machines.local.images.runtime import Runtime; Runtime("browser").prepare()'
       - run: ${{ matrix.command }}
 
   sdk:

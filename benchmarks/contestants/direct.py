@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from sandlot_guest.client import Guest
+from sandlot_protocol.client import Guest
 
 _CLUSTER = Path(__file__).parents[2] / "scripts/cluster"
 _CONNECT_SECONDS = 60

@@ -8,7 +8,7 @@ from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import GrowthError
 from benchmarks.growth.kube import SANDBOXES, Json, Kube, for_each
 from benchmarks.growth.nodes import Nodes
-from sandlot_core.objects import name_of, phase_of
+from sandlot_core.resources.objects import name_of, phase_of
 
 # How many are starting at any time, as from that many clients that each wait for their sandbox.
 _STARTING = 64

@@ -5,7 +5,7 @@ import json
 from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import expect, until
 from benchmarks.growth.kube import EXECUTIONS, Json, Kube, for_each
-from sandlot_core.objects import phase_of
+from sandlot_core.resources.objects import phase_of
 
 # About the size of a graded answer: 1.5 KB of code with its tests, and 1 KB of output.
 _CASES = 24

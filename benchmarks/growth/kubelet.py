@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.growth.checks import expect
 from benchmarks.growth.devcluster import SCRIPT, cluster
 from benchmarks.growth.kube import PODS, Json, Kube
-from sandlot_core.objects import name_of, timestamp
+from sandlot_core.resources.objects import name_of, timestamp
 from sandlot_operator.machines.pods.manifests import GUEST_PORT
 
 # A guest's key goes by its pod, and the handshake names no pod, so each needs an address of its own.

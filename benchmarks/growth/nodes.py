@@ -7,8 +7,8 @@ from typing import Literal
 
 from benchmarks.growth.checks import GrowthError, until
 from benchmarks.growth.kube import NODES, PODS, Json, Kube, for_each
-from sandlot_core.objects import timestamp
-from sandlot_guest.tasks import spawn
+from sandlot_core.resources.objects import timestamp
+from sandlot_protocol.tasks import spawn
 
 _PODS_EACH = 110
 _CAPACITY = {"pods": str(_PODS_EACH), "cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti"}

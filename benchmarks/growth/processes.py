@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from benchmarks.growth.checks import GrowthError
 from benchmarks.growth.release import COMPONENTS, Release
-from sandlot_core.objects import uid_of
+from sandlot_core.resources.objects import uid_of
 
 _KUBERNETES = {"kube-apiserver": "API server", "etcd": "etcd"}
 PROGRAMS = (*COMPONENTS, *_KUBERNETES.values())

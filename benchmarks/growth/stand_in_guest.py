@@ -7,8 +7,8 @@ import asyncio
 import sys
 from contextlib import closing, suppress
 
-from sandlot_guest.handshake import greet_caller
-from sandlot_guest.wire import Channel
+from sandlot_protocol.framing import Channel
+from sandlot_protocol.handshake import greet_caller
 
 
 async def serve(port: int) -> None:

@@ -15,8 +15,8 @@ from sandlot import pybox
 from sandlot.endpoint import Endpoint
 from sandlot.home import home
 from sandlot_operator.machines.local.bundle import Bundle
+from sandlot_operator.machines.local.gvisor.runsc import end_leftovers, new_container_id
 from sandlot_operator.machines.local.host import Host, prepare_host
-from sandlot_operator.machines.local.runsc import end_leftovers, new_container_id
 
 _RUNSC = "runsc run"
 _DISK_BYTES = 64 * 1024 * 1024

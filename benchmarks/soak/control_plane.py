@@ -4,7 +4,7 @@ from benchmarks.growth.checks import until
 from benchmarks.growth.devcluster import RELEASE
 from benchmarks.growth.kube import Json, Kube
 from benchmarks.growth.release import COMPONENTS, Release
-from sandlot_core.objects import name_of
+from sandlot_core.resources.objects import name_of
 
 _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{RELEASE}/leases/sandlot-operator"
 _DEPLOYMENTS = f"/apis/apps/v1/namespaces/{RELEASE}/deployments"

@@ -15,7 +15,7 @@ from benchmarks.soak.commands import command
 from benchmarks.soak.control_plane import PATIENCE_SECONDS, ControlPlane, container_of, is_leaving
 from benchmarks.soak.plan import Fault
 from benchmarks.soak.record import Strike
-from sandlot_core.objects import SANDBOX_LABEL, name_of, namespace_of, uid_of
+from sandlot_core.resources.objects import SANDBOX_LABEL, name_of, namespace_of, uid_of
 
 _CHART = str(Path(__file__).resolve().parents[2] / "charts" / "sandlot")
 # Reserved for documentation, so nothing is there. It is in the configuration, whose checksum rolls every Deployment.

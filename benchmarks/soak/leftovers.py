@@ -6,7 +6,7 @@ from collections import Counter
 
 from benchmarks.growth.devcluster import TENANT
 from benchmarks.growth.kube import EXECUTIONS, PODS, SANDBOXES, TEMPLATES, Kube
-from sandlot_core.objects import SANDBOX_LABEL, TEMPLATE_LABEL, labels_of, name_of
+from sandlot_core.resources.objects import SANDBOX_LABEL, TEMPLATE_LABEL, labels_of, name_of
 
 _COLLECTIONS = (
     SANDBOXES,

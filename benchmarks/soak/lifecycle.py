@@ -18,7 +18,7 @@ from benchmarks.soak.plan import Plan
 from benchmarks.soak.record import Record
 from benchmarks.soak.scenario import Scenario
 from benchmarks.soak.user import User, gateway_session
-from sandlot_core.objects import SANDBOX_LABEL, labels_of, name_of
+from sandlot_core.resources.objects import SANDBOX_LABEL, labels_of, name_of
 
 _CLEAN_UP_SECONDS = 120
 

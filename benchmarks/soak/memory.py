@@ -8,7 +8,7 @@ from benchmarks.growth import processes
 from benchmarks.soak.control_plane import ControlPlane
 from benchmarks.soak.record import Memory
 from benchmarks.soak.verdict import MEASURED
-from sandlot_core.objects import name_of, uid_of
+from sandlot_core.resources.objects import name_of, uid_of
 
 
 @asynccontextmanager

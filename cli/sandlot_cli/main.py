@@ -11,29 +11,29 @@ from click.shell_completion import CompletionItem
 import sandlot
 from sandlot.endpoint import require_linux
 from sandlot.models.spelling import suggestion
-from sandlot_cli import display
+from sandlot_cli.output import display
 
 COMMANDS = {
-    "run": ("sandlot_cli.run", "Run Python in a fresh sandbox."),
-    "create": ("sandlot_cli.create", "Start a sandbox that stays."),
-    "ls": ("sandlot_cli.ls", "List sandboxes."),
-    "rm": ("sandlot_cli.rm", "Delete sandboxes."),
-    "pause": ("sandlot_cli.pause", "Save a sandbox's files, and free its pod."),
-    "resume": ("sandlot_cli.resume", "Wake a paused sandbox."),
-    "fork": ("sandlot_cli.fork", "Start a sandbox with another's files."),
-    "exec": ("sandlot_cli.exec", "Run a command in a sandbox."),
-    "shell": ("sandlot_cli.shell", "Open a shell in a sandbox."),
-    "cp": ("sandlot_cli.cp", "Copy files into or out of a sandbox."),
-    "url": ("sandlot_cli.url", "Print a URL for a sandbox's port, browser, screen, MCP or terminal."),
-    "mcp": ("sandlot_cli.mcp", "Serve MCP over stdio, for desktop clients."),
-    "doctor": ("sandlot_cli.doctor", "Try which isolation and limits really hold."),
-    "serve": ("sandlot_cli.serve", "Serve the HTTP API, with sandboxes on this machine."),
-    "keys": ("sandlot_cli.keys", "Manage a cluster's API keys and key ring."),
-    "gateway": ("sandlot_cli.gateway", "Run the gateway, in a cluster."),
-    "operator": ("sandlot_cli.operator", "Run the operator, in a cluster."),
-    "proxy": ("sandlot_cli.proxy", "Run the egress proxy, in a cluster."),
-    "snapshot-store": ("sandlot_cli.snapshot_store", "Serve the volume of snapshots, in a cluster."),
-    "completion": ("sandlot_cli.completion", "Print a shell's completion script."),
+    "run": ("sandlot_cli.commands.run", "Run Python in a fresh sandbox."),
+    "create": ("sandlot_cli.commands.create", "Start a sandbox that stays."),
+    "ls": ("sandlot_cli.commands.ls", "List sandboxes."),
+    "rm": ("sandlot_cli.commands.rm", "Delete sandboxes."),
+    "pause": ("sandlot_cli.commands.pause", "Save a sandbox's files, and free its pod."),
+    "resume": ("sandlot_cli.commands.resume", "Wake a paused sandbox."),
+    "fork": ("sandlot_cli.commands.fork", "Start a sandbox with another's files."),
+    "exec": ("sandlot_cli.commands.exec", "Run a command in a sandbox."),
+    "shell": ("sandlot_cli.commands.shell", "Open a shell in a sandbox."),
+    "cp": ("sandlot_cli.commands.cp", "Copy files into or out of a sandbox."),
+    "url": ("sandlot_cli.commands.url", "Print a URL for a sandbox's port, browser, screen, MCP or terminal."),
+    "mcp": ("sandlot_cli.commands.mcp", "Serve MCP over stdio, for desktop clients."),
+    "doctor": ("sandlot_cli.commands.doctor", "Try which isolation and limits really hold."),
+    "serve": ("sandlot_cli.servers.serve", "Serve the HTTP API, with sandboxes on this machine."),
+    "keys": ("sandlot_cli.commands.keys", "Manage a cluster's API keys and key ring."),
+    "gateway": ("sandlot_cli.servers.gateway", "Run the gateway, in a cluster."),
+    "operator": ("sandlot_cli.servers.operator", "Run the operator, in a cluster."),
+    "proxy": ("sandlot_cli.servers.proxy", "Run the egress proxy, in a cluster."),
+    "snapshot-store": ("sandlot_cli.servers.snapshot_store", "Serve the volume of snapshots, in a cluster."),
+    "completion": ("sandlot_cli.commands.completion", "Print a shell's completion script."),
 }
 _SERVERS = ("serve", "gateway", "operator", "proxy", "snapshot-store")
 # As with `env` and `docker run`, this tells Sandlot's own failure from the code's.

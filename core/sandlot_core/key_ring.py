@@ -11,9 +11,9 @@ import secrets
 from collections.abc import Callable
 
 from sandlot.errors import ConflictError, NotFoundError, SandlotError
-from sandlot_core.documents import Document
-from sandlot_core.objects import Object
+from sandlot_core.resources.objects import Object
 from sandlot_core.store.base import Store
+from sandlot_core.store.secret_documents import Document
 
 FORMAT_VERSION = 1
 FIRST_KEY = "1"

@@ -12,21 +12,21 @@ from starlette.types import ASGIApp
 
 import sandlot
 from sandlot.errors import GatewayError
-from sandlot_gateway import metrics, problems
 from sandlot_gateway.api import examples
 from sandlot_gateway.api import routes as api_routes
-from sandlot_gateway.authentication import PUBLIC_PATHS, Authentication
+from sandlot_gateway.auth.authentication import PUBLIC_PATHS, Authentication
+from sandlot_gateway.auth.context import Fleet
+from sandlot_gateway.auth.loopback import LoopbackOnly
+from sandlot_gateway.auth.ticket_gate import TicketGate
 from sandlot_gateway.compat import aio, cua, pybox
 from sandlot_gateway.compat.single import SingleSandbox
 from sandlot_gateway.console import routes as console_routes
-from sandlot_gateway.context import Fleet
-from sandlot_gateway.fresh_runs import sweep_receipts
-from sandlot_gateway.loopback import LoopbackOnly
 from sandlot_gateway.mcp import routes as mcp_routes
-from sandlot_gateway.request_audit import RequestAudit
-from sandlot_gateway.request_ids import RequestIds
-from sandlot_gateway.ticket_gate import TicketGate
-from sandlot_guest.tasks import spawn
+from sandlot_gateway.server import metrics, problems
+from sandlot_gateway.server.request_audit import RequestAudit
+from sandlot_gateway.server.request_ids import RequestIds
+from sandlot_gateway.services.fresh_runs import sweep_receipts
+from sandlot_protocol.tasks import spawn
 
 
 class _Gateway(FastAPI):

@@ -58,16 +58,19 @@ RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=
 
 # The guest changes most often, so it comes last in each.
 FROM browser-packages AS browser
+COPY protocol/sandlot_protocol /opt/sandlot/sandlot_protocol
 COPY guest/sandlot_guest /opt/sandlot/sandlot_guest
 RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/sandlot && chmod -R a+rX /opt/sandlot
 USER 1000:1000
 
 FROM dev-packages AS dev
+COPY protocol/sandlot_protocol /opt/sandlot/sandlot_protocol
 COPY guest/sandlot_guest /opt/sandlot/sandlot_guest
 RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/sandlot && chmod -R a+rX /opt/sandlot
 USER 1000:1000
 
 FROM python-packages AS python
+COPY protocol/sandlot_protocol /opt/sandlot/sandlot_protocol
 COPY guest/sandlot_guest /opt/sandlot/sandlot_guest
 RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/sandlot && chmod -R a+rX /opt/sandlot
 USER 1000:1000

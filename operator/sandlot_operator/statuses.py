@@ -2,7 +2,7 @@
 
 from sandlot.models.sandboxes import Condition, Status
 from sandlot_core import audit
-from sandlot_core.objects import Kind, Object, name_of, namespace_of, timestamp
+from sandlot_core.resources.objects import Kind, Object, name_of, namespace_of, timestamp
 from sandlot_core.store.base import Store
 
 _QUIET = {"Starting", "Filling", "PoolFull", "WaitingForSandbox", "WaitingForSource"}

@@ -58,7 +58,7 @@ def require_linux(what: str) -> None:
 
 
 def _start_local_gateway() -> None:
-    command = [sys.executable, "-P", "-m", "sandlot_cli.user_gateway"]
+    command = [sys.executable, "-P", "-m", "sandlot_cli.servers.user_gateway"]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         raise SetupError(done.stdout.strip() or f"The local gateway did not start (exit status {done.returncode}).")

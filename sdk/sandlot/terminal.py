@@ -11,7 +11,7 @@ from sandlot.blocking import blocking
 from sandlot.connection import checked, parse
 from sandlot.errors import GatewayError, SandboxUnavailableError
 from sandlot.models.terminal import Resize, TerminalEvent
-from sandlot_guest.wire import CHUNK_BYTES
+from sandlot_protocol.framing import CHUNK_BYTES
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sandlot_guest.runs import Runs
+from sandlot_guest.runs.registry import Runs
 from support.replies import problem, success
 from support.waiting import wait_until
 

@@ -10,9 +10,9 @@ import pytest
 from kubernetes.aio import config as credentials
 from kubernetes.aio.client import Configuration
 
-from sandlot_core.objects import SANDBOX
+from sandlot_core.resources.objects import SANDBOX
 from sandlot_core.store import kubernetes
-from sandlot_operator import cluster as operator
+from sandlot_operator.controller import cluster as operator
 
 pytestmark = pytest.mark.cluster
 

@@ -25,8 +25,8 @@ from hypothesis.extra import numpy as arrays
 
 from sandlot import FunctionError, ResultError, SandlotError
 from sandlot.functions import replies
-from sandlot_guest.values.encoder import Encoder
-from sandlot_guest.values.packet import Unencodable
+from sandlot_protocol.values.encoder import Encoder
+from sandlot_protocol.values.packet import Unencodable
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from sandlot_core import link, remote_run
+from sandlot_core.guests import link, remote_run
 from support import mock_guest
 from support.guest_routes import verdict
 from support.mock_fleet import mock_fleet

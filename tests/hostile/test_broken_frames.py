@@ -8,13 +8,14 @@ import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from sandlot_core import link, remote_run
-from sandlot_gateway import processes, workspace
-from sandlot_gateway.browser import cdp, screen
+from sandlot_core.guests import link, remote_run
+from sandlot_gateway.forwarding import cdp
 from sandlot_gateway.mcp import stdio_server
-from sandlot_guest import client
-from sandlot_guest.handshake import greet_guest
-from sandlot_guest.wire import HEADER, OFFSET, Channel, Frame, WireError
+from sandlot_gateway.services import processes, workspace
+from sandlot_gateway.services.desktop import screen
+from sandlot_protocol import client
+from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame, WireError
+from sandlot_protocol.handshake import greet_guest
 from support.guest_routes import BASE, BOX, ROUTES, STREAMED, documents, verdict
 from support.mock_fleet import API_KEY
 from support.mock_guest import TRUTHS, Flood, Raw, claiming, frame, honest, message, only, output, saying

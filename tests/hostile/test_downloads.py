@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from sandlot import FileError, GatewayError, Sandbox, TooLargeError
 from sandlot_cli.main import main
-from sandlot_guest.wire import Frame
+from sandlot_protocol.framing import Frame
 from support.mock_fleet import API_KEY
 from support.mock_guest import Flood, body, frame, message, saying
 from support.odd_json import FORGERY

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sandlot_core import link
+from sandlot_core.guests import link
 from support.guest_routes import BOX, ROUTES, documents, verdict
 from support.mock_guest import TRUTHS, Raw, body, claiming, honest, message, only, saying
 from support.odd_json import integers_in, lies_about, nested

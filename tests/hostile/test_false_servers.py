@@ -12,8 +12,8 @@ import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from sandlot_gateway import inner_socket, relay
-from sandlot_gateway.egress.exchange import Peer
+from sandlot_gateway.forwarding import inner_socket, relay
+from sandlot_proxy.exchange import Peer
 from support.guest_routes import BOX, ROUTES, verdict
 from support.mock_guest import Flood, only, open_tunnel, write
 

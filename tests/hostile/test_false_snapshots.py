@@ -4,10 +4,10 @@ import secrets
 
 import pytest
 
-from sandlot_core.objects import SANDBOX, Key
-from sandlot_guest import client
-from sandlot_guest.wire import HEADER, Frame
-from sandlot_operator import snapshots
+from sandlot_core.resources.objects import SANDBOX, Key
+from sandlot_operator.snapshots import transfers
+from sandlot_protocol import client
+from sandlot_protocol.framing import HEADER, Frame
 from support.guest_routes import verdict
 from support.mock_fleet import NAMESPACE
 from support.mock_guest import Flood, Raw, body, frame, honest, message, only, saying, write
@@ -26,7 +26,7 @@ BREAKS = {
 
 @pytest.fixture
 def create(fleet, monkeypatch):
-    monkeypatch.setattr(snapshots, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(transfers, "_SPARE_BYTES", 0)
     name = f"new-{secrets.token_hex(4)}"
 
     def create(**spec):

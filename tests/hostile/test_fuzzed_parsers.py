@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 
 from sandlot.errors import AuthenticationError
 from sandlot.models.hosts import Hosts
-from sandlot_core import claimed_json
-from sandlot_gateway.egress.destinations import Addresses, Destination
-from sandlot_gateway.egress.exchange import Denial
-from sandlot_gateway.tickets import Ticket
-from sandlot_guest.archives import BadArchive, unpack
-from sandlot_guest.handshake import greet_caller, greet_guest
-from sandlot_guest.wire import Channel, Refusal, WireError
+from sandlot_core import json_limits
+from sandlot_gateway.auth.tickets import Ticket
+from sandlot_protocol.archives.tar import BadArchive, unpack
+from sandlot_protocol.framing import Channel, Refusal, WireError
+from sandlot_protocol.handshake import greet_caller, greet_guest
+from sandlot_proxy.destinations import Addresses, Destination
+from sandlot_proxy.exchange import Denial
 from support.fuzzing import ANY_JSON, ANY_TEXT, damaged, fuzz
 from support.mock_guest import body, frame, message
 from support.proxy import RING, running_proxy
@@ -86,10 +86,10 @@ def _parts(value):
 def test_json_is_weighed_as_a_parser_would_find_it(value, slice_bytes, max_depth, spare):
     (count, depth), max_parts = _parts(value), max_depth + spare
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(claimed_json, "_SLICE_BYTES", slice_bytes)
+        patch.setattr(json_limits, "_SLICE_BYTES", slice_bytes)
         passes = False
-        with suppress(claimed_json.TooComplex):
-            claimed_json.weigh(json.dumps(value).encode(), max_parts, max_depth)
+        with suppress(json_limits.TooComplex):
+            json_limits.weigh(json.dumps(value).encode(), max_parts, max_depth)
             passes = True
     assert passes == (count <= max_parts and depth <= max_depth)
 

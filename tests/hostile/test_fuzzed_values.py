@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from sandlot import ResultError
 from sandlot.functions import replies
-from sandlot_guest.values.encoder import Encoder
+from sandlot_protocol.values.encoder import Encoder
 from support.fuzzing import ANY_JSON, fuzz
 from support.mock_guest import replaced
 

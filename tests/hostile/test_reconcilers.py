@@ -6,11 +6,11 @@ import secrets
 import pytest
 
 from sandlot.models.executions import MAX_OUTCOME_BYTES, ExecutionInfo
-from sandlot_core import remote_run
-from sandlot_core.objects import EXECUTION, SANDBOX, TEMPLATE, Key
-from sandlot_guest import client
-from sandlot_guest.wire import HEADER, Frame
-from sandlot_operator import sandboxes
+from sandlot_core.guests import remote_run
+from sandlot_core.resources.objects import EXECUTION, SANDBOX, TEMPLATE, Key
+from sandlot_operator.reconcilers.sandboxes import reconciler
+from sandlot_protocol import client
+from sandlot_protocol.framing import HEADER, Frame
 from support.guest_routes import verdict
 from support.mock_fleet import NAMESPACE
 from support.mock_guest import Flood, Raw, claiming, honest, message, only, output, saying
@@ -83,7 +83,7 @@ def create(fleet):
 
 @pytest.mark.parametrize("lie", ["silence", "huge length", "refusal"])
 def test_a_guest_that_will_not_be_configured_holds_up_no_other(fleet, create, monkeypatch, lie):
-    monkeypatch.setattr(sandboxes, "_CONFIGURE_SECONDS", 0.2)
+    monkeypatch.setattr(reconciler, "_CONFIGURE_SECONDS", 0.2)
     fleet.behave(only(["configure"], BREAKS[lie]))
     stuck, other = create(SANDBOX, {}), create(SANDBOX, {"env": {"HONEST": "1"}})
     wait_until(lambda: (reason(fleet, SANDBOX, stuck), reason(fleet, SANDBOX, other)) == ("Starting", "Running"))

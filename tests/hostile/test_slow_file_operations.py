@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sandlot_guest import client
+from sandlot_protocol import client
 from support.mock_guest import honest, message, write
 
 FILES = "/api/v1/sandboxes/liar/files"

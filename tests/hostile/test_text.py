@@ -7,8 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from sandlot.models.results import Result, RunError
-from sandlot_cli import display, run
-from sandlot_guest.wire import Frame
+from sandlot_cli.commands import run
+from sandlot_cli.output import display
+from sandlot_protocol.framing import Frame
 from support.guest_routes import ROUTES
 from support.mock_guest import frame, message, saying
 from support.odd_json import FORGERY

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import Browser, sync_playwright
 
 from sandlot_guest.browser import chromium
-from sandlot_operator.machines.local.runtime import Runtime
+from sandlot_operator.machines.local.images.runtime import Runtime
 
 # It needs the runtime's libraries and fonts, so the runtime becomes its root, read-only and in a namespace of its own.
 _ENTER = """

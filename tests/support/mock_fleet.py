@@ -12,16 +12,16 @@ import uvloop
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.config import Config, TenantConfig
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, TEMPLATE, name_of
+from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, TEMPLATE, name_of
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_gateway.api_keys import ApiKeys
 from sandlot_gateway.app import create_app
-from sandlot_gateway.context import Fleet
-from sandlot_gateway.previews import Previews
-from sandlot_gateway.server import Server, by_listener, listen
-from sandlot_operator.controller import Controller
+from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.context import Fleet
+from sandlot_gateway.previews.app import Previews
+from sandlot_gateway.server.listener import Server, by_listener, listen
+from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
-from sandlot_operator.stores.folder import FolderStore
+from sandlot_operator.snapshots.stores.folder import FolderStore
 from support import mock_guest
 
 NAMESPACE = "tenant"

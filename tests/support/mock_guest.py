@@ -5,8 +5,8 @@ import base64
 import json
 from contextlib import suppress
 
-from sandlot_guest.handshake import greet_caller
-from sandlot_guest.wire import HEADER, OFFSET, Channel, Frame
+from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame
+from sandlot_protocol.handshake import greet_caller
 
 PNG = b"\x89PNG\r\n\x1a\n"
 _FILE = {"path": "/workspace/a", "name": "a", "kind": "file", "size": 3, "mode": 0o644, "modified": 1.5, "target": None}

@@ -37,7 +37,7 @@ def become_windows():
         setattr(asyncio.SelectorEventLoop, name, not_implemented)
     socket.socketpair = lambda real=socket.socketpair: real(socket.AddressFamily.AF_UNIX)
     # There is no kernel32 here.
-    importlib.import_module("sandlot_cli.windows_console").prepare = lambda raw: None
+    importlib.import_module("sandlot_cli.output.windows_console").prepare = lambda raw: None
 
 
 system, code = sys.argv.pop(1), sys.argv.pop(1)

@@ -12,12 +12,12 @@ import httpx
 
 from sandlot_core.config import TenantConfig
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import SANDBOX
+from sandlot_core.resources.objects import SANDBOX
 from sandlot_core.store.cache import Cache
-from sandlot_gateway.egress.destinations import Addresses
-from sandlot_gateway.egress.indexes import Sources
-from sandlot_gateway.egress.proxy import Proxy
-from sandlot_guest.egress import Egress
+from sandlot_guest.network.egress import Egress
+from sandlot_proxy.destinations import Addresses
+from sandlot_proxy.mirror.indexes import Sources
+from sandlot_proxy.server import Proxy
 from support.world import OPENED_RANGE
 
 RING = KeyRing({"1": "for the tests"})

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from sandlot_cli import logs
+from sandlot_cli.servers import logs
 
 
 @pytest.fixture

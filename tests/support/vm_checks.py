@@ -12,7 +12,7 @@ from sandlot.home import home
 
 MOUNT = Path("/sys/fs/cgroup")
 FIND_PARENTS = """
-from sandlot_operator.machines.local.cgroups import find_parents
+from sandlot_operator.machines.local.limits.cgroups import find_parents
 assert (parents := find_parents()) == find_parents()
 print(*(f"{limit}={folder}" for limit, folder in parents.folders.items()))
 """

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from sandlot.errors import ConflictError, GatewayError, InvalidRequestError, NotFoundError, SandlotError
-from sandlot_core.objects import Key, Kind, Object
+from sandlot_core.resources.objects import Key, Kind, Object
 from sandlot_core.store.cache import Cache
 
 T = TypeVar("T")

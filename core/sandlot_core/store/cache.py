@@ -9,7 +9,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
-from sandlot_core.objects import Key, Kind, Object, name_of, selectors_of, uid_of, version_of
+from sandlot_core.resources.objects import Key, Kind, Object, name_of, selectors_of, uid_of, version_of
 
 Listener = Callable[[Kind, Object | None, Object | None], None]
 _REMEMBERED_DELETIONS = 20_000

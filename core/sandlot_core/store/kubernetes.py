@@ -23,9 +23,19 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 from sandlot.errors import SandlotError, SetupError
-from sandlot_core.objects import EVENT, EXPIRES_LABEL, Key, Kind, Object, name_of, namespace_of, timestamp, uid_of
+from sandlot_core.resources.objects import (
+    EVENT,
+    EXPIRES_LABEL,
+    Key,
+    Kind,
+    Object,
+    name_of,
+    namespace_of,
+    timestamp,
+    uid_of,
+)
 from sandlot_core.store.base import Conflict, Missing, Rejected, Store, Unavailable
-from sandlot_guest.tasks import spawn
+from sandlot_protocol.tasks import spawn
 
 # The server ends each watch after this long. One that is still open a little later has stalled, and is replaced.
 WATCH_SECONDS = 30

@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from sandlot.errors import SetupError
-from sandlot_core.objects import EXPIRES_LABEL, Key, Kind, Object, labels_of, owner_of, timestamp, uid_of, version_of
+from sandlot_core.resources.objects import (
+    EXPIRES_LABEL,
+    Key,
+    Kind,
+    Object,
+    labels_of,
+    owner_of,
+    timestamp,
+    uid_of,
+    version_of,
+)
 from sandlot_core.store.base import Conflict, Missing, Store, Unavailable
 
 FORMAT_VERSION = 1

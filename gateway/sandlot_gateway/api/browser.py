@@ -8,10 +8,11 @@ from fastapi.responses import RedirectResponse
 
 from sandlot.models.browser import Actions, BrowserInfo, Point
 from sandlot.models.tickets import TicketRequest
-from sandlot_gateway import relay, routing
 from sandlot_gateway.api.parameters import Linked
-from sandlot_gateway.browser import cdp, screen, vnc
-from sandlot_gateway.context import Caller
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.forwarding import cdp, relay, vnc
+from sandlot_gateway.server import routing
+from sandlot_gateway.services.desktop import screen
 
 _api = routing.router("/api/v1/sandboxes/{name}/browser", "Browser")
 _clients = APIRouter(prefix="/s/{name}", include_in_schema=False)

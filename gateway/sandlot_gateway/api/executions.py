@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query, Request
 
 from sandlot.models.executions import CreateExecution, ExecutionDetails, ExecutionInfo, ExecutionList
-from sandlot_gateway import routing
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Search, sort_by
-from sandlot_gateway.context import Caller
-from sandlot_gateway.executions import describe, describe_with_code
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.server import routing
+from sandlot_gateway.services.executions import describe, describe_with_code
 
 router = routing.router("/api/v1/executions", "Executions")
 Sort = Annotated[str, sort_by("name", "phase", "sandbox", "createdAt")]

@@ -20,10 +20,11 @@ from sandlot.models.files import (
     ReplaceRequest,
     SearchRequest,
 )
-from sandlot_core.link import Link
-from sandlot_gateway import routing, workspace
+from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import BYTES, Linked
-from sandlot_guest.wire import Message
+from sandlot_gateway.server import routing
+from sandlot_gateway.services import workspace
+from sandlot_protocol.framing import Message
 
 router = routing.router("/api/v1/sandboxes/{name}/files", "Files")
 FilePath = Annotated[fields.Path, Query(description="A relative path starts at /workspace.")]

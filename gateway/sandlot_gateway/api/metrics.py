@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from sandlot_core.metrics import MEDIA_TYPE, exposition
-from sandlot_gateway.context import Fleet
+from sandlot_gateway.auth.context import Fleet
 
 router = APIRouter(tags=["Probes"])
 

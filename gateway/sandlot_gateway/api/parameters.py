@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query
 
 from sandlot.endpoint import OWNER_HEADER
-from sandlot_core.link import Link
-from sandlot_gateway.context import Caller
+from sandlot_core.guests.link import Link
+from sandlot_gateway.auth.context import Caller
 
 PAGE = 500
 After = Annotated[str, Query(description="The `next` of the page before.")]

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import Query, Request
 
 from sandlot.models.processes import OutputRequest, ProcessInfo, ProcessList, ProcessOutput, SessionList, StartRequest
-from sandlot_gateway import processes, routing
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.api.runs import RunId
+from sandlot_gateway.server import routing
+from sandlot_gateway.services import processes
 
 router = routing.router("/api/v1/sandboxes/{name}", "Processes")
 

@@ -1,8 +1,8 @@
 """The hosts that the egress proxy has refused a sandbox."""
 
 from sandlot.models.refusals import RefusalList
-from sandlot_gateway import routing
 from sandlot_gateway.api.parameters import Linked
+from sandlot_gateway.server import routing
 
 router = routing.router("/api/v1/sandboxes/{name}", "Sandboxes")
 

@@ -12,14 +12,15 @@ from sandlot.models import fields
 from sandlot.models.processes import SessionKind
 from sandlot.models.results import Result
 from sandlot.models.work import Encoding, ExecRequest, PythonRequest, RunRequest, Work
-from sandlot_core.remote_run import RemoteRun, end_session
-from sandlot_core.stored_results import dump
-from sandlot_gateway import processes, routing
+from sandlot_core.guests.remote_run import RemoteRun, end_session
+from sandlot_core.resources.stored_results import dump
 from sandlot_gateway.api.parameters import BYTES, Linked, Wait
-from sandlot_gateway.context import Caller, tenant_of
-from sandlot_gateway.fresh_runs import FreshRun
-from sandlot_gateway.run_replies import NDJSON, PatientReply, StreamedReply
-from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS
+from sandlot_gateway.auth.context import Caller, tenant_of
+from sandlot_gateway.server import routing
+from sandlot_gateway.server.run_replies import NDJSON, PatientReply, StreamedReply
+from sandlot_gateway.services import processes
+from sandlot_gateway.services.fresh_runs import FreshRun
+from sandlot_gateway.services.sandboxes import DEFAULT_WAIT_SECONDS
 
 router = routing.router("/api/v1", "Runs", routing.RunRoute)
 RunId = Annotated[

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import Request
 
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, SandboxInfo, SandboxList
-from sandlot_core.objects import Object
-from sandlot_gateway import routing
+from sandlot_core.resources.objects import Object
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Owner, Search, Wait, sort_by
-from sandlot_gateway.context import Caller, Tenant
-from sandlot_gateway.sandboxes import DEFAULT_WAIT_SECONDS
+from sandlot_gateway.auth.context import Caller, Tenant
+from sandlot_gateway.server import routing
+from sandlot_gateway.services.sandboxes import DEFAULT_WAIT_SECONDS
 
 router = routing.router("/api/v1/sandboxes", "Sandboxes")
 Sort = Annotated[str, sort_by("name", "phase", "template", "createdAt", "expiresAt")]

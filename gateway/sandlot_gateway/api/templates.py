@@ -2,9 +2,9 @@
 
 from sandlot.models.sandboxes import Limits, TemplateStatus
 from sandlot.models.templates import TemplateInfo, TemplateList
-from sandlot_core.objects import TEMPLATE, Object, name_of
-from sandlot_gateway import routing
-from sandlot_gateway.context import Caller
+from sandlot_core.resources.objects import TEMPLATE, Object, name_of
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.server import routing
 
 router = routing.router("/api/v1/templates", "Tenant")
 

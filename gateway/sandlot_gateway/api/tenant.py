@@ -3,9 +3,17 @@
 from fastapi import Request
 
 from sandlot.models.tenants import QuotaInfo, TenantInfo
-from sandlot_core.objects import GUARD_NAME, QUOTA, QUOTA_ENFORCED_ANNOTATION, Key, Object, annotations_of, name_of
-from sandlot_gateway import routing
-from sandlot_gateway.context import Caller
+from sandlot_core.resources.objects import (
+    GUARD_NAME,
+    QUOTA,
+    QUOTA_ENFORCED_ANNOTATION,
+    Key,
+    Object,
+    annotations_of,
+    name_of,
+)
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.server import routing
 
 router = routing.router("/api/v1/tenant", "Tenant")
 

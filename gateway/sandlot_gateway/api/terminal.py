@@ -4,8 +4,8 @@ from fastapi import APIRouter, WebSocket
 
 from sandlot.connection import checked
 from sandlot.models.terminal import TerminalRequest
-from sandlot_gateway import relay, terminal
 from sandlot_gateway.api.parameters import Linked
+from sandlot_gateway.forwarding import relay, terminal
 
 router = APIRouter()
 

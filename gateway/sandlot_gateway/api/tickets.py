@@ -1,8 +1,8 @@
 """URLs for clients that can send no header."""
 
 from sandlot.models.tickets import TicketInfo, TicketRequest
-from sandlot_gateway import routing
-from sandlot_gateway.context import Caller
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.server import routing
 
 router = routing.router("/api/v1/sandboxes/{name}", "Sandboxes")
 

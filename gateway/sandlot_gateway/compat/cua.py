@@ -14,9 +14,10 @@ from starlette.types import Receive, Scope, Send
 
 from sandlot.errors import InvalidRequestError, SandlotError, describe_invalid
 from sandlot_core import audit, large_json
-from sandlot_gateway import bodies, routing
-from sandlot_gateway.compat.patience import patiently
-from sandlot_gateway.context import Caller, Tenant
+from sandlot_gateway.auth.context import Caller, Tenant
+from sandlot_gateway.limits import bodies
+from sandlot_gateway.server import routing
+from sandlot_gateway.server.keep_alive import patiently
 
 router = routing.router("/s/{name}", "Other products' clients")
 # The client gives up at 300 s, whatever it has been sent.

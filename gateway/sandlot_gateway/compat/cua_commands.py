@@ -15,10 +15,10 @@ from sandlot.models import fields
 from sandlot.models.browser import Action
 from sandlot.models.files import FileInfo, ListRequest
 from sandlot.models.work import Work
-from sandlot_core.link import Link
-from sandlot_core.remote_run import RemoteRun
-from sandlot_gateway import workspace
-from sandlot_gateway.browser import screen
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import RemoteRun
+from sandlot_gateway.services import workspace
+from sandlot_gateway.services.desktop import screen
 
 Fields = dict[str, Any]
 

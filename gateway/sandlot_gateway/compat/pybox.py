@@ -8,10 +8,10 @@ from sandlot.models import fields
 from sandlot.models.work import RunRequest
 from sandlot.pybox import TIMED_OUT, Config, Payload, variables
 from sandlot_core import large_json
-from sandlot_gateway import routing
-from sandlot_gateway.context import Caller
-from sandlot_gateway.fresh_runs import FreshRun
-from sandlot_gateway.problems import problem
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.server import routing
+from sandlot_gateway.server.problems import problem
+from sandlot_gateway.services.fresh_runs import FreshRun
 
 router = routing.router("", "Pybox", routing.RunRoute)
 

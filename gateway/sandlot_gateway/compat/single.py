@@ -9,12 +9,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import SandboxNotFoundError, SandlotError
 from sandlot.models.sandboxes import CreateSandbox, Network
-from sandlot_core.objects import phase_of
+from sandlot_core.resources.objects import phase_of
+from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.compat import aio, cua
-from sandlot_gateway.compat.patience import patiently
-from sandlot_gateway.context import Fleet
-from sandlot_gateway.problems import problem
-from sandlot_gateway.sandboxes import Sandboxes
+from sandlot_gateway.server.keep_alive import patiently
+from sandlot_gateway.server.problems import problem
+from sandlot_gateway.services.sandboxes import Sandboxes
 
 NAME = "default"
 _PATHS = re.compile(r"/(v1|mcp|cdp|vnc|cmd)(/.*)?", re.DOTALL)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sandlot.errors import InvalidRequestError, describe_invalid
 from sandlot.models.spelling import suggestion
-from sandlot_core.link import Link
+from sandlot_core.guests.link import Link
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)

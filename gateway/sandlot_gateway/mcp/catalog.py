@@ -11,8 +11,8 @@ from mcp.types import CallToolResult, Tool
 
 from sandlot.errors import NotFoundError, SandlotError
 from sandlot.models.sandboxes import OWN_MCP_SERVER, McpServer
-from sandlot_core.link import status_of
-from sandlot_gateway.context import Tenant
+from sandlot_core.guests.link import status_of
+from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import READS, no_such_tool
 from sandlot_gateway.mcp.foreign import function_name

@@ -13,12 +13,12 @@ from sandlot.errors import SandlotError
 from sandlot.models import fields
 from sandlot.models.results import Result
 from sandlot.models.work import Work
-from sandlot_core.link import Link
-from sandlot_core.remote_run import RemoteRun
-from sandlot_gateway import processes
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import RUNS, SandboxAction
-from sandlot_guest.tasks import spawn
+from sandlot_gateway.services import processes
+from sandlot_protocol.tasks import spawn
 
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 # Clients give up on a call after a minute by default, and would then show none of its output.

@@ -11,8 +11,8 @@ from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 
 from sandlot.errors import FileError, SandlotError
 from sandlot.models.files import ListRequest
-from sandlot_core.link import Link
-from sandlot_gateway import workspace
+from sandlot_core.guests.link import Link
+from sandlot_gateway.services import workspace
 
 MAX_TEXT_BYTES = 24_000
 # Models' APIs refuse an image of more than 5 MB in base64.

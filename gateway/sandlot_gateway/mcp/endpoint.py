@@ -14,7 +14,7 @@ from starlette.types import Message, Scope
 
 import sandlot
 from sandlot_core import audit
-from sandlot_gateway.context import Tenant
+from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.catalog import Catalog
 from sandlot_gateway.mcp.fleet_tools import FleetTools

@@ -11,12 +11,12 @@ from pydantic import Field
 from sandlot.errors import InvalidRequestError, NotFoundError
 from sandlot.models import fields, sandboxes
 from sandlot.models.hosts import HostEntry
-from sandlot_gateway.context import Tenant
+from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import ADDS, CHANGES, READS, RUNS, Action, no_such_tool
 from sandlot_gateway.mcp.catalog import Catalog
 from sandlot_gateway.mcp.own_server import ACTIONS
-from sandlot_gateway.sandboxes import describe
+from sandlot_gateway.services.sandboxes import describe
 
 _PAGE = 100
 _SANDBOX = "The sandbox's name, from create_sandbox or list_sandboxes."

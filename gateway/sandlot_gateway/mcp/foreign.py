@@ -8,8 +8,8 @@ from typing import Any
 import pydantic_core
 from mcp.types import AudioContent, CallToolResult, ContentBlock, Tool, ToolAnnotations
 
-from sandlot_core.claimed_json import weigh
-from sandlot_core.link import Link
+from sandlot_core.guests.link import Link
+from sandlot_core.json_limits import weigh
 from sandlot_gateway.mcp import content
 
 MAX_NAME_LENGTH = 64

@@ -7,7 +7,7 @@ from mcp.types import CallToolResult, Tool
 
 from sandlot.errors import NotFoundError
 from sandlot.models.spelling import suggestion
-from sandlot_core.link import Link
+from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import code_tools, content, file_tools, process_tools, screen_tools
 from sandlot_gateway.mcp.actions import SandboxAction
 from sandlot_gateway.mcp.preview_tool import GetPreviewUrl, IssueTicket

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sandlot.errors import SandlotError
 from sandlot.models.tickets import TicketInfo, TicketRequest
-from sandlot_core.link import Link
+from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import ADDS, Action
 

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from sandlot.models import fields
 from sandlot.models.processes import MAX_WAIT_SECONDS, OutputRequest, ProcessInfo, StartRequest
-from sandlot_core.link import Link
-from sandlot_gateway import processes
+from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import CHANGES, READS, RUNS, SandboxAction
+from sandlot_gateway.services import processes
 
 ProcessId = Annotated[str, Field(max_length=255, description="The id from start_process or list_processes.")]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)]

@@ -7,12 +7,13 @@ from typing import Any
 import pydantic_core
 from fastapi import Request, Response
 
-from sandlot_gateway import bodies, routing
 from sandlot_gateway.api.parameters import Owner
-from sandlot_gateway.context import Caller
+from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.limits import bodies
 from sandlot_gateway.mcp.loading import load
 from sandlot_gateway.mcp.origin import OWN_ORIGIN
-from sandlot_gateway.run_replies import PatientReply
+from sandlot_gateway.server import routing
+from sandlot_gateway.server.run_replies import PatientReply
 
 router = routing.router("", "MCP")
 router.dependencies.append(OWN_ORIGIN)

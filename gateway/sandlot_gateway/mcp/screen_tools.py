@@ -8,10 +8,10 @@ from pydantic import Field
 
 from sandlot.errors import InvalidRequestError
 from sandlot.models import browser
-from sandlot_core.link import Link
-from sandlot_gateway.browser import screen
+from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import READS, RUNS, SandboxAction
+from sandlot_gateway.services.desktop import screen
 
 X = Annotated[browser.Pixel, Field(description="Pixels from the left of the screenshot.")]
 Y = Annotated[browser.Pixel, Field(description="Pixels from the top of the screenshot.")]

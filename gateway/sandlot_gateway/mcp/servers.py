@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sandlot_gateway.context import Tenant
+from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp.loading import load
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from mcp.types import CallToolResult, Tool
 from sandlot.errors import NotFoundError, SandlotError
 from sandlot.models.sandboxes import McpServer
 from sandlot_core import buffers
-from sandlot_core.link import Link
+from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content, foreign
-from sandlot_guest.mcp_servers import MAX_REPLY_BYTES, PATIENCE_SECONDS
+from sandlot_guest.mcp.servers import MAX_REPLY_BYTES, PATIENCE_SECONDS
 
 _LIST_SECONDS = PATIENCE_SECONDS + 10
 _CALL_SECONDS = 3600

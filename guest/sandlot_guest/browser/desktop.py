@@ -11,13 +11,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from sandlot_guest import egress, files
 from sandlot_guest.browser import CDP_PORT, DOWNLOADS, VNC_PORT, chromium, playwright_host, png, x11
-from sandlot_guest.browser.hands import Hands
+from sandlot_guest.browser.input_devices import Hands
 from sandlot_guest.browser.service import Service
-from sandlot_guest.children import Children
-from sandlot_guest.tasks import spawn
-from sandlot_guest.wire import Channel, Frame, Message, Refusal
+from sandlot_guest.files import paths
+from sandlot_guest.network import egress
+from sandlot_guest.processes.children import Children
+from sandlot_protocol.framing import Channel, Frame, Message, Refusal
+from sandlot_protocol.tasks import spawn
 
 T = TypeVar("T")
 
@@ -26,9 +27,9 @@ ENVIRONMENT = {
     "DISPLAY": x11.DISPLAY,
     "DBUS_SESSION_BUS_ADDRESS": "disabled:",
     "NO_AT_BRIDGE": "1",
-    "npm_config_prefix": f"{files.HOME}/.local",
+    "npm_config_prefix": f"{paths.HOME}/.local",
 }
-_PROFILE = f"{files.HOME}/.browser"
+_PROFILE = f"{paths.HOME}/.browser"
 # Under the time that a caller waits for a reply, so that it hears the reason.
 _START_SECONDS = 55
 _LOOK_SECONDS = 0.1

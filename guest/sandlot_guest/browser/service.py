@@ -9,10 +9,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
-from sandlot_guest import files, process_tree
-from sandlot_guest.children import Child, Children
-from sandlot_guest.pipes import ReadEnd
-from sandlot_guest.tasks import spawn
+from sandlot_guest.files import paths
+from sandlot_guest.processes import process_tree
+from sandlot_guest.processes.children import Child, Children
+from sandlot_guest.processes.pipes import ReadEnd
+from sandlot_protocol.tasks import spawn
 
 _KEPT_BYTES = 600
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
@@ -66,7 +67,7 @@ class Service:
             self._child.discard()
 
     async def _run_once(self) -> None:
-        self._child = child = self._children.start(self._argv, self.env, files.HOME)
+        self._child = child = self._children.start(self._argv, self.env, paths.HOME)
         child.close_inputs()
         for pipe in child.outputs.values():
             spawn("service output", self._drain(pipe))

@@ -10,13 +10,15 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
+import sandlot_guest
+import sandlot_protocol
 from sandlot_guest.functions.rebuilder import Rebuilder
-from sandlot_guest.values.encoder import Encoder
-from sandlot_guest.values.packet import PacketReader, Tree, Undecodable, Unencodable
+from sandlot_protocol.values.encoder import Encoder
+from sandlot_protocol.values.packet import PacketReader, Tree, Undecodable, Unencodable
 
 INLINE_BYTES = 512 * 1024
 JOBS_FOLDER = "/workspace/.sandlot/jobs"
-_OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_OWN_FOLDERS = (*sandlot_guest.__path__, *sandlot_protocol.__path__)
 
 Pieces = list[bytes | memoryview]
 
@@ -98,7 +100,7 @@ def _refusal(message: str, stage: str = "call") -> Pieces:
 def _raised(error: BaseException, classes: dict[type, int]) -> Pieces:
     report = traceback.TracebackException.from_exception(error)
     start = max((index for index, frame in enumerate(report.stack) if frame.filename == __file__), default=0)
-    report.stack[:] = [frame for frame in report.stack[start:] if not frame.filename.startswith(_OWN_FOLDER)]
+    report.stack[:] = [frame for frame in report.stack[start:] if not frame.filename.startswith(_OWN_FOLDERS)]
     encoder = _ReplyEncoder(classes)
     tree = {"exception": _describe(error, encoder), "traceback": "".join(report.format())}
     return encoder.packet.pieces(tree)

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from sandlot_guest.functions import fragments
-from sandlot_guest.functions.fragments import Fragment
-from sandlot_guest.values.decoder import Decoder
-from sandlot_guest.values.packet import PacketReader, Tree
+from sandlot_protocol.functions import fragments
+from sandlot_protocol.functions.fragments import Fragment
+from sandlot_protocol.values.decoder import Decoder
+from sandlot_protocol.values.packet import PacketReader, Tree
 
 Setter = Callable[[Any], object]
 

@@ -10,9 +10,9 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 
+from sandlot_guest.files.tree_walk import TreeWalk
 from sandlot_guest.snapshots import RUNS_HEADER
-from sandlot_guest.tree_walk import TreeWalk
-from sandlot_guest.wire import CHUNK_BYTES
+from sandlot_protocol.framing import CHUNK_BYTES
 
 _GZIP = 16 + zlib.MAX_WBITS
 _TYPES = {

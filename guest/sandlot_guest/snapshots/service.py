@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import TypeVar
 
-from sandlot_guest import files, process_tree
-from sandlot_guest.activity import Activity
 from sandlot_guest.browser.desktop import Desktop
-from sandlot_guest.disk_meter import DiskMeter
-from sandlot_guest.runs import Runs
+from sandlot_guest.files import paths
+from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_guest.processes import process_tree
+from sandlot_guest.runs.activity import Activity
+from sandlot_guest.runs.registry import Runs
 from sandlot_guest.snapshots import FORMAT_VERSION, packing, unpacking
-from sandlot_guest.wire import Channel, Frame, Message, Refusal, WireError
+from sandlot_protocol.framing import Channel, Frame, Message, Refusal, WireError
 
 T = TypeVar("T")
 # An operator whose node has died never hangs up, and the next one has to get its turn.
@@ -86,7 +87,7 @@ class Snapshots:
         def read() -> bytes:
             return asyncio.run_coroutine_threadsafe(_unless_silent(anext(body, b"")), loop).result()
 
-        run_ids = await _in_thread(lambda: unpacking.unpack(files.HOME, read))
+        run_ids = await _in_thread(lambda: unpacking.unpack(paths.HOME, read))
         used = await self._disk.used()  # Counted now, so that its first run is not blamed for them.
         if is_own:
             self._runs.made_earlier = dict.fromkeys(run_ids)
@@ -105,8 +106,8 @@ class Snapshots:
 async def _send(channel: Channel, run_ids: list[str]) -> None:
     """This takes no thread, so that it works with the process table full."""
     await channel.send_message({"version": FORMAT_VERSION})
-    files.reopen_home()
-    with files.naming(files.HOME, inner=True), closing(packing.pack(files.HOME, run_ids)) as pieces:
+    paths.reopen_home()
+    with paths.naming(paths.HOME, inner=True), closing(packing.pack(paths.HOME, run_ids)) as pieces:
         for piece in pieces:
             if piece:
                 await _unless_silent(channel.send_data(piece))
@@ -122,7 +123,7 @@ async def _unless_silent(step: Awaitable[T]) -> T:
 
 async def _in_thread(work: Callable[[], T]) -> T:
     try:
-        with files.naming(files.HOME, inner=True):
+        with paths.naming(paths.HOME, inner=True):
             return await asyncio.to_thread(work)
     except RuntimeError:
         raise Refusal("cannot_start_process", "The sandbox is at its process limit.") from None

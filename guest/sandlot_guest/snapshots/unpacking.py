@@ -15,10 +15,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sandlot_guest import sparse_files, tree_edits
+from sandlot_guest.files import sparse_files, tree_edits
+from sandlot_guest.files.tree_walk import Cursor, TreeWalk
 from sandlot_guest.snapshots import RUNS_HEADER
-from sandlot_guest.tree_walk import Cursor, TreeWalk
-from sandlot_guest.wire import CHUNK_BYTES
+from sandlot_protocol.framing import CHUNK_BYTES
 
 ERRORS = (tarfile.TarError, zlib.error, EOFError, KeyError, ValueError)
 """What a malformed snapshot raises, besides `OSError`."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from sandlot.models.sandboxes import Limits, PodReference, TemplateSpec
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
-from sandlot_core.objects import (
+from sandlot_core.resources.objects import (
     POOL_LABEL,
     SANDBOX,
     SANDBOX_LABEL,
@@ -29,8 +29,8 @@ from sandlot_core.objects import (
     uid_of,
 )
 from sandlot_core.store.base import Conflict, Missing, Store
-from sandlot_guest.client import Guest
 from sandlot_operator.statuses import Obstacle
+from sandlot_protocol.client import Guest
 
 CLOSED_LABEL = "sandlot.dev/closed"
 """A machine has it until it is up and a sandbox's. With it, a pod does not reach its template's `direct` ranges."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Limits
-from sandlot_guest.wire import Message
+from sandlot_protocol.framing import Message
 
 
 def guest_settings(key: str, listen: str | int, limits: Limits, preload: Sequence[str]) -> Message:

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sandlot_guest.functions import fragments
-from sandlot_guest.functions.fragments import Fragment
+from sandlot_protocol.functions import fragments
+from sandlot_protocol.functions.fragments import Fragment
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import sysconfig
 import types
 from typing import Any
 
-_OURS = ("sandlot", "sandlot_guest")
+_OURS = ("sandlot", "sandlot_guest", "sandlot_protocol")
 
 
 @functools.cache

@@ -19,7 +19,7 @@ from sandlot.functions.shipper import Shipper
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
 from sandlot_guest.functions.call import INLINE_BYTES, JOBS_FOLDER
-from sandlot_guest.values.packet import Unencodable
+from sandlot_protocol.values.packet import Unencodable
 
 if TYPE_CHECKING:
     from sandlot.async_sandbox import AsyncSandbox

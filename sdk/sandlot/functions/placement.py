@@ -11,7 +11,7 @@ from sandlot.errors import FunctionError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
 from sandlot.models.work import ExecRequest
-from sandlot_guest.wire import CHUNK_BYTES
+from sandlot_protocol.framing import CHUNK_BYTES
 
 # Not the folder itself, whose mode the sandbox's user cannot set.
 _ARCHIVE = "find . -mindepth 1 -maxdepth 1 ! -name .cache -print0 | tar --create --null --files-from=-"

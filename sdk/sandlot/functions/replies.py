@@ -8,8 +8,8 @@ from typing import Any
 
 from sandlot.errors import FunctionError, RemoteTraceback, ResultError, SandlotError, ShippingError
 from sandlot.functions import origins
-from sandlot_guest.values.decoder import Decoder
-from sandlot_guest.values.packet import PacketReader, Tree, Undecodable
+from sandlot_protocol.values.decoder import Decoder
+from sandlot_protocol.values.packet import PacketReader, Tree, Undecodable
 
 _MAX_TEXT = 256 * 1024
 _MAX_MEMBERS = 1000

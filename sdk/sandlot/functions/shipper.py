@@ -20,9 +20,9 @@ from typing import Any
 
 from sandlot.functions import needs, origins, scopes, sources
 from sandlot.functions.sources import Source
-from sandlot_guest.values import records
-from sandlot_guest.values.encoder import Encoder, type_name
-from sandlot_guest.values.packet import Tree, Unencodable
+from sandlot_protocol.values import records
+from sandlot_protocol.values.encoder import Encoder, type_name
+from sandlot_protocol.values.packet import Tree, Unencodable
 
 Node = dict[str, Any]
 _FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__doc__", "__defaults__", "__kwdefaults__")

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sandlot_guest.functions.fragments import Fragment
-from sandlot_guest.values.packet import Unencodable
+from sandlot_protocol.functions.fragments import Fragment
+from sandlot_protocol.values.packet import Unencodable
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 

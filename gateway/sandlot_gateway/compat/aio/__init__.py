@@ -8,8 +8,8 @@ from starlette.types import Receive, Scope, Send
 
 from sandlot.errors import SandlotError
 from sandlot_core import audit
-from sandlot_gateway import routing
-from sandlot_gateway.compat.patience import patiently
+from sandlot_gateway.server import routing
+from sandlot_gateway.server.keep_alive import patiently
 
 router = routing.router("/s/{name}/v1", "Other products' clients")
 _RAW_BYTES = re.compile(r"/v1/(browser/screenshot|file/(up|down)load)$")

@@ -8,12 +8,13 @@ from pydantic import Field
 
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS, Argument, Label
 from sandlot.models.processes import DEFAULT_KEPT_BYTES, MAX_WAIT_SECONDS, OutputRequest, ProcessInfo, ProcessOutput
-from sandlot_core.link import Link
-from sandlot_core.remote_run import end_session
-from sandlot_gateway import processes, routing
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import end_session
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio import commands
 from sandlot_gateway.compat.aio.envelope import Body, Count, Path, Reply, Seconds, group, reply
+from sandlot_gateway.server import routing
+from sandlot_gateway.services import processes
 
 router = group("bash")
 _STATUSES = {"running": "running", "ok": "completed", "error": "completed", "timeout": "timed_out"}

@@ -4,8 +4,8 @@ import uuid
 
 from sandlot.models.results import Result
 from sandlot.models.work import Work
-from sandlot_core.link import Link
-from sandlot_core.remote_run import RemoteRun
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_gateway.compat.aio.envelope import Reply
 
 DEFAULT_SECONDS = 30.0

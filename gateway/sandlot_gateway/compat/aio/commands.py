@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from sandlot.errors import NotFoundError
 from sandlot.models.processes import DEFAULT_KEPT_BYTES, OutputRequest, ProcessInfo, ProcessOutput, StartRequest
 from sandlot.models.work import Work
-from sandlot_core.link import Link
-from sandlot_core.objects import timestamp
-from sandlot_core.remote_run import RemoteRun
-from sandlot_gateway import processes
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import RemoteRun
+from sandlot_core.resources.objects import timestamp
 from sandlot_gateway.compat.aio.envelope import HOME, Reply
+from sandlot_gateway.services import processes
 
 _MERGE = "exec 2>&1; "
 

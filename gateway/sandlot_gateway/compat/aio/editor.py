@@ -5,12 +5,12 @@ from typing import Literal
 
 from sandlot.errors import ConflictError, FileMissingError, InvalidRequestError, TooLargeError
 from sandlot.models.files import ListRequest
+from sandlot_core.guests.link import Link
 from sandlot_core.large_json import off_loop
-from sandlot_core.link import Link
-from sandlot_gateway import workspace
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio.envelope import Body, Count, NotSupportedError, Path, Reply, group, reply
 from sandlot_gateway.compat.aio.file import line_count, line_range
+from sandlot_gateway.services import workspace
 
 router = group("file")
 _MAX_BYTES = 4 * 1024 * 1024

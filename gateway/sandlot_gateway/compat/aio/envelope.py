@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from sandlot.errors import SandlotError
 from sandlot.models import fields
 from sandlot_core import large_json
-from sandlot_gateway import routing
+from sandlot_gateway.server import routing
 
 HOME = "/workspace"
 Reply = dict[str, Any]

@@ -13,13 +13,13 @@ from pydantic import Field, TypeAdapter
 
 from sandlot.errors import InvalidRequestError, SandlotError
 from sandlot.models.files import FileInfo, GlobRequest, ListRequest, Match, MoveRequest, ReplaceRequest, SearchRequest
-from sandlot_core.link import Link
-from sandlot_core.objects import timestamp
-from sandlot_gateway import workspace
+from sandlot_core.guests.link import Link
+from sandlot_core.resources.objects import timestamp
 from sandlot_gateway.api.files import Download
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio.envelope import Body, Count, Path, Reply, group, reply
 from sandlot_gateway.compat.aio.uploads import Form
+from sandlot_gateway.services import workspace
 
 router = group("file")
 _MOST = 10_000

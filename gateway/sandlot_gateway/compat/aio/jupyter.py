@@ -11,13 +11,13 @@ from sandlot.errors import NotFoundError
 from sandlot.models.fields import Label, Timeout
 from sandlot.models.results import Result
 from sandlot.models.work import Work
-from sandlot_core.link import Link
-from sandlot_core.remote_run import end_session
-from sandlot_gateway import processes
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import end_session
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio import cells, commands
 from sandlot_gateway.compat.aio.envelope import Body, Path, Reply, group, reply
-from sandlot_guest.sessions.registry import MAX_SESSIONS
+from sandlot_gateway.services import processes
+from sandlot_guest.runs.sessions.registry import MAX_SESSIONS
 
 router = group("jupyter")
 KERNEL = "python3"

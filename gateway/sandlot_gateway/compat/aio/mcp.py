@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from sandlot_gateway.auth.context import Caller
 from sandlot_gateway.compat.aio.envelope import Reply, group, reply
-from sandlot_gateway.context import Caller
 from sandlot_gateway.mcp import servers
 from sandlot_gateway.mcp.origin import OWN_ORIGIN
 

@@ -9,11 +9,11 @@ from sandlot.errors import SandlotError
 from sandlot.models import fields
 from sandlot.models.results import Result
 from sandlot.models.work import Work
-from sandlot_core.link import Link
-from sandlot_gateway import workspace
+from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio import cells
 from sandlot_gateway.compat.aio.envelope import Body, NotSupportedError, Path, Reply, group, reply
+from sandlot_gateway.services import workspace
 
 router = group("nodejs")
 _SCRIPT = "__main__.js"

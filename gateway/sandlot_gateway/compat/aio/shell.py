@@ -11,12 +11,13 @@ from fastapi import Request
 from sandlot.errors import FileError, NotFoundError
 from sandlot.models.fields import Argument, Label
 from sandlot.models.processes import MAX_WAIT_SECONDS, OutputRequest, ProcessInfo
-from sandlot_core.link import Link
-from sandlot_core.remote_run import end_session
-from sandlot_gateway import processes, routing
+from sandlot_core.guests.link import Link
+from sandlot_core.guests.remote_run import end_session
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio import commands
 from sandlot_gateway.compat.aio.envelope import Body, Path, Reply, Seconds, group, reply
+from sandlot_gateway.server import routing
+from sandlot_gateway.services import processes
 
 router = group("shell")
 _SHOWN_CHARACTERS = 30_000

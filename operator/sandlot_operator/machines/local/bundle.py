@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 USER_ID = 1000
-GUEST_FOLDER = "/opt/sandlot/sandlot_guest"
+GUEST_FOLDER = "/opt/sandlot"
 _SOCKET_FOLDER = "/run/sandlot"
 GUEST_SOCKET = f"{_SOCKET_FOLDER}/guest"
 _PROXY_FOLDER = "/run/egress"

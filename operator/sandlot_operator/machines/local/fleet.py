@@ -2,7 +2,7 @@
 
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.objects import Kind, Object
+from sandlot_core.resources.objects import Kind, Object
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET

@@ -8,10 +8,10 @@ from pathlib import Path
 from sandlot.errors import SetupError
 from sandlot.home import home
 from sandlot_operator.machines.local.builds import remove_old_builds
-from sandlot_operator.machines.local.cgroups import LIMITS, Cgroups, find_parents
-from sandlot_operator.machines.local.runsc import Runsc
-from sandlot_operator.machines.local.runsc_choice import find_runsc
-from sandlot_operator.machines.local.runtime import IMAGES, Runtime, prepare_guest
+from sandlot_operator.machines.local.gvisor.runsc import Runsc
+from sandlot_operator.machines.local.gvisor.runsc_choice import find_runsc
+from sandlot_operator.machines.local.images.runtime import IMAGES, Runtime, prepare_guest
+from sandlot_operator.machines.local.limits.cgroups import LIMITS, Cgroups, find_parents
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from sandlot_core.objects import OWNER_PID_ANNOTATION, SANDBOX, Kind, Object, annotations_of, phase_of, uid_of
+from sandlot_core.resources.objects import OWNER_PID_ANNOTATION, SANDBOX, Kind, Object, annotations_of, phase_of, uid_of
 from sandlot_core.store.base import Store
-from sandlot_guest.tasks import spawn
+from sandlot_protocol.tasks import spawn
 
 
 class Owners:

@@ -18,9 +18,9 @@ from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Limits
 from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, GUEST_SOCKET, USER_ID, Bundle
-from sandlot_operator.machines.local.cgroups import Cgroups
+from sandlot_operator.machines.local.gvisor.runsc import end_fd_parking, end_leftovers, new_container_id
 from sandlot_operator.machines.local.host import Host
-from sandlot_operator.machines.local.runsc import end_fd_parking, end_leftovers, new_container_id
+from sandlot_operator.machines.local.limits.cgroups import Cgroups
 from sandlot_operator.machines.sizing import MEMORY_OVERHEAD_BYTES
 
 # A start shares the sandbox's CPU limit, which may be a hundredth of a core.
@@ -165,7 +165,7 @@ class SandboxProcess:
         traces, limits = self._traces, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
         settings = {**guest_settings(key, GUEST_SOCKET, limits, preload), "user": USER_ID}
-        command, env = ["python3", "-I", GUEST_FOLDER], {"SANDLOT_GUEST": json.dumps(settings)}
+        command, env = ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"], {"SANDLOT_GUEST": json.dumps(settings)}
         traces.bundle.write(traces.host.runtime, traces.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy)
         traces.record_cgroups()
         traces.cgroups.create(float(amount(limits.cpu)), memory + MEMORY_OVERHEAD_BYTES)

@@ -10,16 +10,26 @@ from pathlib import Path
 
 from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Limits
+from sandlot_core.guests.link import status_of
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.link import status_of
-from sandlot_core.objects import SANDBOX, TEMPLATE, Key, Kind, Object, ends_with_its_creator, name_of, phase_of, uid_of
+from sandlot_core.resources.objects import (
+    SANDBOX,
+    TEMPLATE,
+    Key,
+    Kind,
+    Object,
+    ends_with_its_creator,
+    name_of,
+    phase_of,
+    uid_of,
+)
 from sandlot_core.store.base import Store
-from sandlot_guest.tasks import spawn
 from sandlot_operator.machines.local.builds import hold
 from sandlot_operator.machines.local.fleet import BUILDING, MACHINE
 from sandlot_operator.machines.local.host import Host
+from sandlot_operator.machines.local.images.runtime import Runtime
 from sandlot_operator.machines.local.process import SandboxProcess, sweep
-from sandlot_operator.machines.local.runtime import Runtime
+from sandlot_protocol.tasks import spawn
 
 _STOPPED = {"reason": "Exited", "message": "the local gateway stopped."}
 _GRACE_SECONDS = 300

@@ -11,7 +11,7 @@ from sandlot.errors import describe_invalid
 from sandlot.home import home
 from sandlot.models.fields import Model, Name, Request
 from sandlot.models.sandboxes import TemplateSpec
-from sandlot_operator.machines.local.runtime import IMAGES
+from sandlot_operator.machines.local.images.runtime import IMAGES
 from sandlot_operator.statuses import Obstacle
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from sandlot_core.objects import Object, latest_moment
+from sandlot_core.resources.objects import Object, latest_moment
 from sandlot_operator.machines.pods import network_check
 from sandlot_operator.machines.pods.manifests import NETWORK_CHECK
 from sandlot_operator.statuses import Obstacle

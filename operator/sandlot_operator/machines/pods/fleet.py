@@ -14,9 +14,9 @@ from kubernetes.utils import parse_quantity
 from sandlot.errors import SandlotError
 from sandlot.models.sandboxes import PodReference, TemplateSpec
 from sandlot_core.config import PROXY_PORT, Config
+from sandlot_core.guests.link import status_of
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.link import status_of
-from sandlot_core.objects import (
+from sandlot_core.resources.objects import (
     GUARD_NAME,
     POD,
     POLICY,
@@ -36,14 +36,14 @@ from sandlot_core.objects import (
 )
 from sandlot_core.store.base import Conflict, Rejected
 from sandlot_core.store.kubernetes import KubernetesStore
-from sandlot_guest.client import CONNECT_SECONDS
-from sandlot_guest.tasks import spawn
-from sandlot_guest.wire import Refusal
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
 from sandlot_operator.machines.pods.quota_check import QuotaCheck
-from sandlot_operator.shapes import spec_of
+from sandlot_operator.machines.shapes import spec_of
 from sandlot_operator.statuses import Obstacle
+from sandlot_protocol.client import CONNECT_SECONDS
+from sandlot_protocol.framing import Refusal
+from sandlot_protocol.tasks import spawn
 
 _SERVICE = Kind("Service", "services", "v1", cached=False)
 _PROXY_NAME = "sandlot-proxy"

@@ -5,7 +5,7 @@ import json
 
 from sandlot.models.fields import amount
 from sandlot_core.config import FORBIDDEN_PROXY_PORT, PROXY_PORT, Config
-from sandlot_core.objects import TEMPLATE_LABEL, Object
+from sandlot_core.resources.objects import TEMPLATE_LABEL, Object
 from sandlot_operator.machines.base import CLOSED_LABEL, Shape
 from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.pods import network_check

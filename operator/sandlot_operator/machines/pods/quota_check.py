@@ -9,10 +9,10 @@ import logging
 from kubernetes.utils import parse_quantity
 
 from sandlot.errors import SandlotError
-from sandlot_core.objects import POD, QUOTA, QUOTA_ENFORCED_ANNOTATION, Object, name_of, uid_of
+from sandlot_core.resources.objects import POD, QUOTA, QUOTA_ENFORCED_ANNOTATION, Object, name_of, uid_of
 from sandlot_core.store.base import Rejected
 from sandlot_core.store.kubernetes import KubernetesStore
-from sandlot_guest.tasks import spawn
+from sandlot_protocol.tasks import spawn
 
 _log = logging.getLogger(__name__)
 

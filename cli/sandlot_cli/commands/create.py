@@ -1,0 +1,18 @@
+"""`sandlot create`: start a sandbox that outlives the command."""
+
+from typing import Any
+
+import click
+
+from sandlot import Sandbox
+from sandlot_cli.options import arguments, sandbox_options
+
+
+@click.command("create")
+@sandbox_options.settings
+@sandbox_options.lifetime(default_ttl="1h")
+@arguments.as_json
+def command(as_json: bool, **options: Any) -> None:
+    """Start a sandbox, and print its name."""
+    box = Sandbox.create(**sandbox_options.for_create(options), detach=True)
+    click.echo(box.info.model_dump_json(ensure_ascii=True) if as_json else box.name)

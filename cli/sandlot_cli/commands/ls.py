@@ -1,0 +1,34 @@
+"""`sandlot ls`: list sandboxes."""
+
+import asyncio
+import json
+import time
+from datetime import datetime
+
+import click
+
+from sandlot import SandboxInfo
+from sandlot_cli.options import arguments
+from sandlot_cli.output import display
+
+
+@click.command("ls")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the names.")
+@arguments.as_json
+def command(quiet: bool, as_json: bool) -> None:
+    """List sandboxes."""
+    found = [box.info for box in asyncio.run(arguments.sandboxes())]
+    if as_json:
+        click.echo(json.dumps([info.model_dump(mode="json") for info in found]))
+    elif quiet:
+        for info in found:
+            click.echo(info.name)
+    else:
+        display.table(("NAME", "TEMPLATE", "PHASE", "AGE", "EXPIRES", "MESSAGE"), [_row(info) for info in found])
+
+
+def _row(info: SandboxInfo) -> tuple[str, ...]:
+    age = time.time() - datetime.fromisoformat(info.created_at).timestamp()
+    expires = display.duration(info.ttl_seconds - age) if info.ttl_seconds else "never"
+    message = "" if info.phase == "Running" else info.message
+    return info.name, info.template, info.phase, display.duration(age), expires, message

@@ -1,0 +1,13 @@
+"""`sandlot pause`."""
+
+import click
+
+from sandlot import Sandbox
+from sandlot_cli.options import arguments
+
+
+@click.command("pause")
+@arguments.name
+def command(name: str) -> None:
+    """Save a sandbox's home folder, and free its pod. Its processes end. The next call wakes it."""
+    Sandbox.connect(name).pause()

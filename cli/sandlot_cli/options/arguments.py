@@ -1,0 +1,88 @@
+"""Arguments and options that several commands take, and their completion in a shell."""
+
+import asyncio
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from sandlot import AsyncSandbox, SandlotError
+from sandlot.endpoint import Endpoint
+from sandlot.home import home
+from sandlot.models import units
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot_cli.output import display
+
+_COMPLETION_SECONDS = 3
+
+
+async def sandboxes() -> list[AsyncSandbox]:
+    """A local gateway that is not running has none but paused ones, and is not started just to say so."""
+    return await AsyncSandbox.list() if Endpoint.find().may_be_up() or _may_have_paused() else []
+
+
+def _may_have_paused() -> bool:
+    return "SANDLOT_SNAPSHOTS" in os.environ or any((home() / "user/snapshots").glob("*/*"))
+
+
+def complete_name(_: click.Context, __: click.Parameter, start: str) -> list[str]:
+    try:
+        boxes = asyncio.run(asyncio.wait_for(sandboxes(), _COMPLETION_SECONDS))
+    except (SandlotError, TimeoutError):
+        return []
+    return [box.name for box in boxes if box.name.startswith(start)]
+
+
+def _variables(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str] | None:
+    env = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals and name not in os.environ:
+            raise click.BadParameter(f"{name} is not set here. Write {name}=VALUE.")
+        env[name] = value if equals else os.environ[name]
+    return env or None
+
+
+class Duration(click.types.FloatParamType):
+    """Seconds, or a span such as 10m or 1h30m."""
+
+    name = "duration"
+
+    def __init__(self, least: float, most: float = math.inf, *, whole: bool = False) -> None:
+        self._least, self._most, self._whole = least, most, whole
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = _seconds(str(value))
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+        if seconds < self._least:
+            self.fail(f"it must be at least {self._least:g} s.", param, ctx)
+        if seconds > self._most:
+            self.fail(f"it must be at most {display.duration(self._most)}.", param, ctx)
+        if self._whole and seconds % 1:
+            self.fail("it must be a whole number of seconds.", param, ctx)
+        return int(seconds) if self._whole else seconds
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    return units.seconds(text)
+
+
+name = click.argument("name", shell_complete=complete_name)
+env = click.option(
+    "-e", "--env", metavar="NAME[=VALUE]", multiple=True, callback=_variables, help="A variable. It can be repeated."
+)
+timeout = click.option(
+    "--timeout",
+    "timeout_seconds",
+    type=Duration(0.001, MAX_TIMEOUT_SECONDS),
+    default="1h",
+    show_default=True,
+    help="Stop it after this long, such as 90s or 10m.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

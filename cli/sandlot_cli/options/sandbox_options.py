@@ -1,0 +1,74 @@
+"""The options that describe a new sandbox, for every command that makes one."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from sandlot_cli.options import arguments
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    """Here 512m is what it is to `docker run`. To Kubernetes it is half a byte, so a request refuses it."""
+    return text and re.sub(r"^\s*([0-9.]{1,8})\s*m\s*$", r"\1Mi", text)
+
+
+_SETTINGS = [
+    click.option("-t", "--template", metavar="NAME", help="Such as python, dev or browser.  [default: python]"),
+    arguments.env,
+    click.option(
+        "--secret",
+        "secrets",
+        metavar="NAME",
+        multiple=True,
+        help="A Secret whose keys become variables: the file SANDLOT_HOME/secrets/NAME.env, or on a cluster "
+        "one from `kubectl create secret`.",
+    ),
+    click.option(
+        "--allow", metavar="HOST[:PORT]", multiple=True, help="A host that it may reach, or '*'. It can be repeated."
+    ),
+    click.option("--packages", is_flag=True, help="Let it install from the package indexes."),
+    click.option("--cpu", metavar="CORES", help="Such as 0.5, 500m or 2."),
+    click.option("--memory", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
+    click.option("--disk", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
+]
+
+
+def settings(command: F) -> F:
+    """What it runs on, and what it may use."""
+    for option in reversed(_SETTINGS):
+        command = option(command)
+    return command
+
+
+def lifetime(default_ttl: str) -> Callable[[F], F]:
+    """Its name, and when it is paused or deleted."""
+    name = click.option("--name", help="The default is a random one.")
+    ttl = click.option(
+        "--ttl",
+        type=arguments.Duration(0, whole=True),
+        help=f"Delete it after this long, such as 2h; 0 for never.  [default: {default_ttl}]",
+    )
+    idle = click.option(
+        "--idle", type=arguments.Duration(1, whole=True), help="Pause it after this long with no use, such as 10m."
+    )
+    return lambda command: name(ttl(idle(command)))
+
+
+def for_create(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, as arguments of `Sandbox.create`."""
+    allow, packages = list(options["allow"]), options["packages"]
+    wanted = {
+        "template": options["template"],
+        "name": options.get("name"),
+        "env": options["env"],
+        "secrets": list(options["secrets"]),
+        "resources": {limit: options[limit] for limit in ("cpu", "memory", "disk") if options[limit]},
+        "network": {"allow": allow, "packages": packages} if allow or packages else None,
+        "idle_seconds": options.get("idle"),
+    }
+    ttl = {} if options.get("ttl") is None else {"ttl_seconds": options["ttl"] or None}
+    return {name: value for name, value in wanted.items() if value} | ttl

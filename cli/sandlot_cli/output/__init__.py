@@ -1,0 +1,1 @@
+"""The user's terminal: printing, standard streams and signals."""

@@ -1,0 +1,1 @@
+"""The commands that are servers, and the wiring of their parts."""

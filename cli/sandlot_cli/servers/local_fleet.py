@@ -1,0 +1,134 @@
+"""The local fleet: the cluster's gateway and reconcilers in one process, over SQLite and runsc."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from sandlot.errors import SetupError, describe_invalid
+from sandlot.home import socket_path
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Limits, NetworkCeiling, TemplateSpec
+from sandlot.models.tenants import GvisorInfo
+from sandlot_cli.servers import descriptors
+from sandlot_cli.servers.logs import audit_to_file
+from sandlot_core.config import Config, ProxyConfig, TenantConfig, TenantLimits
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, TEMPLATE
+from sandlot_core.store.sqlite import SqliteStore
+from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.context import Fleet
+from sandlot_operator.controller.wiring import Controller
+from sandlot_operator.machines.local.bundle import PROXY_SOCKET
+from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
+from sandlot_operator.machines.local.host import Host
+from sandlot_operator.machines.local.owners import Owners
+from sandlot_operator.machines.local.runner import Runner
+from sandlot_operator.snapshots.stores.choice import local_store
+from sandlot_proxy.destinations import Addresses
+from sandlot_proxy.mirror.user_settings import user_sources
+from sandlot_proxy.server import Proxy
+
+NAMESPACE = "local"
+_ALLOW_PRIVATE = "SANDLOT_ALLOW_PRIVATE"
+_PRELOAD = "SANDLOT_PRELOAD"
+_LIMITS = "SANDLOT_LIMITS"
+_KINDS = [TEMPLATE, SANDBOX, EXECUTION, RECEIPT, SECRET, MACHINE]
+
+
+def hold_state(folder: Path, *, wait: bool = False) -> None:
+    """Keep other gateways out of a state folder until this process ends."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        raise SetupError(f"Another gateway is using {folder}. Stop it, or give this one its own --state.") from None
+    except OSError as error:
+        raise SetupError(f"Cannot use {folder}: {error.strerror}.") from None
+
+
+def _listed(variable: str) -> list[str]:
+    return os.environ.get(variable, "").replace(",", " ").split()
+
+
+@contextmanager
+def _naming(variable: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise SetupError(f"{variable}: {describe_invalid(error.errors())}") from None
+
+
+def _config() -> Config:
+    network = NetworkCeiling(allow=["*"], packages=True)
+    with _naming(_PRELOAD):
+        python = TemplateSpec(
+            image=DEFAULT_TEMPLATE,
+            network=network,
+            allowed_secrets=["*"],
+            preload=_listed(_PRELOAD),
+            warm=2,
+            max_warm=6,
+        )
+    # These have no pools, since a machine may never need their runtimes.
+    roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
+    browser = TemplateSpec(image="browser", resources=roomy, network=network, allowed_secrets=["*"])
+    dev = browser.model_copy(update={"image": "dev", "resources": roomy.model_copy(update={"disk": "8Gi"})})
+    with _naming(_ALLOW_PRIVATE):
+        proxy = ProxyConfig(allow_private=_listed(_ALLOW_PRIVATE))
+    with _naming(_LIMITS):
+        limits = TenantLimits.model_validate(dict(pair.partition("=")[::2] for pair in _listed(_LIMITS)))
+    return Config(
+        namespace=NAMESPACE,
+        tenants=[TenantConfig(namespace=NAMESPACE, limits=limits)],
+        templates={"browser": browser, "dev": dev, DEFAULT_TEMPLATE: python},
+        proxy=proxy,
+    )
+
+
+@asynccontextmanager
+async def _offering(proxy: Proxy, folder: Path) -> AsyncIterator[Path]:
+    """Every sandbox sees this folder, read-only. Its parent keeps other users out."""
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o755)
+    path = socket_path(folder, Path(PROXY_SOCKET).name)
+    server = await asyncio.start_unix_server(proxy.accept, path, backlog=512)
+    os.chmod(path, 0o666)
+    try:
+        yield folder
+    finally:
+        server.close()
+        await proxy.close()
+
+
+@asynccontextmanager
+async def local_fleet(
+    host: Host, folder: Path, api_key: str, *, shares_processes: bool = False
+) -> AsyncIterator[Fleet]:
+    """As it ends, its running sandboxes are saved."""
+    descriptors.allow_many()
+    audit_to_file(folder / "audit.log")
+    config = _config()
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(closing(SqliteStore(folder / "state.sqlite", _KINDS)))
+        ring = await KeyRing.load(store, NAMESPACE)
+        await Owners(store).start(NAMESPACE)
+        addresses = Addresses(config.proxy.allow_private, [], _ALLOW_PRIVATE)
+        proxy = Proxy(store.cache, ring, addresses, user_sources(), config.tenants)
+        proxy_folder = await stack.enter_async_context(_offering(proxy, folder.absolute() / "egress"))
+        runner = Runner(store, ring, host, folder / "sandboxes", proxy_folder)
+        await runner.start(NAMESPACE)
+        stack.push_async_callback(runner.stop)
+        snapshots = await stack.enter_async_context(aclosing(local_store(folder / "snapshots")))
+        controller = Controller(store, LocalMachines(store, ring, host.unenforced_limits), config, snapshots)
+        await controller.start()
+        stack.push_async_callback(controller.stop)
+        stack.push_async_callback(runner.drain, NAMESPACE)
+        await store.cache.wait_for(TEMPLATE.key(TEMPLATE.new(NAMESPACE, DEFAULT_TEMPLATE)), bool)
+        keys = ApiKeys(store, NAMESPACE)
+        keys.accept(api_key, NAMESPACE)
+        gvisor = GvisorInfo(version=host.runsc.version, platform=host.runsc.platform)
+        yield Fleet(config, store, ring, keys, shares_processes=shares_processes, gvisor=gvisor)

@@ -1,0 +1,73 @@
+"""`sandlot proxy`."""
+
+import asyncio
+import os
+import signal
+import ssl
+
+import click
+
+from sandlot.errors import SetupError
+from sandlot_cli.servers import descriptors
+from sandlot_cli.servers.logs import audit_to_stdout, log_to_stderr
+from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
+from sandlot_core.config import PROXY_PORT, Config, PackagesConfig
+from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.objects import SANDBOX
+from sandlot_core.store.base import persistently
+from sandlot_core.store.kubernetes import KubernetesStore
+from sandlot_gateway.server.listener import listen
+from sandlot_protocol.tasks import spawn
+from sandlot_proxy.cluster_ranges import ClusterRanges, served_kinds
+from sandlot_proxy.destinations import Addresses
+from sandlot_proxy.mirror.indexes import Index, Sources, default_python_index
+from sandlot_proxy.server import Proxy
+
+
+@click.command("proxy")
+@metrics_port_option
+def command(metrics_port: int) -> None:
+    """Run the egress proxy, in a cluster. The chart does this."""
+    log_to_stderr()
+    audit_to_stdout()
+    descriptors.allow_many()
+    asyncio.run(with_metrics(metrics_port, _serve(Config.load())))
+
+
+async def _serve(config: Config) -> None:
+    sources = _sources(config.packages)
+    store = await KubernetesStore.connect()
+    setting, ranges = "the chart's proxy.allowPrivate", ClusterRanges(store.cache)
+    addresses = Addresses(config.proxy.allow_private, config.proxy.also_private, setting, ranges)
+    watches = [(kind, "") for kind in await persistently(lambda: served_kinds(store))]
+    async with store.following([*watches, *((SANDBOX, name) for name in config.namespaces)]) as is_listed:
+        # The probes take an open port for readiness.
+        while not (is_listed() and (ring := await persistently(lambda: KeyRing.read(store, config.namespace)))):
+            await asyncio.sleep(0.2)
+        spawn("key ring", ring.follow(store, config.namespace))
+        proxy, stopping = Proxy(store.cache, ring, addresses, sources, config.tenants), asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+        server = await asyncio.start_server(proxy.accept, sock=listen("", PROXY_PORT))
+        await stopping.wait()
+        server.close()
+        await proxy.close(config.drain_seconds)
+
+
+def _sources(packages: PackagesConfig) -> Sources:
+    def npm() -> list[Index]:
+        if not packages.npm_url:
+            raise SetupError("No npm registry is configured. An admin must set the chart's packages.npm.url.")
+        return [_index("NPM", packages.npm_url)]
+
+    trust = ssl.create_default_context()
+    try:
+        if packages.ca:
+            trust.load_verify_locations(cadata=packages.ca)
+    except (ssl.SSLError, TypeError):
+        raise SetupError("The chart's packages.ca is not a certificate in PEM form.") from None
+    return Sources(lambda: [_index("PYPI", packages.pypi_url or default_python_index())], npm, lambda: trust)
+
+
+def _index(kind: str, url: str) -> Index:
+    parts = (os.environ.get(f"SANDLOT_{kind}_{part}", "").strip() for part in ("USERNAME", "PASSWORD", "TOKEN"))
+    return Index.at(url, *parts)

@@ -1,0 +1,98 @@
+"""The gateway that the SDK starts on demand: one for each user, on a Unix socket, until it has been idle for a while.
+
+`python -m sandlot_cli.servers.user_gateway` returns once the socket takes connections. If it cannot, it prints why on
+stdout and exits with 1.
+"""
+
+import asyncio
+import os
+import socket
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from sandlot.endpoint import LOCAL_SOCKET
+from sandlot.errors import SandlotError
+from sandlot.home import home, local_key, locked, socket_path
+from sandlot_cli.servers.local_fleet import NAMESPACE, hold_state, local_fleet
+from sandlot_cli.servers.logs import log_to_stderr
+from sandlot_core.resources.objects import SANDBOX, phase_of
+from sandlot_gateway.app import create_app
+from sandlot_gateway.auth.context import Fleet
+from sandlot_gateway.previews.app import Previews
+from sandlot_gateway.server.listener import Server, by_listener, listen
+from sandlot_operator.machines.local.host import Host, prepare_host
+from sandlot_protocol.tasks import spawn
+
+_IDLE_SECONDS = 300
+_MAX_LOG_BYTES = 1024 * 1024
+
+
+def main() -> None:
+    folder = home()
+    address = socket_path(folder, LOCAL_SOCKET)
+    with locked("gateway"):
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(address) == 0:
+                return
+        host = prepare_host()
+        hold_state(folder / "user", wait=True)  # The last one may still be stopping.
+        listener = _listen(folder / LOCAL_SOCKET, address)
+        if pid := os.fork():
+            (folder / "gateway.pid").write_text(f"{pid}\n")
+            os._exit(0)
+    _detach(folder / "gateway.log")
+    asyncio.run(_serve(host, folder, listener))
+
+
+def _listen(path: Path, address: str) -> socket.socket:
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    before = os.umask(0o177)
+    listener.bind(address)
+    os.umask(before)
+    listener.listen(2048)
+    return listener
+
+
+def _detach(log: Path) -> None:
+    os.setsid()
+    os.chdir("/")
+    overgrown = log.exists() and log.stat().st_size > _MAX_LOG_BYTES
+    with open(log, "w" if overgrown else "a") as file:
+        os.dup2(file.fileno(), sys.stdout.fileno())
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    log_to_stderr()
+
+
+async def _serve(host: Host, folder: Path, listener: socket.socket) -> None:
+    async with local_fleet(host, folder / "user", local_key(), shares_processes=True) as fleet:
+        # Browsers and CDP clients cannot use the Unix socket. These need a key or a ticket, like any gateway.
+        api, previews = listen("127.0.0.1", 0), listen("127.0.0.1", 0)
+        fleet = replace(
+            fleet, tcp_url=f"http://127.0.0.1:{api.getsockname()[1]}", previews=f":{previews.getsockname()[1]}"
+        )
+        server = Server(by_listener(create_app(fleet), Previews(fleet), previews), drain_seconds=2)
+        spawn("idle exit", _exit_when_idle(server, fleet, folder / LOCAL_SOCKET))
+        await server.serve([listener, api, previews])
+
+
+async def _exit_when_idle(server: Server, fleet: Fleet, socket_file: Path) -> None:
+    busy_at, requests = time.monotonic(), 0
+    # With its socket gone nobody can reach it, as when SANDLOT_HOME has been deleted.
+    while time.monotonic() < busy_at + _IDLE_SECONDS and socket_file.exists():
+        await asyncio.sleep(1)
+        # A paused one counts: its tickets name this process's ports, and its ttlSeconds run on.
+        alive = any(phase_of(sandbox) != "Failed" for sandbox in fleet.store.cache.all(SANDBOX, NAMESPACE))
+        if alive or requests != server.server_state.total_requests:
+            busy_at, requests = time.monotonic(), server.server_state.total_requests
+    server.should_exit = True
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SandlotError as error:
+        print(error)
+        sys.exit(1)

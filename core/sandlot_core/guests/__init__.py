@@ -1,0 +1,1 @@
+"""Calls into a sandbox, and the Results that they give."""

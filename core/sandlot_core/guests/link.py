@@ -1,0 +1,144 @@
+"""The way to a running sandbox's guest, and what to say when it is cut."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from sandlot import errors
+from sandlot.models.sandboxes import SandboxStatus
+from sandlot_core import buffers
+from sandlot_core.json_limits import TooComplex, weigh
+from sandlot_core.key_ring import FIRST_KEY, KeyRing
+from sandlot_core.resources.objects import SANDBOX, Key, Object, name_of, namespace_of, phase_of, uid_of
+from sandlot_core.store.cache import Cache
+from sandlot_protocol.client import Guest
+from sandlot_protocol.framing import MAX_DOCUMENT_BYTES, Message, Refusal
+
+M = TypeVar("M", bound=BaseModel)
+
+# A dying sandbox drops its connections a moment before the operator has written down why.
+_VERDICT_SECONDS = 10
+_DOCUMENT_SECONDS = 90
+_DOCUMENT_PARTS = 200_000
+# A guest may be hostile, so it gets to choose only among these.
+_REFUSALS = {
+    "file_not_found": 404,
+    "file_not_permitted": 403,
+    "wrong_file_kind": 409,
+    "disk_full": 507,
+    "invalid_request": 422,
+    "unsupported": 422,
+    "run_not_found": 404,
+    "venv_not_found": 404,
+    "session_not_found": 404,
+    "too_many_sessions": 409,
+    "idempotency_conflict": 409,
+    "stdin_closed": 409,
+    "text_not_found": 409,
+    "text_not_unique": 409,
+    "too_large": 413,
+    "cannot_start_process": 409,
+    "port_closed": 502,
+    "no_browser": 409,
+    "browser_unavailable": 502,
+    "mcp_server_failed": 502,
+    "run_forgotten": 409,
+    "sandbox_pausing": 503,
+}
+
+
+class Gone(errors.SandboxGoneError):
+    def __init__(self, name: str, reason: str, why: str) -> None:
+        super().__init__(f'Sandbox "{name}" is gone: {why}')
+        self.reason = reason
+
+
+def status_of(sandbox: Object) -> SandboxStatus:
+    return SandboxStatus.model_validate(sandbox.get("status") or {})
+
+
+@dataclass(frozen=True)
+class Link:
+    cache: Cache
+    key: Key
+    uid: str
+    guest: Guest
+    limits: dict[str, str]
+
+    @classmethod
+    def to(cls, sandbox: Object, cache: Cache, ring: KeyRing) -> "Link":
+        if phase_of(sandbox) != "Running" or not (pod := sandbox["status"].get("pod")):
+            status = status_of(sandbox)
+            raise Gone(name_of(sandbox), status.reason, status.message)
+        guest = Guest(pod["address"], ring.guest_key(namespace_of(sandbox), pod["name"], pod.get("ringKey", FIRST_KEY)))
+        return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, sandbox["status"].get("resources") or {})
+
+    async def ask(self, request: Message, *, is_slow: bool = False) -> Message:
+        async with self.guard():
+            return await self.guest.ask(request, is_slow=is_slow)
+
+    async def fetch(self, request: Message, model: type[M], *, is_slow: bool = False) -> M:
+        """Ask for a document, which may be longer than a message, and check its shape."""
+        data = bytearray()
+        download = self.guest.download(request, is_slow=is_slow)
+        async with self.guard(), download as chunks, asyncio.timeout(_DOCUMENT_SECONDS):
+            async for chunk in chunks:
+                await buffers.hold(len(chunk))
+                data += chunk
+                if len(data) > MAX_DOCUMENT_BYTES:
+                    raise self.malformed()
+        try:
+            weigh(data, _DOCUMENT_PARTS)
+            return model.model_validate_json(data)
+        except (TooComplex, ValidationError):
+            raise self.malformed() from None
+
+    def malformed(self) -> errors.SandlotError:
+        return errors.SandboxUnavailableError(f'Sandbox "{self.key.name}" gave a malformed reply.')
+
+    async def tunnel(self, port: int) -> socket.socket:
+        """A connection to a port inside. Use it within `guard`, which ends it with the sandbox."""
+        return await self.guest.tunnel({"op": "tunnel", "port": port})
+
+    @asynccontextmanager
+    async def guard(self) -> AsyncIterator[None]:
+        """Cut the block short if the sandbox ends, and turn the guest's failures into SandlotErrors."""
+        try:
+            async with asyncio.timeout(None) as cut:
+
+                def check() -> None:
+                    if self._gone() and not cut.expired():
+                        cut.reschedule(0)
+
+                with self.cache.watching(self.key, check):
+                    check()
+                    yield
+        except Refusal as refusal:
+            code = refusal.code if refusal.code in _REFUSALS else "invalid_request"
+            refused = errors.from_code(code, str(refusal), _REFUSALS[code])
+            refused.status = _REFUSALS[code]
+            raise refused from None
+        except errors.SandlotError:
+            raise
+        except OSError as error:
+            raise await self._explain(error) from None
+
+    def _gone(self) -> Gone | None:
+        sandbox = self.cache.get(self.key)
+        if not sandbox or uid_of(sandbox) != self.uid:
+            return Gone(self.key.name, "Deleted", "it was deleted, or it expired.")
+        if phase_of(sandbox) != "Running":
+            status = status_of(sandbox)
+            return Gone(self.key.name, status.reason, status.message)
+        return None
+
+    async def _explain(self, error: OSError) -> errors.SandlotError:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.cache.wait_for(self.key, lambda _: bool(self._gone())), _VERDICT_SECONDS)
+        why = str(error) or "it is silent"
+        return self._gone() or errors.SandboxUnavailableError(f'Sandbox "{self.key.name}" does not answer: {why}.')

@@ -1,0 +1,185 @@
+"""Start a run in a guest, or attach to it, and see it through to a Result."""
+
+import asyncio
+import base64
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+
+from sandlot.errors import RateLimitError, SandboxUnavailableError, SandlotError
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.processes import SessionKind
+from sandlot.models.results import Result
+from sandlot.models.work import MAX_OUTPUT_BYTES, Work
+from sandlot_core import audit, buffers, large_json
+from sandlot_core.guests import outcomes
+from sandlot_core.guests.link import Gone, Link
+from sandlot_core.resources.objects import digest
+from sandlot_protocol.framing import (
+    MAX_REPORT_BYTES,
+    OFFSET,
+    Channel,
+    Frame,
+    Message,
+    Refusal,
+    WireError,
+    parse_message,
+)
+
+# How long a guest may stay out of reach, and how late after the run's timeout its answer may come.
+_REATTACH_SECONDS = 10
+_LATE_SECONDS = 30
+_STREAMS = {Frame.STDOUT: "stdout", Frame.STDERR: "stderr"}
+
+OnOutput = Callable[[str, int, bytes], Awaitable[None]]
+"""Takes the stream's name, the data's place in it, and the data. An empty call says that the run has started."""
+
+
+def start_message(work: Work) -> Message:
+    message: Message = {
+        "timeout": work.timeout_seconds,
+        "outputLimit": work.max_output_bytes,
+        "stdin": base64.b64encode(work.stdin_bytes()).decode(),
+        "keepStdinOpen": work.keep_stdin_open,
+        "env": work.env or {},
+        "cwd": work.cwd,
+        "venv": work.venv,
+        "session": work.session,
+    }
+    if work.python is None:
+        return message | ({"command": work.command} if work.command else {"shell": work.shell})
+    return message | {
+        "python": {
+            "source": work.python,
+            "filename": work.filename or "<sandbox>",
+            "args": work.args or [],
+            "input": work.input or {},
+            "wantResult": work.want_result,
+        },
+    }
+
+
+def start_request(start: Message) -> Message:
+    fingerprint = digest(start)
+    if python := start.get("python"):
+        # On a line of its own, the guest passes it on unparsed.
+        given = large_json.Unparsed(b"\n%b\n" % large_json.encode(python["input"]))
+        start = {**start, "python": {**python, "input": given}}
+    return {"start": start, "fingerprint": fingerprint}
+
+
+def _unparsed_bytes(work: Work) -> int:
+    values: Iterable[object] = (work.input or {}).values()
+    return sum(len(value) for value in values if isinstance(value, large_json.Unparsed))
+
+
+async def end_session(link: Link, session: str, kind: SessionKind | None = None) -> None:
+    """With no `kind`, both the shell session and the Python session of that name."""
+    start = {"endSession": session, "kind": kind}
+    await link.ask({"op": "run", "id": uuid.uuid4().hex, **start_request(start), "live": False})
+
+
+class RemoteRun:
+    """The guest remembers the id, so sending the same run again only attaches to it."""
+
+    def __init__(self, link: Link, run_id: str, work: Work | None = None) -> None:
+        self.id = run_id
+        self.started = asyncio.Event()
+        self._link = link
+        self._was_sent = False
+        self._request: Message = {"op": "run", "id": run_id}
+        self._work = work
+        limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
+        self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
+        self._kept = {kind: bytearray() for kind in self._limits}
+        self._first = dict.fromkeys(self._limits, 0)
+        self._told = dict.fromkeys(_STREAMS, 0)
+        self._timeout = work.timeout_seconds if work else MAX_TIMEOUT_SECONDS
+        self._is_python = bool(work and work.python is not None)
+
+    async def result(self, on_output: OnOutput | None = None) -> Result:
+        """This raises only if it cannot have started, or the guest says no. Other trouble makes it `lost`."""
+        began = time.monotonic()
+        if work := self._work:
+            self._work, size = None, len(work.stdin or "") + len(work.python or "") + _unparsed_bytes(work)
+            self._request |= await large_json.off_loop(size, lambda: start_request(start_message(work)))
+        try:
+            async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
+                outcome = await self._start_or_attach(on_output)
+                report = bytes(self._kept[Frame.REPORT]) if self._is_python else None
+                read = partial(outcomes.ended, self.id, outcome, report, self._timeout, self._link.limits)
+                result = await large_json.off_loop(len(report or b""), read)
+        except SandlotError as error:
+            is_unanswered = self._was_sent and isinstance(error, Gone | SandboxUnavailableError)
+            # A caller that is short of buffers can attach again later.
+            if isinstance(error, RateLimitError) or not (self.started.is_set() or is_unanswered):
+                raise
+            result = outcomes.lost(self.id, error, time.monotonic() - began)
+        audit.note(run=result.status)
+        stdout, stderr = self._kept[Frame.STDOUT], self._kept[Frame.STDERR]
+        return await large_json.off_loop(
+            len(stdout) + len(stderr), lambda: result.with_output(bytes(stdout), bytes(stderr))
+        )
+
+    async def _start_or_attach(self, on_output: OnOutput | None) -> Message:
+        try:
+            return await self._attach_patiently(on_output)
+        except Refusal as refusal:
+            if refusal.code != "too_large" or not self._request.pop("start", None):
+                raise
+            # This may be a repeat, and the run itself what has taken the memory.
+            try:
+                return await self._attach_patiently(on_output)
+            except Refusal as second:
+                raise refusal if second.code == "run_not_found" else second from None
+
+    async def _attach_patiently(self, on_output: OnOutput | None) -> Message:
+        give_up: float | None = None
+        while True:
+            attempted = time.monotonic()
+            try:
+                return await self._attach(on_output)
+            except OSError:
+                now = time.monotonic()
+                if give_up is None or now - attempted > _REATTACH_SECONDS:
+                    give_up = now + _REATTACH_SECONDS
+                if now > give_up:
+                    raise
+            await asyncio.sleep(0.2)
+
+    async def _attach(self, on_output: OnOutput | None) -> Message:
+        request = {**self._request, "live": bool(on_output)}
+        exchange = self._link.guest.repeatable(request, on_sent=self._note_sent, encode=large_json.encode)
+        async with exchange as (channel, facts):
+            if not self._request.pop("start", None) and not self.started.is_set():
+                self._is_python = facts.get("python") is True
+                if isinstance(timeout := facts.get("timeout"), float | int) and 0 < timeout < 2**31:
+                    self._timeout = timeout
+            self.started.set()
+            if on_output:
+                await on_output("stdout", 0, b"")
+            return await self._collect(channel, on_output)
+
+    def _note_sent(self) -> None:
+        self._was_sent |= "start" in self._request
+
+    async def _collect(self, channel: Channel, on_output: OnOutput | None) -> Message:
+        while True:
+            kind, payload = await channel.receive()
+            if kind not in self._kept:
+                return parse_message(kind, payload)
+            if len(payload) < OFFSET.size:
+                raise WireError("a frame of output has no offset")
+            (offset,), data = OFFSET.unpack_from(payload), payload[OFFSET.size :]
+            kept = self._kept[kind]
+            if not kept:
+                self._first[kind] = offset  # A background process keeps only its latest output.
+            if 0 <= (place := offset - self._first[kind]) <= len(kept):
+                added = data[len(kept) - place : self._limits[kind] - place]
+                await buffers.hold(len(added))
+                kept += added
+            if on_output and kind in _STREAMS and offset + len(data) > self._told[kind]:
+                start = max(offset, self._told[kind])
+                self._told[kind] = offset + len(data)
+                await on_output(_STREAMS[kind], start, data[start - offset :])

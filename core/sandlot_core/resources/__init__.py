@@ -1,0 +1,1 @@
+"""Kubernetes resources: their kinds, their CRDs, and what they store."""

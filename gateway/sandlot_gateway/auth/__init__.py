@@ -1,0 +1,1 @@
+"""Who is calling, and what they may use: API keys, tickets and tenants."""

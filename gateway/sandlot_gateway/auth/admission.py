@@ -1,0 +1,69 @@
+"""Serve a caller who is known: within its tenant's limits, and only for as long as its key or ticket holds."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sandlot.errors import AuthenticationError, SandlotError
+from sandlot_core import audit
+from sandlot_gateway.auth.api_keys import ApiKey
+from sandlot_gateway.auth.context import Fleet
+from sandlot_gateway.limits.metering import Meter, Stalled
+from sandlot_gateway.server.problems import problem
+
+_POLICY_VIOLATION = 1008
+
+
+async def serve(
+    fleet: Fleet, key: ApiKey, app: ASGIApp, scope: Scope, receive: Receive, send: Send, *, until: float | None = None
+) -> None:
+    """`until` is when a ticket expires."""
+    audit.note(tenant=key.namespace, key=key.name, keyId=key.id)
+    usage, is_websocket = fleet.usage[key.namespace], scope["type"] == "websocket"
+    frees = not is_websocket and (scope["method"] == "DELETE" or scope["path"].endswith(("/cancel", "/signal")))
+    cut = asyncio.timeout(None if until is None else until - time.time())
+    has_answered = False
+
+    async def unless_cut(message: Message) -> None:
+        nonlocal has_answered
+        if not cut.expired():
+            has_answered = True
+            await send(message)
+
+    def revoked() -> None:
+        if not cut.expired():
+            cut.reschedule(0)
+
+    try:
+        usage.count_request()
+        with usage.connection() if is_websocket else usage.call(frees=frees), usage.budget.holding() as holding:
+            scope.setdefault("state", {}).update(namespace=key.namespace, key_id=key.id, holding=holding)
+            meter = Meter(holding, receive, unless_cut)
+            async with cut:
+                with fleet.keys.watching(key, revoked):
+                    await app(scope, meter.receive, meter.send)
+        if not cut.expired():
+            return
+        error: SandlotError = _ended()
+    except Stalled:
+        audit.note(problem="stalled")
+        return
+    except Exception as failure:
+        # Starlette wraps an error that comes once a reply has begun.
+        found = _ended() if cut.expired() else failure.__cause__ if type(failure) is RuntimeError else failure
+        if not isinstance(found, SandlotError):
+            raise
+        error = found
+    # A reply that has begun is left unfinished, so the server cuts the connection, and the caller knows.
+    audit.note(problem=error.code)
+    if not has_answered:
+        await problem(error)(scope, receive, send)
+    elif is_websocket:
+        with suppress(OSError, RuntimeError):
+            await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": str(error)[:100]})
+
+
+def _ended() -> AuthenticationError:
+    return AuthenticationError("The ticket or the API key has expired, or has been revoked.")

@@ -1,1 +1,0 @@
-"""A sandbox's Chromium and its screen: CDP, VNC, screenshots, mouse and keyboard."""

@@ -1,1 +1,0 @@
-"""The egress proxy: the only way out of a sandbox."""

@@ -1,0 +1,1 @@
+"""Forward HTTP and WebSocket traffic into a sandbox: ports, CDP, VNC and terminals."""

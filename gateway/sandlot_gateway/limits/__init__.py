@@ -1,0 +1,1 @@
+"""What one tenant or one connection may use of the gateway."""

@@ -1,0 +1,1 @@
+"""Previews: a sandbox's port, opened in a browser with a ticket."""

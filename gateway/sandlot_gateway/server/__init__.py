@@ -1,0 +1,1 @@
+"""HTTP plumbing that every route shares: the listener, errors, request ids, logs and metrics."""

@@ -1,0 +1,1 @@
+"""Each thing that a sandbox does, once. `api`, `mcp` and `compat` translate to these."""

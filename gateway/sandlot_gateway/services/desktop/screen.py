@@ -1,0 +1,81 @@
+"""See a sandbox's screen and work its mouse and keyboard. Each call waits for a browser that is starting."""
+
+import asyncio
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from sandlot.errors import ConflictError
+from sandlot.models.browser import Action, BrowserInfo, Point, Wait
+from sandlot_core import buffers
+from sandlot_core.guests.link import Link, status_of
+from sandlot_core.resources.objects import Object, name_of
+from sandlot_gateway.forwarding.relay import UpstreamError
+from sandlot_gateway.services.desktop.steps import steps_of
+from sandlot_protocol.framing import Message
+
+M = TypeVar("M", bound=BaseModel)
+
+_MAX_SCREENSHOT_BYTES = 32 * 1024 * 1024
+_SCREENSHOT_SECONDS = 90
+_PNG = b"\x89PNG\r\n\x1a\n"
+# Few enough that the guest answers in time even if each needs a key to be remapped.
+_STEPS_AT_ONCE = 400
+
+
+def require_browser(sandbox: Object | None) -> None:
+    if sandbox and status_of(sandbox).phase == "Running" and not status_of(sandbox).browser:
+        message = f'Sandbox "{name_of(sandbox)}" has no browser. Create one from the template "browser".'
+        raise ConflictError(message, code="no_browser")
+
+
+async def ready(link: Link) -> None:
+    """Return once Chromium listens for CDP."""
+    await _ask(link, {"want": "ready"})
+
+
+async def info(link: Link) -> BrowserInfo:
+    return _parse(BrowserInfo, await _ask(link, {"want": "info"}))
+
+
+async def cursor(link: Link) -> Point:
+    return (await info(link)).cursor
+
+
+async def screenshot(link: Link) -> bytes:
+    """The whole screen, as a PNG."""
+    require_browser(link.cache.get(link.key))
+    image = bytearray()
+    request = {"op": "browser", "want": "screenshot"}
+    async with link.guard(), asyncio.timeout(_SCREENSHOT_SECONDS), link.guest.download(request) as chunks:
+        async for chunk in chunks:
+            await buffers.hold(len(chunk))
+            image += chunk
+            if len(image) > _MAX_SCREENSHOT_BYTES:
+                raise UpstreamError("The sandbox's screenshot is too large.")
+    if not image.startswith(_PNG):
+        raise UpstreamError("The sandbox's screenshot is not a PNG.")
+    return bytes(image)
+
+
+async def act(link: Link, *actions: Action) -> None:
+    """If one of them names a key that does not exist, none is done."""
+    require_browser(link.cache.get(link.key))
+    for action, steps in [(action, list(steps_of(action))) for action in actions]:
+        if isinstance(action, Wait):
+            async with link.guard():
+                await asyncio.sleep(action.seconds)
+        for start in range(0, len(steps), _STEPS_AT_ONCE):
+            await _ask(link, {"want": "input", "steps": steps[start : start + _STEPS_AT_ONCE]})
+
+
+async def _ask(link: Link, request: Message) -> Message:
+    require_browser(link.cache.get(link.key))
+    return await link.ask({"op": "browser", **request})
+
+
+def _parse(model: type[M], reply: Message) -> M:
+    try:
+        return model.model_validate(reply)
+    except ValidationError:
+        raise UpstreamError("The sandbox's description of its browser is malformed.") from None

@@ -1,0 +1,211 @@
+"""A tenant's sandboxes: make, pause, wake or fork one and wait for it, describe it, reach its guest."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from sandlot.connection import checked
+from sandlot.errors import (
+    CapacityError,
+    ConflictError,
+    PauseError,
+    SandboxNotFoundError,
+    SandboxStartError,
+    SandboxUnavailableError,
+    SandlotError,
+)
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HOPELESS_REASONS, CreateSandbox, Network, SandboxInfo
+from sandlot_core import audit
+from sandlot_core.guests.link import Gone, Link, status_of
+from sandlot_core.guests.waking import RESTING_REASONS, is_asleep, is_being_woken, wake
+from sandlot_core.resources.objects import (
+    ONE_RUN_ANNOTATION,
+    OWNER_PID_ANNOTATION,
+    SANDBOX,
+    Object,
+    generation_of,
+    name_of,
+    phase_of,
+    uid_of,
+)
+from sandlot_core.store.base import Conflict
+from sandlot_gateway.services.records import Records
+
+DEFAULT_WAIT_SECONDS = 60.0
+# After the API server's restart, a network plugin can take over a minute to hear of new pods.
+_NOT_WAITED_FOR = HOPELESS_REASONS - {"NetworkNotIsolated"}
+
+
+class Sandboxes(Records):
+    kind = SANDBOX
+    missing = SandboxNotFoundError
+
+    async def create(
+        self,
+        request: CreateSandbox,
+        *,
+        wait: float = DEFAULT_WAIT_SECONDS,
+        idempotency_key: str | None = None,
+        owner_pid: int | None = None,
+        for_one_run: bool = False,
+    ) -> Object:
+        """Return it Running, or Paused if it asks to be, or else raise and leave nothing behind."""
+        spec = request.to_json()
+        audit.note(secrets=request.secrets, forkOf=request.source)
+        annotations = {OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {}
+        annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
+        sandbox = await self._create(spec.pop("name", None), spec, idempotency_key, annotations)
+        # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
+        if phase_of(sandbox) != "Pending" or status_of(sandbox).wakes is not None:
+            return sandbox
+        try:
+            sandbox = await self._settled(sandbox, wait)
+            if phase_of(sandbox) not in ("Running", "Paused"):
+                raise _cannot_start(sandbox)
+        except (SandlotError, asyncio.CancelledError):
+            await self.discard(sandbox)
+            raise
+        return sandbox
+
+    async def discard(self, sandbox: Object) -> None:
+        """If the Store is away, its ttlSeconds will do it."""
+        with suppress(SandlotError):
+            await self.store.delete(SANDBOX, sandbox)
+
+    async def living(self, name: str) -> Object:
+        """As it is now, without waking it. Raises if it has Failed."""
+        return _unless_failed(await self.get(name))
+
+    async def link(self, name: str) -> Link:
+        """Waits for a sandbox that is still starting, and wakes one that is paused."""
+        return Link.to(await self._awake(await self.get(name), DEFAULT_WAIT_SECONDS), self.store.cache, self.ring)
+
+    async def fork(self, name: str, changes: CreateSandbox, **options: Any) -> Object:
+        """It gets the source's spec, but for the fields that `changes` was given. Takes the options of `create`."""
+        spec = {field: value for field, value in (await self.get(name))["spec"].items() if field != "paused"}
+        spec.setdefault("ttlSeconds", None)  # A resource without one never expires, while a request gets an hour.
+        with checked():
+            request = CreateSandbox.model_validate({**spec, **changes.model_dump(exclude_unset=True), "from": name})
+        return await self.create(request, **options)
+
+    async def pause(self, name: str, wait: float) -> Object:
+        """Return it Paused, or raise and leave it running."""
+        asked = await self.store.patch(SANDBOX, await self.living(name), {"spec": {"paused": True}})
+
+        def is_answered(now: Object) -> bool:
+            status = status_of(now)
+            is_current = bool(status.conditions) and status.conditions[0].observed_generation == generation_of(now)
+            is_over = status.phase in ("Paused", "Failed") or status.reason in ("PauseFailed", "ChangeNotApplied")
+            return not now["spec"].get("paused") or (is_current and is_over)
+
+        now = await self._when(asked, is_answered, wait)
+        status = status_of(now)
+        if not now["spec"].get("paused"):
+            raise ConflictError(f'Sandbox "{name}" was woken by a call while it was being paused.', code="woken")
+        if status.phase in ("Paused", "Failed"):
+            return _unless_failed(now)
+        if not is_answered(now):
+            raise SandboxUnavailableError(f'Sandbox "{name}" is not paused yet, and will be: {status.message}')
+        await self.store.patch(SANDBOX, now, {"spec": {"paused": False}})
+        raise PauseError(f'Sandbox "{name}": {status.message}')
+
+    async def resume(self, name: str, wait: float) -> Object:
+        sandbox = await self.get(name)
+        if sandbox["spec"].get("paused") and not is_asleep(sandbox):
+            sandbox = await self.store.patch(SANDBOX, sandbox, {"spec": {"paused": False}})
+        return _unless_failed(await self._awake(sandbox, wait))
+
+    async def _awake(self, sandbox: Object, seconds: float) -> Object:
+        """Return it Running or Failed."""
+        deadline, has_asked = time.monotonic() + seconds, False
+        while is_asleep(sandbox) or phase_of(sandbox) == "Pending":
+            left, reason = deadline - time.monotonic(), status_of(sandbox).reason
+            if phase_of(sandbox) == "Pending":
+                if phase_of(sandbox := await self._settled(sandbox, left)) == "Pending":
+                    raise _cannot_start(sandbox)
+                has_asked = True
+            elif left <= 0 or (has_asked and reason not in RESTING_REASONS):
+                raise _cannot_start(sandbox)
+            else:
+                with suppress(Conflict):
+                    await wake(self.store, sandbox)
+                    has_asked = True
+                sandbox = await self._when(sandbox, lambda now: not (is_asleep(now) and is_being_woken(now)), left)
+        return sandbox
+
+    async def _when(self, sandbox: Object, wanted: Callable[[Object], bool], seconds: float) -> Object:
+        """As it is once that holds, or when the time is up."""
+        key = SANDBOX.key(sandbox)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.store.cache.wait_for(key, lambda now: not now or wanted(now))
+        if not (now := self.store.cache.get(key)) or uid_of(now) != uid_of(sandbox):
+            raise SandboxNotFoundError(f'Sandbox "{key.name}" was deleted, or expired, while it was being waited for.')
+        return now
+
+    async def _settled(self, sandbox: Object, seconds: float) -> Object:
+        def is_settled(now: Object) -> bool:
+            return phase_of(now) != "Pending" or status_of(now).reason in _NOT_WAITED_FOR
+
+        now = await self._when(sandbox, is_settled, seconds)
+        if _is_building(now):
+            # The local fleet's first use of a template is no reason to fail.
+            await self.store.cache.wait_for(SANDBOX.key(now), lambda now: not _is_building(now))
+            return await self._settled(sandbox, max(seconds, DEFAULT_WAIT_SECONDS))
+        return now
+
+
+def describe(sandbox: Object) -> SandboxInfo:
+    status, spec, name = status_of(sandbox), sandbox.get("spec") or {}, name_of(sandbox)
+    return SandboxInfo(
+        name=name,
+        phase=status.phase,
+        reason=status.reason,
+        message=status.message,
+        template=spec.get("template", DEFAULT_TEMPLATE),
+        isolation=status.isolation,
+        env=spec.get("env") or {},
+        secrets=spec.get("secrets") or [],
+        network=_network(spec),
+        resources=status.resources or {},
+        unenforced_limits=status.unenforced_limits or [],
+        node_reachable=bool(status.node_reachable),
+        warm_start=status.warm_start,
+        created_at=sandbox["metadata"]["creationTimestamp"],
+        ttl_seconds=spec.get("ttlSeconds"),
+        idle_seconds=spec.get("idleSeconds"),
+        browser=bool(status.browser),
+    )
+
+
+def _network(spec: Object) -> Network | None:
+    """The API server takes some entries that the model does not, and one such must not break a whole list."""
+    try:
+        return Network.model_validate(spec["network"]) if "network" in spec else None
+    except ValidationError:
+        return None
+
+
+def _unless_failed(sandbox: Object) -> Object:
+    if phase_of(sandbox) == "Failed":
+        raise Gone(name_of(sandbox), status_of(sandbox).reason, status_of(sandbox).message)
+    return sandbox
+
+
+def _is_building(sandbox: Object | None) -> bool:
+    return bool(sandbox and status_of(sandbox).reason == "BuildingRuntime")
+
+
+def _cannot_start(sandbox: Object) -> SandlotError:
+    status = status_of(sandbox)
+    message = f'Sandbox "{name_of(sandbox)}" is {status.phase} ({status.reason}): {status.message}'
+    if status.reason in ("QuotaExceeded", "NoRoom"):
+        return CapacityError(message)
+    has_given_up = status.phase == "Paused" and status.reason not in RESTING_REASONS and not is_being_woken(sandbox)
+    if status.phase == "Failed" or status.reason in HOPELESS_REASONS or has_given_up:
+        return SandboxStartError(message)
+    return SandboxUnavailableError(message)

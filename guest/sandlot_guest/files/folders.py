@@ -1,0 +1,48 @@
+"""Send and receive whole folders."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from sandlot_guest.files import paths
+from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_guest.files.tree_walk import TreeWalk
+from sandlot_protocol.archives import tar
+from sandlot_protocol.framing import Channel, Frame, Refusal
+from sandlot_protocol.time_slices import Steps, in_turns
+
+
+async def send(channel: Channel, path: str) -> None:
+    path = paths.folder(path)
+    with paths.naming(path, inner=True):
+        await in_turns(_check_readable(path), channel)
+        await channel.send_message({})
+        async for chunk in tar.pack(path):
+            await channel.send_data(chunk)
+    await channel.send(Frame.DATA, b"")
+
+
+def _check_readable(root: str) -> Steps[None]:
+    """Once the archive is on its way, a failure can only cut it off, with no word of why."""
+    with TreeWalk(root) as walk:
+        for name, is_folder, is_file in walk:
+            if len(os.fsencode(path := walk.path(name))) > tar.MAX_PATH_BYTES:
+                raise OSError(errno.ENAMETOOLONG, "The folders are too deep to download. Pack them with tar", path)
+            if is_folder:
+                walk.enter(name)
+            elif is_file and not os.access(name, os.R_OK, dir_fd=walk.fd) and os.path.exists(path):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+            yield
+
+
+async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
+    path = paths.tidy(path)
+    await channel.send_message({})
+    try:
+        with paths.naming(path, inner=True):
+            body = paths.within(disk, channel.receive_body())
+            await tar.unpack(body, path, outward_links=True, caller=channel)
+    except tar.BadArchive as error:
+        raise Refusal("invalid_request", f"The archive for {path} cannot be used: {error}.") from None
+    await channel.send_message({})

@@ -1,0 +1,1 @@
+"""Stop code that passes the sandbox's memory, disk or process limit."""

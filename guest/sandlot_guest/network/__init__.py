@@ -1,0 +1,1 @@
+"""Connections out to the egress proxy, and in to the sandbox's ports."""

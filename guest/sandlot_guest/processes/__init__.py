@@ -1,0 +1,1 @@
+"""Start, track and stop child processes."""

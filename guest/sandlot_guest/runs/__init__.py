@@ -1,0 +1,1 @@
+"""Commands and Python calls, from their request to their outcome."""

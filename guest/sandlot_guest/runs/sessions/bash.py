@@ -1,0 +1,200 @@
+"""Shell sessions. Each command gets a new bash, which is given the last one's state and hands back its own.
+
+So no command can wedge a session: `exit`, an unclosed quote or a timeout ends only that bash.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import errno
+import os
+import shlex
+import string
+from collections import deque
+from collections.abc import Coroutine
+from typing import Any
+
+from sandlot_guest.files import paths, patterns
+from sandlot_guest.processes import process_tree
+from sandlot_guest.processes.children import Child, Exit
+from sandlot_guest.runs.launcher import Launcher
+from sandlot_guest.runs.run import Run
+from sandlot_protocol.framing import Frame, Message, Refusal
+from sandlot_protocol.tasks import spawn
+
+MAX_SESSIONS = 64
+_MAX_STATE_BYTES = 1024 * 1024
+_REMEMBERED_TAGS = 1000
+
+# One line, so that errors give the command's own line numbers. The pipes' numbers are $1 and $2.
+_MAIN = (
+    'read -r -N 2000000000 __sandlot_order <&"$1"; eval "exec $1<&- {__sandlot_fd}>&$2 $2>&-"; set --; '
+    'eval "$__sandlot_order"; eval "$__sandlot_script"; { __sandlot_save; } 2>/dev/null'
+)
+_NAMES = " ".join(f'"${{!{letter}@}}"' for letter in f"{string.ascii_letters}_")
+_SHELLS_OWN = (
+    "__sandlot_*|_|BASH|BASHOPTS|BASHPID|BASH_ALIASES|BASH_ARG*|BASH_CMDS|BASH_COMMAND|BASH_EXECUTION_STRING|"
+    "BASH_LINENO|BASH_SOURCE|BASH_SUBSHELL|BASH_VERS*|BASH_MONOSECONDS|DIRSTACK|EPOCH*SECONDS|EPOCHREALTIME|EUID|"
+    "FUNCNAME|GROUPS|HISTCMD|LINENO|PIPESTATUS|PPID|PWD|RANDOM|SECONDS|SHELLOPTS|SHLVL|SRANDOM|UID"
+)
+# It is called both after the command and on exit, because the command may exit, or set an exit trap of its own.
+_SAVE = f"""
+__sandlot_save() {{
+  builtin local __sandlot_status="$?" __sandlot_options="$SHELLOPTS" __sandlot_name
+  builtin set +aeuvx
+  [[ $__sandlot_unbuffered ]] && builtin unset PYTHONUNBUFFERED
+  [[ $__sandlot_fd ]] && {{
+    builtin printf '%s\\0' "$PWD"
+    builtin shopt -p
+    for __sandlot_name in {_NAMES}; do
+      case $__sandlot_name in {_SHELLS_OWN}) ;; *) builtin declare -p "$__sandlot_name";; esac
+    done
+    builtin unset -f __sandlot_save
+    builtin declare -f
+    builtin alias -p
+    builtin umask -p
+    builtin printf '\\0builtin set -o %s\\0' "${{__sandlot_options//:/ -o }}"
+  }} >&"$__sandlot_fd"
+  __sandlot_fd=
+  builtin return "$__sandlot_status"
+}}
+trap '{{ [[ $__sandlot_fd ]] && __sandlot_save; }} 2>/dev/null' EXIT
+shopt -s expand_aliases
+"""
+# For one background command, and not for the session's later ones.
+_UNBUFFERED = "[[ -v PYTHONUNBUFFERED ]] || { export PYTHONUNBUFFERED=1; __sandlot_unbuffered=1; }"
+
+
+class Command(Run):
+    def __init__(self, fingerprint: str, request: Message) -> None:
+        super().__init__(fingerprint, request["outputLimit"], request["timeout"], background="background" in request)
+        self.turn = asyncio.Event()  # Also set when it is stopped while it waits.
+        self.began = asyncio.Event()
+
+    def stop(self, cause: str) -> None:
+        if not self.began.is_set():
+            self.cause = self.cause or cause
+            self.turn.set()
+        super().stop(cause)
+
+    async def feed(self, data: bytes, *, close: bool = False) -> bool:
+        await self.began.wait()
+        return await super().feed(data, close=close)
+
+
+class _Session:
+    def __init__(self, launcher: Launcher) -> None:
+        self.cwd = paths.HOME
+        self.commands: list[Command] = []
+        self._launcher = launcher
+        self._state = self._options = ""
+        self._saves = 0
+        self._tags: deque[int] = deque(maxlen=_REMEMBERED_TAGS)
+        self._ended = False
+
+    def enqueue(self, command: Command) -> None:
+        self.commands.append(command)
+        self._call_next()
+
+    async def perform(self, command: Command, request: Message) -> Exit | None:
+        """Its timeout covers the wait. None means that it never began."""
+        timer = asyncio.get_running_loop().call_later(command.timeout, command.stop, "timeout")
+        fresh = False
+        try:
+            if not command.background:
+                await command.turn.wait()
+            if command.cause:
+                return None
+            fresh, saves = not self._state, self._saves
+            child = self._launch(request)
+            self._tags.append(child.tag)
+            command.adopt(child)
+            # Queued on the pipe ahead of whatever is fed to it.
+            spawn("stdin", child.stdin.write(base64.b64decode(request["stdin"]), close=not request["keepStdinOpen"]))
+            command.began.set()
+            ending = await command.supervise(child)
+            # A background command that ends late must not undo what later commands did.
+            if saves == self._saves or not command.background:
+                self._keep(command)
+            return ending
+        finally:
+            timer.cancel()
+            command.began.set()
+            command.session = {"fresh": fresh, "alive": not self._ended}
+            self.commands.remove(command)
+            self._call_next()
+
+    def end(self) -> None:
+        self._ended = True
+        for command in self.commands:
+            command.stop("cancel")
+        for tag in {process.tag for process in process_tree.living()}.intersection(self._tags):
+            process_tree.kill(tag)
+
+    def _call_next(self) -> None:
+        if first := next((command for command in self.commands if not command.background), None):
+            first.turn.set()
+
+    def _launch(self, request: Message) -> Child:
+        cwd = request["cwd"] or self.cwd
+        if not os.path.isdir(cwd):
+            self.cwd = paths.HOME
+            # In another folder than was meant, the command might do harm.
+            raise OSError(errno.ENOTDIR, f"It is gone, so nothing ran. The session is now in {paths.HOME}.", cwd)
+        script = request["shell"] if "shell" in request else shlex.join(request["command"])
+        lines = [f"__sandlot_script={shlex.quote(script)}", self._state, _SAVE]
+        if self._state:
+            lines += [f"export {shlex.quote(f'{name}={value}')}" for name, value in request["env"].items()]
+            if venv := request["venvFolder"]:
+                lines.append(f"[[ $PATH == {venv}/bin:* ]] || PATH={venv}/bin:$PATH; export VIRTUAL_ENV={venv}")
+        if "background" in request:
+            lines.append(_UNBUFFERED)
+        # The state holds every variable, so that one that was unset stays so.
+        env = {**({} if self._state else request["wholeEnv"]), "PWD": cwd}
+        return self._launcher.start_bash(_MAIN, env, cwd, "\n".join([*lines, self._options]))
+
+    def _keep(self, command: Command) -> None:
+        report = command.output.take_report()
+        if len(report) > _MAX_STATE_BYTES:
+            command.output.add(Frame.STDERR, b"The session's variables and functions pass 1 MiB, and were not kept.\n")
+        elif len(parts := report.decode(errors="surrogateescape").split("\0")) == 4:
+            cwd, self._state, self._options, _ = parts
+            self.cwd = cwd or self.cwd
+            self._saves += 1
+
+
+class BashSessions:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._by_name: dict[str, _Session] = {}
+
+    def submit(self, command: Command, request: Message) -> Coroutine[Any, Any, Exit | None]:
+        """Queue the command or raise a `Refusal`, at once. Awaiting the answer sees the command through."""
+        env, venv = self._launcher.surroundings(request)
+        cwd = request["cwd"] and paths.tidy(paths.folder(request["cwd"]))
+        name = request["session"]
+        # Put back last, so that the order is that of last use.
+        self._by_name[name] = self._by_name.pop(name) if name in self._by_name else self._new_session()
+        self._by_name[name].enqueue(command)
+        return self._by_name[name].perform(command, {**request, "cwd": cwd, "wholeEnv": env, "venvFolder": venv})
+
+    def _new_session(self) -> _Session:
+        """A name that starts with _ lets an idle session be forgotten to make room. Its processes go on."""
+        if len(self._by_name) >= MAX_SESSIONS:
+            spare = [name for name, each in self._by_name.items() if name.startswith("_") and not each.commands]
+            if not spare:
+                raise Refusal("too_many_sessions", f"A sandbox has at most {MAX_SESSIONS} shell sessions. End one.")
+            del self._by_name[spare[0]]
+        return _Session(self._launcher)
+
+    def end(self, name: str) -> bool:
+        if found := name in self._by_name:
+            self._by_name.pop(name).end()
+        return found
+
+    def describe(self) -> list[Message]:
+        return [
+            {"name": name, "kind": "shell", "busy": bool(session.commands), "cwd": patterns.as_text(session.cwd)}
+            for name, session in self._by_name.items()
+        ]

@@ -1,0 +1,71 @@
+"""A sandbox's sessions, by name."""
+
+from __future__ import annotations
+
+import base64
+import site
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+from sandlot_guest.files import paths
+from sandlot_guest.processes.children import Exit
+from sandlot_guest.runs.launcher import Launcher
+from sandlot_guest.runs.sessions.cell_input import CellInput
+from sandlot_guest.runs.sessions.session import Cell, Session
+from sandlot_protocol.framing import Message, Refusal
+from sandlot_protocol.tasks import spawn
+
+MAX_SESSIONS = 16
+
+
+class Sessions:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._by_name: dict[str, Session] = {}
+        self._image_packages = site.getsitepackages()
+
+    def submit(self, cell: Cell, request: Message) -> Coroutine[Any, Any, Exit | None]:
+        """Queue the cell or raise a `Refusal`, at once. Awaiting the answer sees the cell through."""
+        name = request["session"]
+        session = self._find_or_make(name, request["venv"])
+        env, venv = self._launcher.surroundings({**request, "venv": session.venv})
+        order = {
+            **request["python"],
+            "stdin": request["stdin"],
+            "env": {variable: env[variable] for variable in request["env"]},
+            "cwd": request["cwd"] and paths.folder(request["cwd"]),
+        }
+        env = {**env, "SANDLOT_SESSION": ":".join([paths.HOME, *self._image_packages])}
+        if request["keepStdinOpen"]:
+            cell.stdin = CellInput()
+            order["stdinPipe"] = cell.stdin.path
+            spawn("stdin", cell.feed(base64.b64decode(order.pop("stdin"))))
+        self._by_name[name] = session
+        session.enqueue(cell)
+        return session.perform(
+            cell, order, partial(self._launcher.interpreters.turn_into, "python.cells.worker", env, venv)
+        )
+
+    def end(self, name: str) -> bool:
+        if found := name in self._by_name:
+            self._by_name.pop(name).end()
+        return found
+
+    def describe(self) -> list[Message]:
+        in_use = {name: session for name, session in self._by_name.items() if session.in_use}
+        return [{"name": name, "kind": "python", "busy": each.busy, "venv": each.venv} for name, each in in_use.items()]
+
+    def _find_or_make(self, name: str, venv: str | None) -> Session:
+        known = self._by_name.get(name)
+        if known and known.in_use:
+            if venv not in (None, known.venv):
+                where = f'the environment "{known.venv}"' if known.venv else "the image's Python"
+                raise Refusal("invalid_request", f'Session "{name}" runs on {where}. End it, or use another name.')
+            return known
+        if len(self._by_name) >= MAX_SESSIONS:
+            self._by_name = {other: session for other, session in self._by_name.items() if session.in_use}
+        if len(self._by_name) >= MAX_SESSIONS:
+            names = ", ".join(self._by_name)
+            raise Refusal("too_many_sessions", f"A sandbox has at most {MAX_SESSIONS} sessions. End one of {names}.")
+        return Session(venv or (known.venv if known else None))

@@ -1,0 +1,50 @@
+"""Stop what runs on a terminal when the sandbox's files pass the disk limit, as every run is stopped."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import resource
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from sandlot_guest.processes import process_tree
+from sandlot_protocol.tasks import spawn
+
+_NOTICE = b"\r\nsandlot: The sandbox's files passed its disk limit, so this terminal's jobs were stopped.\r\n"
+_INTERACTIVE = b"/bin/bash\0"
+_LOOKS, _LOOK_SECONDS = 100, 0.02
+
+
+class TerminalJobs:
+    def __init__(self, shell: int, say: Callable[[bytes], None], overflows: int) -> None:
+        self._shell = shell
+        self._say = say
+        self._overflows = overflows
+
+    def note_overflows(self, overflows: int) -> None:
+        """An interactive shell is spared, so that its user can delete files."""
+        if overflows == self._overflows:
+            return
+        self._overflows = overflows
+        with suppress(OSError), open(f"/proc/{self._shell}/cmdline", "rb") as command:
+            tag, _ = resource.prlimit(self._shell, resource.RLIMIT_RSS)
+            if command.read() == _INTERACTIVE:
+                os.kill(self._shell, signal.SIGSTOP)
+                # The signal goes first, or the shell would go on with its loop or its line.
+                os.kill(self._shell, signal.SIGINT)
+                process_tree.kill_around(tag, spared=self._shell)
+                spawn("shell", self._continue_after_jobs(tag))
+            else:
+                process_tree.kill(tag)
+            self._say(_NOTICE)
+
+    async def _continue_after_jobs(self, tag: int) -> None:
+        """The shell must not take its terminal back while they are still ending: see `terminal_leader`."""
+        for _ in range(_LOOKS):
+            if not process_tree.members(tag, spared=self._shell):
+                break
+            await asyncio.sleep(_LOOK_SECONDS)
+        process_tree.send([self._shell], signal.SIGCONT)
+        process_tree.stop_if_frozen(self._shell)

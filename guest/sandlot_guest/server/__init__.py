@@ -1,0 +1,1 @@
+"""Process 1: listen, authenticate each caller, and dispatch its requests."""

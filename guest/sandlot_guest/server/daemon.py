@@ -1,0 +1,135 @@
+"""Process 1 of a sandbox: listen, check each caller, and do what it asks.
+
+Its settings are JSON in SANDLOT_GUEST: `key`, `listen`, `cpus`, `memory`, `disk`, `processes`, `preload`, and for a
+guest that starts as root only to make its socket and cover /proc/meminfo, the `user` to become.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import json
+import os
+import signal
+import socket
+from contextlib import suppress
+from functools import partial
+
+from sandlot_guest.browser import desktop as browser
+from sandlot_guest.files import paths
+from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_guest.limits.meminfo import Meminfo
+from sandlot_guest.limits.watchdog import Watchdog
+from sandlot_guest.mcp.servers import McpServers
+from sandlot_guest.network import egress
+from sandlot_guest.processes import process_name
+from sandlot_guest.processes.children import Children
+from sandlot_guest.runs.activity import Activity
+from sandlot_guest.runs.launcher import Launcher
+from sandlot_guest.runs.registry import Runs
+from sandlot_guest.server import request_json, variables
+from sandlot_guest.server.event_loop import new_loop
+from sandlot_guest.server.operations import Operations
+from sandlot_guest.snapshots.service import Snapshots
+from sandlot_protocol.framing import CHUNK_BYTES, Channel, Message, Refusal
+from sandlot_protocol.handshake import greet_caller
+from sandlot_protocol.tasks import spawn
+
+_GREETING_SECONDS = 60
+_BACKLOG = 512
+# Two cannot be, and a handler that returned from a real fault would meet it again for ever.
+_NOT_HANDLED = {signal.SIGKILL, signal.SIGSTOP, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REUSED_BYTES = 2 * 1024 * 1024
+
+
+def main() -> None:
+    settings = json.loads(os.environ.pop("SANDLOT_GUEST"))
+    listener = _listen(settings["listen"])
+    meminfo = Meminfo()
+    if user := settings.get("user"):
+        meminfo.cover(settings["memory"])
+        os.setgid(user)
+        os.setuid(user)
+    variables.set_up()
+    _tune_process()
+    _survive_signals()
+    new_loop().run_until_complete(_serve(listener, settings, meminfo))
+
+
+def _survive_signals() -> None:
+    """Unlike Linux, gVisor lets any signal end process 1. Unlike SIG_IGN, a handler is not passed on to children."""
+    process_name.rename("sandlot-guest")
+    for number in signal.valid_signals() - _NOT_HANDLED:
+        signal.signal(number, lambda *_: None)
+
+
+def _tune_process() -> None:
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        # Otherwise every read's buffer is mapped and faulted in anew, which is slow in gVisor.
+        libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
+
+
+def _listen(address: str | int) -> socket.socket:
+    if isinstance(address, str):
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(address)
+        listener.listen(_BACKLOG)
+        print("listening", flush=True)
+        return listener
+    if socket.has_dualstack_ipv6():
+        return socket.create_server(("", address), family=socket.AF_INET6, dualstack_ipv6=True, backlog=_BACKLOG)
+    return socket.create_server(("", address), backlog=_BACKLOG)
+
+
+async def _serve(listener: socket.socket, settings: Message, meminfo: Meminfo) -> None:
+    children = Children(settings["processes"])
+    launcher = Launcher(children, settings["cpus"], settings["preload"])
+    disk = DiskMeter([paths.HOME, "/tmp"], settings["disk"])
+    runs = Runs(launcher, children, disk, settings["memory"])
+    desktop = browser.Desktop(children) if browser.is_installed() else None
+    watchdog = Watchdog(runs, children, disk, settings["memory"], meminfo, launcher.interpreters, desktop)
+    launcher.set_env({})  # This starts Python, so it comes after the watchdog has seen what the guest alone takes.
+    spawn("memory watchdog", watchdog.watch_memory_and_processes())
+    spawn("disk watchdog", watchdog.watch_disk())
+    way_out = egress.Egress(runs.note_refusal)
+    # Until it is configured it has no files to save, and no user who could have sent the signal.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: way_out.proxy or os._exit(0))
+    await way_out.listen()
+    if desktop:
+        await desktop.start()
+        spawn("thread counter", watchdog.watch_threads())
+    mcp = McpServers(launcher)
+    activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
+    snapshots = Snapshots(activity, runs, disk, desktop)
+    operations = Operations(launcher, runs, disk, way_out, mcp, desktop, activity, snapshots)
+    answer = partial(_answer, operations, watchdog, settings["key"])
+    server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
+    gc.freeze()
+    await server.serve_forever()
+
+
+async def _answer(
+    operations: Operations, watchdog: Watchdog, key: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    channel = Channel(reader, writer)
+    try:
+        if (connection := writer.get_extra_info("socket")).family != socket.AF_UNIX:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        await asyncio.wait_for(greet_caller(channel, key), _GREETING_SECONDS)
+        try:
+            while await operations.perform(channel, await request_json.receive(channel, watchdog.free_memory)):
+                pass
+        except Refusal as refusal:
+            await channel.send_message({"refusal": refusal.code, "message": str(refusal)})
+            # Closing on an upload that is still coming would reset the connection and lose the refusal.
+            while await reader.read(CHUNK_BYTES):
+                pass
+    except (OSError, asyncio.TimeoutError):
+        pass  # The caller went away, or was never one of ours.
+    finally:
+        channel.close()

@@ -1,0 +1,1 @@
+"""What runs the reconcilers: watches, work queues, leader election and metrics."""

@@ -1,0 +1,1 @@
+"""Find, download, test and call runsc."""

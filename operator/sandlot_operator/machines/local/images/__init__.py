@@ -1,0 +1,1 @@
+"""Build the root file systems of the built-in templates."""

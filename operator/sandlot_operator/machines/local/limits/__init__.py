@@ -1,0 +1,1 @@
+"""Enforce CPU and memory limits with cgroups."""

@@ -1,0 +1,56 @@
+"""Work out what a sandbox gets, within its template's ceiling."""
+
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from sandlot.errors import describe_invalid
+from sandlot.models.fields import Model, amount
+from sandlot.models.hosts import Hosts, covers
+from sandlot.models.sandboxes import Network, Resources, TemplateSpec
+from sandlot_core.resources.objects import Object, name_of
+from sandlot_operator.machines.base import Shape
+from sandlot_operator.statuses import Obstacle
+
+M = TypeVar("M", bound=Model)
+
+
+def spec_of(resource: Object, model: type[M]) -> M:
+    """The API server checks most of a spec, but not all that the models do."""
+    try:
+        return model.model_validate(resource.get("spec") or {})
+    except ValidationError as error:
+        what = f'the spec of {resource["kind"]} "{name_of(resource)}"'
+        raise Obstacle("InvalidSpec", f"{what} is wrong: {describe_invalid(error.errors())}", final=True) from None
+
+
+def excess(wanted: Network | None, ceiling: Network) -> str | None:
+    """The first thing that is wanted beyond the ceiling."""
+    if wanted and wanted.packages and not ceiling.packages:
+        return "network.packages is true"
+    beyond = (entry for entry in (wanted.allow if wanted else ()) if not covers(ceiling.allow, Hosts.parse(entry)))
+    return next((f'network.allow has "{entry}"' for entry in beyond), None)
+
+
+def check_network(wanted: Network | None, shape: Shape) -> None:
+    ceiling = shape.spec.network
+    if asked := excess(wanted, ceiling):
+        offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
+        # Released versions of `sandlot.cua` read the offer from the end of this message.
+        allows = f'Template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
+        message = f"{asked}. To allow that, set spec.network in {shape.source}. {allows}"
+        raise Obstacle("ExceedsTemplate", message, final=True)
+
+
+def shape_of(template: Object, wanted: Resources | None = None, source: str = "") -> Shape:
+    spec = spec_of(template, TemplateSpec)
+    lower = {}
+    for name, asked in (wanted or Resources()).model_dump(exclude_none=True).items():
+        ceiling = getattr(spec.resources, name)
+        if amount(str(asked)) > amount(str(ceiling)):
+            message = f'resources.{name} is {asked}, and template "{name_of(template)}" allows {ceiling}.'
+            advice = f"To allow more, set spec.resources.{name} in {source}."
+            raise Obstacle("ExceedsTemplate", f"{message} {advice}", final=True)
+        if amount(str(asked)) < amount(str(ceiling)):
+            lower[name] = asked
+    return Shape(name_of(template), spec, spec.resources.model_copy(update=lower), source)

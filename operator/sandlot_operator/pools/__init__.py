@@ -1,0 +1,1 @@
+"""Warm pools: machines that are started before a Sandbox needs them."""

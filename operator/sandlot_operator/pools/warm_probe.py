@@ -1,0 +1,53 @@
+"""Which warm machines have a guest that answers. A pod is Running well before that.
+
+The connection that asked stays open, so a claim has only its one request to send.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from sandlot_operator.machines.base import Machine, Machines
+from sandlot_operator.statuses import Obstacle
+from sandlot_protocol.framing import Message, Refusal
+from sandlot_protocol.tasks import spawn
+
+_KEEP_SECONDS = 3600
+_FIRST_KNOCK, _LAST_KNOCK = 0.1, 2.0
+
+
+class RollCall:
+    """For one pool."""
+
+    def __init__(self, machines: Machines, on_answer: Callable[[], None]) -> None:
+        self._machines = machines
+        self._on_answer = on_answer
+        self._asked: dict[str, asyncio.Task[Message]] = {}
+
+    def take(self, pool: Sequence[Machine]) -> None:
+        """Ask the machines that are new, and forget those that have left."""
+        present = {machine.uid: machine for machine in pool if machine.address}
+        for uid in self._asked.keys() - present.keys():
+            self._asked.pop(uid).cancel()
+        for uid in present.keys() - self._asked.keys():
+            self._asked[uid] = spawn("roll call", self._ask(present[uid]))
+
+    def answered(self) -> dict[str, Message]:
+        """What the guests said of themselves, by their machines' UIDs."""
+        return {uid: asked.result() for uid, asked in self._asked.items() if asked.done()}
+
+    async def _ask(self, machine: Machine) -> Message:
+        guest = self._machines.guest(machine)
+        pause = _FIRST_KNOCK
+        while True:
+            try:
+                async with guest.repeatable({"op": "describe"}, keep_seconds=_KEEP_SECONDS) as (_, about):
+                    self._on_answer()
+                    return about
+            except (OSError, Refusal):
+                await asyncio.sleep(pause)
+                pause = min(1.5 * pause, _LAST_KNOCK)
+
+
+def check_preload(about: Message, template: str) -> None:
+    if problem := about.get("preloadProblem"):
+        raise Obstacle("PreloadFailed", f'the preload of template "{template}" failed: {problem}', final=True)

@@ -1,0 +1,1 @@
+"""Make Sandboxes, Executions and tenants' namespaces match their resources."""

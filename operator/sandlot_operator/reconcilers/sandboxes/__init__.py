@@ -1,0 +1,1 @@
+"""The Sandbox reconciler, and the steps of a sandbox's life cycle."""

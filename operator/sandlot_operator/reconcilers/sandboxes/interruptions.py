@@ -1,0 +1,49 @@
+"""Cut a transfer of files short when its Sandbox is called, edited or deleted, or expires.
+
+Nothing else is done for a Sandbox while its reconciler waits, and a hostile guest can draw a transfer out.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from sandlot_core.guests.waking import wakes_asked
+from sandlot_core.resources.objects import SANDBOX, Object, created_at, generation_of, uid_of
+from sandlot_core.store.base import Conflict
+from sandlot_core.store.cache import Cache
+
+
+def life_left(sandbox: Object, now: float) -> float | None:
+    ttl = (sandbox.get("spec") or {}).get("ttlSeconds")
+    return None if ttl is None else created_at(sandbox) + int(ttl) - now
+
+
+@asynccontextmanager
+async def interruptible(cache: Cache, sandbox: Object) -> AsyncIterator[None]:
+    """Raises `Conflict` if it was interrupted."""
+    key, cut = SANDBOX.key(sandbox), asyncio.timeout(life_left(sandbox, time.time()))
+
+    def has_changed() -> bool:
+        now = cache.get(key)
+        return not now or _wishes(now) != _wishes(sandbox)
+
+    def check() -> None:
+        if not cut.expired() and has_changed():
+            cut.reschedule(0)
+
+    try:
+        async with cut:
+            with cache.watching(key, check):
+                check()
+                yield
+    except TimeoutError:
+        if not cut.expired():
+            raise
+    # A block that ends together with the change has not been cut.
+    if cut.expired() or has_changed():
+        raise Conflict(f"{key} changed while its files were being copied.")
+
+
+def _wishes(sandbox: Object) -> object:
+    return uid_of(sandbox), generation_of(sandbox), wakes_asked(sandbox)

@@ -1,0 +1,109 @@
+"""Pause a running sandbox when its spec says so, or when it has been idle.
+
+Each step is in its status before the next begins: `Pausing`, then `Paused` with the stored snapshot, and only then
+does its machine go. So whenever the operator dies, the files are in the machine or in the store.
+"""
+
+import asyncio
+import time
+
+from sandlot.models.sandboxes import SandboxSpec, SandboxStatus, Snapshot
+from sandlot_core.guests.waking import PAUSING, wakes_asked
+from sandlot_core.resources.objects import SANDBOX, Key, Object, generation_of
+from sandlot_core.store.base import Store
+from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible
+from sandlot_operator.snapshots.transfers import Snapshots
+from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_protocol.client import Guest
+from sandlot_protocol.framing import Refusal
+
+# A gateway that has not seen `Pausing` yet gets this long to make the call that it was about to.
+_NOTICE_SECONDS = 1.0
+_ASK_SECONDS = 10
+_LONGEST_LOOK_SECONDS = 30.0
+# Trying the store costs the sandbox nothing, while a failed save has held its processes still.
+_RETRY_SECONDS, _SAVE_RETRY_SECONDS = 5.0, 120.0
+
+
+class Pauses:
+    def __init__(self, store: Store, snapshots: Snapshots) -> None:
+        self._store = store
+        self._snapshots = snapshots
+        self._not_before: dict[Key, tuple[int, float]] = {}
+
+    def forget(self, key: Key) -> None:
+        self._not_before.pop(key, None)
+
+    async def due_in(self, sandbox: Object, spec: SandboxSpec, guest: Guest) -> float | None:
+        """Seconds until it may be time to pause: 0 for now, and None for never."""
+        generation, moment = self._not_before.get(SANDBOX.key(sandbox), (0, 0))
+        if generation == generation_of(sandbox) and (left := moment - time.monotonic()) > 0:
+            return left
+        if spec.paused or not spec.idle_seconds:
+            return 0 if spec.paused else None
+        idle = None
+        try:
+            async with asyncio.timeout(_ASK_SECONDS):
+                idle = (await guest.ask({"op": "idleness"})).get("seconds")
+        except OSError:
+            pass  # Too busy to answer is not idle.
+        except Refusal as refusal:
+            raise self._failed(sandbox, Obstacle("SnapshotFailed", str(refusal))) from None
+        left = spec.idle_seconds - idle if isinstance(idle, int | float) and 0 <= idle < 2**40 else spec.idle_seconds
+        return 0 if left <= 0 else max(0.2, min(left, spec.idle_seconds / 4, _LONGEST_LOOK_SECONDS))
+
+    async def pause(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, guest: Guest) -> None:
+        """Take the next step. After an `Obstacle`, the guest has to be thawed."""
+        key = SANDBOX.key(sandbox)
+        try:
+            if status.reason != PAUSING:
+                async with interruptible(self._store.cache, sandbox):
+                    await self._snapshots.try_store(key.namespace)
+                conditions = condition(sandbox, "Ready", True, PAUSING, "its files are being saved.")
+                await report(self._store, SANDBOX, sandbox, status.model_copy(update={"conditions": conditions}))
+                return
+            async with interruptible(self._store.cache, sandbox):
+                await asyncio.sleep(0 if spec.paused else _NOTICE_SECONDS)
+                order = {"freeze": True, "ifIdleFor": None if spec.paused else spec.idle_seconds}
+                snapshot = await self._snapshots.save(key, guest, order, (status.resources or {})["disk"])
+                latest = self._store.cache.get(key) or sandbox
+        except Obstacle as obstacle:
+            failure = self._failed(sandbox, obstacle)
+            raise (obstacle if obstacle.reason == "InUse" else failure) from None
+        await report(
+            self._store, SANDBOX, latest, paused(sandbox, status, snapshot, "Paused" if spec.paused else "Idle")
+        )
+
+    def _failed(self, sandbox: Object, cause: Obstacle) -> Obstacle:
+        wait = _SAVE_RETRY_SECONDS if cause.reason == "SnapshotFailed" else _RETRY_SECONDS
+        self._not_before[SANDBOX.key(sandbox)] = generation_of(sandbox), time.monotonic() + wait
+        return Obstacle("PauseFailed", f"it could not be paused, and goes on running: {cause.message}")
+
+
+async def thaw(guest: Guest) -> bool:
+    """Let it carry on after a pause that did not come about. False if it may be frozen still."""
+    try:
+        async with asyncio.timeout(_ASK_SECONDS):
+            await guest.ask({"op": "thaw"})
+    except OSError:
+        return False
+    except Refusal:
+        pass  # An image that is too old to thaw is too old to freeze.
+    return True
+
+
+def paused(
+    sandbox: Object, status: SandboxStatus, snapshot: Snapshot | None, reason: str, message: str = ""
+) -> SandboxStatus:
+    how = "it was idle, and is paused" if reason == "Idle" else "it is paused"
+    return SandboxStatus(
+        phase="Paused",
+        snapshot=snapshot,
+        wakes=wakes_asked(sandbox),
+        resources=status.resources,
+        browser=status.browser,
+        applied_spec=status.applied_spec,
+        conditions=condition(
+            sandbox, "Ready", False, reason, message or f"{how}. Its processes have ended, and a call wakes it."
+        ),
+    )

@@ -1,0 +1,66 @@
+"""Save a running sandbox whose machine is about to stop: its pod is being evicted, or the local gateway is stopping.
+
+It is paused in the same steps as ever, but a call does not interrupt this, and a failure is final.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from sandlot.models.sandboxes import SandboxStatus, Snapshot
+from sandlot_core.guests.waking import PAUSING, STOPPED
+from sandlot_core.resources.objects import SANDBOX, Key, Object, ends_with_its_creator, uid_of
+from sandlot_core.store.base import Conflict, Store
+from sandlot_operator.machines.base import Machine, Machines
+from sandlot_operator.reconcilers.sandboxes.pauses import paused
+from sandlot_operator.snapshots.transfers import Snapshots
+from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_protocol.client import Guest
+
+# The same drain may be moving the store's own pod.
+_STORE_SECONDS, _RETRY_SECONDS = 30.0, 2.0
+
+
+class PlannedStops:
+    def __init__(self, store: Store, machines: Machines, snapshots: Snapshots) -> None:
+        self._store = store
+        self._machines = machines
+        self._snapshots = snapshots
+
+    async def save(self, sandbox: Object, status: SandboxStatus, machine: Machine, cause: Obstacle) -> None:
+        """Take the next step for a machine that has ended, or will. Raises the cause if the files are lost."""
+        key = SANDBOX.key(sandbox)
+        if not (machine.address and machine.stops_at) or ends_with_its_creator(sandbox):
+            raise _not_saved(cause, "it ended during the save.") if status.reason == PAUSING else cause
+        if status.reason != PAUSING:
+            conditions = condition(sandbox, "Ready", True, PAUSING, f"{cause.message} Its files are being saved.")
+            await report(self._store, SANDBOX, sandbox, status.model_copy(update={"conditions": conditions}))
+            return
+        try:
+            async with asyncio.timeout(machine.stops_at - time.time()):
+                snapshot = await self._copy(key, self._machines.guest(machine), (status.resources or {})["disk"])
+        except TimeoutError:
+            raise _not_saved(cause, "the grace period ran out.") from None
+        except Obstacle as failure:
+            raise _not_saved(cause, failure.message) from None
+        saved = paused(sandbox, status, snapshot, STOPPED, f"{cause.message} Its files are saved, and a call wakes it.")
+        # There may be no time for another save, so an edit or a call must not undo this one.
+        while (latest := self._store.cache.get(key)) and uid_of(latest) == uid_of(sandbox):
+            with suppress(Conflict):
+                await report(self._store, SANDBOX, latest, saved)
+                return
+            await asyncio.sleep(0.05)
+
+    async def _copy(self, key: Key, guest: Guest, disk: str) -> Snapshot:
+        give_up_at = time.monotonic() + _STORE_SECONDS
+        while True:
+            try:
+                return await self._snapshots.save(key, guest, {"freeze": True}, disk)
+            except Obstacle as failure:
+                if failure.reason != "SnapshotStoreFailed" or time.monotonic() > give_up_at:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _not_saved(cause: Obstacle, why: str) -> Obstacle:
+    return Obstacle(cause.reason, f"{cause.message} Its files could not be saved: {why}", final=True)

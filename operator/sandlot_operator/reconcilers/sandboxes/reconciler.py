@@ -1,0 +1,285 @@
+"""Give each Sandbox one machine while it is not paused, and say how it is."""
+
+import asyncio
+import time
+
+from sandlot.models.sandboxes import Condition, McpServer, PodReference, SandboxSpec, SandboxStatus, Snapshot
+from sandlot_core.guests.link import status_of
+from sandlot_core.guests.waking import PAUSING, is_being_woken, wakes_asked
+from sandlot_core.resources.objects import (
+    SANDBOX,
+    Key,
+    Object,
+    created_at,
+    generation_of,
+    name_of,
+    namespace_of,
+    owner_of,
+    uid_of,
+    version_of,
+)
+from sandlot_core.store.base import Conflict, Store
+from sandlot_operator.machines.base import Machine, Machines
+from sandlot_operator.machines.shapes import check_network
+from sandlot_operator.pools.reconciler import Pools
+from sandlot_operator.pools.warm_probe import check_preload
+from sandlot_operator.reconcilers.sandboxes.fork_sources import Sources
+from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible, life_left
+from sandlot_operator.reconcilers.sandboxes.pauses import Pauses, paused, thaw
+from sandlot_operator.reconcilers.sandboxes.planned_stops import PlannedStops
+from sandlot_operator.reconcilers.sandboxes.quota_queues import NotItsTurn, QuotaLines
+from sandlot_operator.reconcilers.sandboxes.specs import Specs, as_applied
+from sandlot_operator.snapshots.transfers import Snapshots
+from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_protocol.framing import Message, Refusal
+
+_RETRY_SECONDS = 2.0
+_IN_LINE_SECONDS = 60.0
+_CONFIGURE_SECONDS = 15
+# Hanging up wakes the guest, which should not happen during its first call.
+_HANG_UP_SECONDS = 5
+_RUNNING = "Running", "it can take calls."
+_NOT_APPLIED = "ChangeNotApplied"
+_BAD_EDITS = ("InvalidSpec", "ExceedsTemplate")
+
+
+class _NotListening(Obstacle):
+    """Nothing tells us when a guest begins to listen, so this is tried again soon."""
+
+    def __init__(self) -> None:
+        super().__init__("Starting", "its guest does not answer yet.")
+
+
+class Sandboxes:
+    def __init__(
+        self, store: Store, machines: Machines, specs: Specs, pools: Pools, lines: QuotaLines, snapshots: Snapshots
+    ) -> None:
+        self._store = store
+        self._machines = machines
+        self._specs = specs
+        self._pools = pools
+        self._lines = lines
+        self._snapshots = snapshots
+        self._pauses = Pauses(store, snapshots)
+        self._planned_stops = PlannedStops(store, machines, snapshots)
+        self._sources = Sources(store, machines.ring, snapshots)
+
+    async def reconcile(self, key: Key) -> float | None:
+        sandbox = self._store.cache.get(key)
+        left = life_left(sandbox, time.time()) if sandbox else None
+        if sandbox and left is not None and left <= 0:
+            await self._store.delete(SANDBOX, sandbox, unchanged=True)
+            self._store.record_event(SANDBOX, sandbox, "Expired", "its ttlSeconds have passed.", warning=False)
+            sandbox = None
+        machine = await self._keep_one(key, sandbox)
+        if not sandbox or status_of(sandbox).phase == "Failed":
+            self._lines.leave(key)
+            self._pauses.forget(key)
+            await self._pools.note_shortage(key, False)
+            return left if sandbox else None
+        retry = await self._advance(sandbox, machine)
+        return min((delay for delay in (retry, left) if delay is not None), default=None)
+
+    async def _keep_one(self, key: Key, sandbox: Object | None) -> Machine | None:
+        """Stop all but the sandbox's one machine. A claim whose reply was lost can leave a second."""
+        machines = self._machines.of_sandbox(key)
+        keep = None
+        if sandbox and (status := status_of(sandbox)).phase not in ("Failed", "Paused"):
+            own = [machine for machine in machines if owner_of(machine.record) == uid_of(sandbox)]
+            keep = next((machine for machine in own if not status.pod or machine.uid == status.pod.uid), None)
+        for machine in machines:
+            if machine is not keep:
+                await self._machines.stop(machine)
+        return keep
+
+    async def _advance(self, sandbox: Object, machine: Machine | None) -> float | None:
+        status, key = status_of(sandbox), SANDBOX.key(sandbox)
+        retry: float | None = None
+        try:
+            if status.pod:
+                machine = machine or await self._machines.deleted(key.namespace, status.pod)
+                if machine.ended and machine.obstacle:
+                    await self._planned_stops.save(sandbox, status, machine, machine.obstacle)
+                    return 0
+            spec, refusal = await self._specs.in_force(sandbox, status)
+            if status.pod and machine:
+                return await self._tend(sandbox, spec, status, machine, refusal)
+            status = await self._bring_up(sandbox, spec, status, machine)
+        except Obstacle as obstacle:
+            may_be_frozen = status.reason in (PAUSING, _NOT_APPLIED)
+            status = _hindered(sandbox, status, obstacle)
+            retry = None if obstacle.final else _next_try(sandbox, obstacle, time.time())
+            # An edit that cannot be applied ends a pause too, and the guest is then not configured.
+            if machine and may_be_frozen and status.phase == "Running":
+                retry = retry if await thaw(self._machines.guest(machine)) else _RETRY_SECONDS
+        self._lines.note(key, status.reason)
+        await self._pools.note_shortage(key, status.reason in ("QuotaExceeded", "NoRoom"))
+        await report(self._store, SANDBOX, self._refreshed(sandbox), status)
+        return retry
+
+    def _refreshed(self, sandbox: Object) -> Object:
+        """Copying its files takes a while, and is not done again for a change to its metadata."""
+        latest = self._store.cache.get(SANDBOX.key(sandbox)) or sandbox
+        is_same = all(latest.get(part) == sandbox.get(part) for part in ("spec", "status"))
+        return latest if is_same and uid_of(latest) == uid_of(sandbox) else sandbox
+
+    async def _bring_up(
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine | None
+    ) -> SandboxStatus:
+        """The next status of one that has no machine in use. Its snapshot is in its status before a machine gets it."""
+        if status.phase == "Paused":
+            if spec.paused:
+                return paused(sandbox, status, status.snapshot, "Paused")
+            return _resuming(sandbox, status) if is_being_woken(sandbox) or status.reason == "Paused" else status
+        if spec.source and not status.snapshot and status.wakes is None:
+            async with interruptible(self._store.cache, sandbox):
+                snapshot = await self._sources.files_for(SANDBOX.key(sandbox), spec.source)
+            if snapshot:
+                return _resuming(sandbox, status.model_copy(update={"snapshot": snapshot}))
+        if spec.paused:
+            return paused(sandbox, status, status.snapshot, "Paused")
+        return await self._start(sandbox, spec, status.snapshot, machine)
+
+    async def _tend(
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, refusal: Obstacle | None
+    ) -> float | None:
+        """Apply edits to one that runs, and pause it when that is due. With a refusal, `spec` is an earlier one."""
+        if spec.network != status.network:
+            # This is written before the guest is asked anything, so that a hostile one cannot delay it.
+            granted = status.model_copy(update={"network": spec.network, "applied_spec": as_applied(spec)})
+            await report(self._store, SANDBOX, sandbox, granted)
+            return 0
+        guest = self._machines.guest(machine)
+        news = Obstacle(_NOT_APPLIED, refusal.message) if refusal else None
+        is_current = status.conditions[0].observed_generation == generation_of(sandbox) and not is_being_woken(sandbox)
+        is_applied = status.reason in (PAUSING, "PauseFailed") or status.conditions == _ready(sandbox, news)
+        if not spec.paused and not (is_current and is_applied):
+            await self._apply(sandbox, spec, status, machine, news)
+            return 0
+        try:
+            is_due = status.reason == PAUSING or (due_in := await self._pauses.due_in(sandbox, spec, guest)) == 0
+            if not is_due:
+                # Nothing says when a missing Secret is made.
+                return min(due_in or _RETRY_SECONDS, _RETRY_SECONDS) if refusal and not refusal.final else due_in
+            status.wakes = wakes_asked(sandbox) or None
+            await self._pauses.pause(sandbox, spec, status, guest)
+        except Obstacle as obstacle:
+            await self._apply(sandbox, spec, status, machine, obstacle if obstacle.reason == "PauseFailed" else news)
+        return 0
+
+    async def _apply(
+        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, news: Obstacle | None
+    ) -> None:
+        """Tell its guest the spec, and let it carry on after a pause that did not come about."""
+        status.wakes = wakes_asked(sandbox) or None
+        if status.reason == PAUSING:
+            await thaw(self._machines.guest(machine))  # Configuring does too, but may have to wait for the Store.
+        env = await self._specs.environment(namespace_of(sandbox), spec)
+        await self._configure(sandbox, spec, machine, env, status.template_mcp_servers)
+        status.mcp_servers, status.applied_spec = spec.mcp_servers, as_applied(spec)
+        status.conditions = _ready(sandbox, news)
+        await report(self._store, SANDBOX, sandbox, status)
+
+    async def _start(
+        self, sandbox: Object, spec: SandboxSpec, snapshot: Snapshot | None, machine: Machine | None
+    ) -> SandboxStatus:
+        shape = await self._specs.shape(namespace_of(sandbox), spec)
+        check_network(spec.network, shape)
+        env = await self._specs.environment(namespace_of(sandbox), spec)
+        fingerprint = self._machines.fingerprint(namespace_of(sandbox), shape)
+        # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
+        if machine and (machine.fingerprint != fingerprint or (machine.ended and machine.was_warm)):
+            await self._require_latest(sandbox)
+            await self._machines.stop(machine)
+            machine = None
+        if not machine:
+            with self._lines.turn(sandbox, fingerprint):
+                machine = await self._pools.acquire(sandbox, shape)
+        if not machine.address:
+            raise await self._machines.why_not_up(machine) or Obstacle("Starting", "its pod is starting.")
+        await self._machines.open(machine)
+        about = await self._configure(sandbox, spec, machine, env, shape.spec.mcp_servers)
+        check_preload(about, shape.template)
+        if snapshot:
+            async with interruptible(self._store.cache, sandbox):
+                await self._snapshots.restore(namespace_of(sandbox), self._machines.guest(machine), snapshot)
+        return SandboxStatus(
+            phase="Running",
+            conditions=_ready(sandbox, None),
+            wakes=wakes_asked(sandbox) or None,
+            isolation="gvisor",
+            pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address, ring_key=machine.ring_key),
+            resources={name: str(value) for name, value in shape.limits},
+            network=spec.network,
+            template_mcp_servers=shape.spec.mcp_servers,
+            mcp_servers=spec.mcp_servers,
+            applied_spec=as_applied(spec),
+            unenforced_limits=self._machines.unenforced_limits,
+            node_reachable=machine.reaches_node or None,
+            warm_start=machine.was_warm,
+            browser=about.get("browser") is True or None,
+        )
+
+    async def _require_latest(self, sandbox: Object) -> None:
+        """It may be Running, by a write whose reply was lost."""
+        latest = await self._store.fetch(key := SANDBOX.key(sandbox))
+        if not latest or version_of(latest) != version_of(sandbox):
+            raise Conflict(f"{key} has changed.")
+
+    async def _configure(
+        self,
+        sandbox: Object,
+        spec: SandboxSpec,
+        machine: Machine,
+        env: dict[str, str],
+        template_servers: list[McpServer] | None,
+    ) -> Message:
+        ring, namespace, guest = self._machines.ring, namespace_of(sandbox), self._machines.guest(machine)
+        proxy = {
+            "address": await self._machines.proxy_address(),
+            "credential": ring.egress_credential(namespace, name_of(sandbox), uid_of(sandbox), machine.ring_key),
+            "direct": self._machines.direct_ranges(namespace, spec.template),
+        }
+        servers = [server.name for server in [*(template_servers or ()), *(spec.mcp_servers or ())]]
+        request = {"op": "configure", "env": env, "proxy": proxy, "mcpServers": servers}
+        try:
+            async with (
+                asyncio.timeout(_CONFIGURE_SECONDS),
+                guest.repeatable(request, keep_seconds=_HANG_UP_SECONDS) as (_, about),
+            ):
+                reply = about
+        except (OSError, Refusal):
+            raise _NotListening from None
+        if reply.get("gvisor") is not True:
+            message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
+            raise Obstacle("NotIsolated", message, final=True)
+        return reply
+
+
+def _ready(sandbox: Object, news: Obstacle | None) -> list[Condition]:
+    return condition(sandbox, "Ready", True, *((news.reason, news.message) if news else _RUNNING))
+
+
+def _resuming(sandbox: Object, status: SandboxStatus) -> SandboxStatus:
+    conditions = condition(sandbox, "Ready", False, "Resuming", "its files are being put in place.")
+    return status.model_copy(update={"phase": "Pending", "conditions": conditions})
+
+
+def _hindered(sandbox: Object, status: SandboxStatus, obstacle: Obstacle) -> SandboxStatus:
+    if status.pod and (not obstacle.final or obstacle.reason in _BAD_EDITS):
+        # A change that cannot be applied does not cost a running sandbox its files.
+        conditions = condition(sandbox, "Ready", True, _NOT_APPLIED, obstacle.message)
+        return status.model_copy(update={"conditions": conditions})
+    if obstacle.final and not status.pod and status.wakes is not None:
+        # Nor does a failure to wake cost a paused one its snapshot.
+        return paused(sandbox, status, status.snapshot, obstacle.reason, obstacle.message)
+    conditions = condition(sandbox, "Ready", False, obstacle.reason, obstacle.message)
+    changes = {"phase": "Failed", "snapshot": None} if obstacle.final else {"phase": "Pending"}
+    return status.model_copy(update={**changes, "conditions": conditions})
+
+
+def _next_try(sandbox: Object, obstacle: Obstacle, now: float) -> float:
+    if isinstance(obstacle, _NotListening):
+        # A slow start means a busy node, which knocking on many guests at once would slow further.
+        return min(max((now - created_at(sandbox)) / 50, 0.03), _RETRY_SECONDS)
+    return _IN_LINE_SECONDS if isinstance(obstacle, NotItsTurn) else _RETRY_SECONDS

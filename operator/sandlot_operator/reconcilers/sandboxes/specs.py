@@ -1,0 +1,68 @@
+"""Which spec holds for a Sandbox, and what that gives it from its template and its Secrets."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from sandlot.models.sandboxes import Network, SandboxSpec, SandboxStatus
+from sandlot.models.spelling import suggestion
+from sandlot_core.resources.objects import TEMPLATE, Key, Object, name_of, namespace_of
+from sandlot_core.store.base import Store
+from sandlot_operator.machines.base import Machines, Shape
+from sandlot_operator.machines.shapes import check_network, excess, shape_of, spec_of
+from sandlot_operator.reconcilers.sandboxes.secret_variables import secret_variables
+from sandlot_operator.reconcilers.tenants import Tenants
+from sandlot_operator.statuses import Obstacle
+
+# The resource, which has it twice, must still fit in etcd.
+_MAX_APPLIED_BYTES = 256 * 1024
+
+
+class Specs:
+    def __init__(self, store: Store, machines: Machines, tenants: Tenants) -> None:
+        self._store = store
+        self._machines = machines
+        self._tenants = tenants
+
+    async def in_force(self, sandbox: Object, status: SandboxStatus) -> tuple[SandboxSpec, Obstacle | None]:
+        """Its own, or else the last that was applied and what is wrong with its own. Raises if there is neither."""
+        namespace, applied = namespace_of(sandbox), _applied(status)
+        network = applied.network if applied and not status.pod else status.network
+        try:
+            spec = spec_of(sandbox, SandboxSpec)
+            # Giving something up needs no template, which may have changed or gone.
+            if (applied or status.pod) and excess(spec.network, network or Network()):
+                check_network(spec.network, await self.shape(namespace, SandboxSpec(template=spec.template)))
+            network = spec.network
+            if applied and spec.secrets != applied.secrets:
+                await self.environment(namespace, spec)
+        except Obstacle as refusal:
+            if not applied:
+                raise
+            return applied.model_copy(update={"network": network, "paused": sandbox["spec"].get("paused")}), refusal
+        return spec, None
+
+    async def shape(self, namespace: str, spec: SandboxSpec) -> Shape:
+        if template := await self._tenants.template(Key(TEMPLATE, namespace, spec.template)):
+            return shape_of(template, spec.resources, self._machines.template_source(spec.template))
+        names = sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))
+        offer = f"{suggestion(spec.template, names)} The templates are: {', '.join(names) or 'none'}."
+        raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}".{offer}')
+
+    async def environment(self, namespace: str, spec: SandboxSpec) -> dict[str, str]:
+        if not spec.secrets:
+            return spec.env or {}
+        shape = await self.shape(namespace, SandboxSpec(template=spec.template))
+        return await secret_variables(self._machines, namespace, spec.secrets, shape) | (spec.env or {})
+
+
+def as_applied(spec: SandboxSpec) -> str | None:
+    """For the status."""
+    text = spec.model_dump_json(exclude_none=True, exclude={"paused", "ttl_seconds"})
+    return text if len(text.encode()) <= _MAX_APPLIED_BYTES else None
+
+
+def _applied(status: SandboxStatus) -> SandboxSpec | None:
+    with suppress(ValidationError):  # A newer release may have written it.
+        return SandboxSpec.model_validate_json(status.applied_spec) if status.applied_spec else None
+    return None

@@ -1,0 +1,189 @@
+"""Carry home folders between guests and the store, as bytes that are counted and hashed but never opened."""
+
+import asyncio
+import hashlib
+import logging
+import math
+import time
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
+from weakref import WeakValueDictionary
+
+from sandlot.models.fields import amount
+from sandlot.models.sandboxes import Snapshot
+from sandlot_core.resources.objects import SANDBOX, Key, Kind, Object, namespace_of
+from sandlot_core.store.base import Store
+from sandlot_guest.snapshots import FORMAT_VERSION
+from sandlot_operator.snapshots.fair_semaphore import Turns
+from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
+from sandlot_operator.statuses import Obstacle
+from sandlot_protocol.client import Guest
+from sandlot_protocol.framing import Message, Refusal
+
+SWEEP = Kind("Snapshots", "snapshots")
+"""Only a key for the work queue."""
+_SUFFIX = f".v{FORMAT_VERSION}.tar.gz"
+_TRANSFER_SECONDS = 3600
+_SWEEP_SECONDS = 600
+# A status that names a new snapshot may have been written, though its reply was lost. The cache shows it within this.
+_HELD_SECONDS = 600
+# For tar's own headers, and for what a sandbox can write past its limit before it is stopped.
+_SPARE_BYTES = 512 * 1024 * 1024
+# For the operator's memory: with S3, a save holds up to 25 MiB and a restore 6. A guest sets the pace of its save,
+# so saves have places of their own.
+_SAVES_AT_ONCE, _RESTORES_AT_ONCE, _TRIALS_AT_ONCE = 16, 32, 32
+# A store spends memory and time on each piece, however small a guest makes it.
+_PIECE_BYTES = 64 * 1024
+_log = logging.getLogger(__name__)
+
+
+class Snapshots:
+    def __init__(self, store: SnapshotStore, resources: Store, tenants: int, wake: Callable[[Key], None]) -> None:
+        self._store = store
+        self._cache = resources.cache
+        self._wake = wake
+        self._held: dict[tuple[Key, str], float] = {}
+        # A guest makes one save at a time, and is silent about the next until then.
+        self._guest_turns: WeakValueDictionary[Guest, asyncio.Lock] = WeakValueDictionary()
+        self._saves = Turns(_SAVES_AT_ONCE, tenants)
+        self._restores = Turns(_RESTORES_AT_ONCE, tenants)
+        self._trials = Turns(_TRIALS_AT_ONCE, tenants)
+        # The last leader's holds are not known, and a status that it wrote may be still on its way.
+        self._first_sweep_at = time.monotonic() + resources.late_write_seconds
+
+    async def try_store(self, namespace: str) -> None:
+        """So that a store that is away disturbs no sandbox."""
+
+        async def nothing() -> AsyncIterator[bytes]:
+            yield b"trial"
+
+        try:
+            async with self._trials.take(namespace):
+                await self._store.put(namespace, name := uuid.uuid4().hex + _SUFFIX, nothing())
+                await self._store.delete(namespace, name)
+        except StoreFailed as error:
+            raise _store_failed(error) from None
+
+    async def save(self, owner: Key, guest: Guest, order: Message, disk: str) -> Snapshot:
+        """`owner` is the sandbox whose status is to name it. The guest hears nothing until its turn has come."""
+        name, checksum, size = uuid.uuid4().hex + _SUFFIX, hashlib.sha256(), 0
+
+        async def counted(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+            nonlocal size
+            async for chunk in chunks:
+                if (size := size + len(chunk)) > amount(disk) + _SPARE_BYTES:
+                    raise Obstacle("SnapshotFailed", f"its files take far more than its disk limit of {disk}.")
+                checksum.update(chunk)
+                yield chunk
+
+        self._held[owner, name] = math.inf
+        try:
+            async with (
+                self._guest_turns.setdefault(guest, asyncio.Lock()),
+                self._saves.take(owner.namespace),
+                asyncio.timeout(_TRANSFER_SECONDS),
+                guest.download({"op": "save", **order}) as chunks,
+            ):
+                await self._store.put(owner.namespace, name, counted(_gathered(chunks)))
+        except StoreFailed as error:
+            raise _store_failed(error) from None
+        except Refusal as refusal:
+            raise Obstacle("InUse" if refusal.code == "busy" else "SnapshotFailed", str(refusal)) from None
+        except OSError as error:
+            raise Obstacle("SnapshotFailed", f"its guest did not send its files: {_why(error)}.") from None
+        finally:
+            del self._held[owner, name]
+        return self.share(owner, Snapshot(name=name, version=FORMAT_VERSION, size=size, sha256=checksum.hexdigest()))
+
+    def share(self, owner: Key, snapshot: Snapshot) -> Snapshot:
+        """Keep it from the sweep until that sandbox's status names it."""
+        self._held[owner, snapshot.name] = time.monotonic() + _HELD_SECONDS
+        return snapshot
+
+    async def restore(self, namespace: str, guest: Guest, snapshot: Snapshot) -> None:
+        """After an `Obstacle` the guest may hold a part of the files, so it must get no call."""
+        order = {"op": "restore", "version": snapshot.version, "isOwn": snapshot.is_own}
+        try:
+            async with self._restores.take(namespace), asyncio.timeout(_TRANSFER_SECONDS):
+                try:
+                    async with aclosing(self._checked(namespace, snapshot)) as chunks:
+                        # What the sockets hold may be minutes of work, if it is many small files.
+                        await guest.upload(order, chunks, is_slow=True)
+                except Refusal as refusal:
+                    async for _ in self._checked(namespace, snapshot):
+                        pass  # The guest may have met the damage before the checksum could show it.
+                    raise Obstacle("RestoreFailed", f"its files cannot be put back: {refusal}", final=True) from None
+        except NotStored:
+            raise _damaged(snapshot, "is missing from the store") from None
+        except StoreFailed as error:
+            raise _store_failed(error) from None
+        except OSError as error:
+            raise Obstacle("Resuming", f"its guest did not take its files: {_why(error)}.") from None
+
+    def sandbox_changed(self, old: Object | None, new: Object | None) -> None:
+        before, now = _named_by(old), _named_by(new)
+        if new and now:
+            self._held.pop((SANDBOX.key(new), now), None)
+        if old and before and before != now:
+            self._wake(Key(SWEEP, namespace_of(old), ""))
+
+    async def sweep(self, key: Key) -> float:
+        """Delete those that no Sandbox names."""
+        if (wait := self._first_sweep_at - time.monotonic()) > 0:
+            return wait
+        try:
+            for name in set(await self._store.names(key.namespace)) - self._needed(key.namespace):
+                # It may have come into use during the deletions before it.
+                if name.endswith(_SUFFIX) and name not in self._needed(key.namespace):
+                    await self._store.delete(key.namespace, name)
+        except StoreFailed as error:
+            _log.warning("Cannot sweep the snapshots of %s: %s", key.namespace, error)
+        self._held = {hold: until for hold, until in self._held.items() if until > time.monotonic()}
+        return _SWEEP_SECONDS
+
+    def _needed(self, namespace: str) -> set[str | None]:
+        now = time.monotonic()
+        held = (name for (_, name), until in self._held.items() if until > now)
+        return {*held, *map(_named_by, self._cache.all(SANDBOX, namespace))}
+
+    async def _checked(self, namespace: str, snapshot: Snapshot) -> AsyncGenerator[bytes, None]:
+        checksum, size = hashlib.sha256(), 0
+        async for chunk in self._store.get(namespace, snapshot.name):
+            checksum.update(chunk)
+            if (size := size + len(chunk)) > snapshot.size:
+                break
+            yield chunk
+        if (size, checksum.hexdigest()) != (snapshot.size, snapshot.sha256):
+            raise _damaged(snapshot, "does not match its checksum")
+
+
+async def _gathered(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    piece = bytearray()
+    async for chunk in chunks:
+        piece += chunk
+        if len(piece) >= _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+    if piece:
+        yield bytes(piece)
+
+
+def _why(error: OSError) -> str:
+    return str(error) or "it is silent"
+
+
+def _named_by(sandbox: Object | None) -> str | None:
+    name: str | None = (((sandbox or {}).get("status") or {}).get("snapshot") or {}).get("name")
+    return name
+
+
+def _store_failed(error: StoreFailed) -> Obstacle:
+    return Obstacle("SnapshotStoreFailed", f"the store of snapshots failed: {error}")
+
+
+def _damaged(snapshot: Snapshot, how: str) -> Obstacle:
+    message = (
+        f'its snapshot "{snapshot.name}" {how}, so nothing was restored. Put it back from a backup, and call again.'
+    )
+    return Obstacle("SnapshotDamaged", message, final=True)

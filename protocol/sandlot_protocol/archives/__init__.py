@@ -1,0 +1,1 @@
+"""Folders as tar, for uploads and downloads."""

@@ -1,0 +1,48 @@
+"""Long work on the event loop, as a generator whose steps are short.
+
+A thread would count against the process limit, which code can use up, and could not be stopped when its caller leaves.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from sandlot_protocol.framing import Channel
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+
+_TURN_SECONDS = 0.002
+
+
+async def in_turns(steps: Steps[T], caller: Channel | None = None) -> T:
+    """Let other tasks run between the steps. It stops with a `WireError` if the caller hangs up."""
+    with closing(steps):
+        while True:
+            if caller:
+                caller.require_open()
+            try:
+                _take_turn(steps)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            await asyncio.sleep(0)
+
+
+async def to_the_end(steps: Steps[None]) -> None:
+    """For work that must not be left half done. A cancellation is dropped, so the request must end with it."""
+    with suppress(StopIteration):
+        while True:
+            _take_turn(steps)
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)
+
+
+def _take_turn(steps: Steps[T]) -> None:
+    deadline = time.monotonic() + _TURN_SECONDS
+    next(steps)
+    while time.monotonic() < deadline:
+        next(steps)

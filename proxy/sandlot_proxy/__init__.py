@@ -1,0 +1,1 @@
+"""The egress proxy and the package mirror: the only way out of a sandbox."""

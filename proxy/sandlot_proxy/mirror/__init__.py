@@ -1,0 +1,1 @@
+"""The mirror of PyPI and npm indexes."""
