@@ -10,7 +10,7 @@ import pytest
 from sandlot import Result
 from sandlot.models.tenants import GvisorInfo, QuotaInfo, TenantInfo
 from sandlot_cli.commands import doctor
-from sandlot_guest.network import egress
+from sandlot_protocol import egress
 from support.gateway import SANDLOT
 from support.programs import program
 

@@ -14,7 +14,7 @@ from sandlot_core.resources.objects import SECRET
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.tickets import Ticket
-from sandlot_guest.network.egress import URL
+from sandlot_protocol.egress import URL
 from sandlot_proxy.mirror.links import Links
 
 TICKET = Ticket("team", "box", "uid", "mcp", 0, "local", 4_102_444_800)

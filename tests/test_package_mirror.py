@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sandlot_guest.network.egress import URL
+from sandlot_protocol.egress import URL
 from sandlot_proxy.mirror.indexes import Index, default_python_index
 from sandlot_proxy.mirror.user_settings import user_sources
 from support.proxy import running_proxy

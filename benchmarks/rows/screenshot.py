@@ -15,7 +15,7 @@ from benchmarks.api import Json
 from benchmarks.contestants import direct
 from benchmarks.figures import SANDLOT, Figure
 from benchmarks.trial import Attempt, Trial, timed
-from sandlot_guest.browser import CDP_PORT
+from sandlot_protocol.constants import CDP_PORT
 
 _DIRECT = "a direct connection"
 _REPLY_SECONDS = 120

@@ -8,7 +8,7 @@ from typing import IO
 
 import h11
 
-from sandlot_guest.network.egress import SIGNATURE
+from sandlot_protocol.egress import SIGNATURE
 
 CHUNK_BYTES = 128 * 1024
 IDLE_SECONDS = 900

@@ -19,7 +19,7 @@ from sandlot_core.guests.link import status_of
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX, Key, Object, phase_of, uid_of
 from sandlot_core.store.cache import Cache
-from sandlot_guest.network import egress
+from sandlot_protocol import egress
 from sandlot_proxy import metrics, relay
 from sandlot_proxy.destinations import Addresses, Destination
 from sandlot_proxy.exchange import Denial, Peer

@@ -14,7 +14,7 @@ from sandlot.endpoint import Endpoint
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE
 from sandlot.models.tenants import TenantInfo
 from sandlot_cli.output import display
-from sandlot_guest.network import egress
+from sandlot_protocol import egress
 
 _PROCESSES = 24
 _SHARED_MEMORY_BYTES = 64 * 2**20

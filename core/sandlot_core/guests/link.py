@@ -58,6 +58,12 @@ class Gone(errors.SandboxGoneError):
         self.reason = reason
 
 
+class UpstreamError(errors.SandlotError):
+    """A server inside the sandbox failed, or broke its protocol."""
+
+    code, status = "bad_upstream", 502
+
+
 def status_of(sandbox: Object) -> SandboxStatus:
     return SandboxStatus.model_validate(sandbox.get("status") or {})
 

@@ -10,11 +10,11 @@ import pydantic_core
 from starlette.websockets import WebSocket
 
 from sandlot.errors import NotFoundError
-from sandlot_core.guests.link import Link
+from sandlot_core.guests.link import Link, UpstreamError
 from sandlot_core.json_limits import weigh
 from sandlot_gateway.forwarding import relay
 from sandlot_gateway.services.desktop import screen
-from sandlot_guest.browser import CDP_PORT, DOWNLOADS
+from sandlot_protocol.constants import CDP_PORT, DOWNLOADS
 
 # Chromium refuses any other name. It refuses an Origin too, so none of the caller's headers is passed on.
 _HOST = f"localhost:{CDP_PORT}"
@@ -43,7 +43,7 @@ async def attach(link: Link, outer: WebSocket, path: str | None = None) -> None:
     if path is None:
         version = await _ask(link, "GET", "version")
         if not (path := _path_of(version.get(_SOCKET_URL) if isinstance(version, dict) else None)):
-            raise relay.UpstreamError("The sandbox's browser does not say where its DevTools socket is.")
+            raise UpstreamError("The sandbox's browser does not say where its DevTools socket is.")
     elif _TARGET.fullmatch(path):
         await screen.ready(link)
     else:
@@ -75,7 +75,7 @@ async def _ask(link: Link, method: str, command: str, query: str = "") -> Any:
             body = await reply.read(_MAX_REPLY_BYTES)
     words = body[:200].decode(errors="replace")
     if reply.status != 200:
-        raise (NotFoundError if reply.status == 404 else relay.UpstreamError)(f"The browser says: {words}")
+        raise (NotFoundError if reply.status == 404 else UpstreamError)(f"The browser says: {words}")
     try:
         weigh(body, _MAX_REPLY_PARTS)
         # Written and read again, it has no half of a surrogate pair, which a page's title may hold.

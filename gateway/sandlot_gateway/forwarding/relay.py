@@ -14,20 +14,16 @@ from websockets.typing import Subprotocol
 
 from sandlot.errors import SandlotError
 from sandlot_core import buffers
+from sandlot_core.guests.link import UpstreamError
 from sandlot_gateway.forwarding.inner_socket import InnerSocket
+from sandlot_gateway.limits.connections import MAX_MESSAGE_BYTES
 from sandlot_gateway.limits.metering import frame_size
 from sandlot_protocol.framing import CHUNK_BYTES
 
-# CDP clients allow about this much, and a screenshot is one message.
-MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _MAX_HEADS = 16
 _GOING_AWAY, _INTERNAL_ERROR = 1001, 1011
 
 Headers = Sequence[tuple[bytes, bytes]]
-
-
-class UpstreamError(SandlotError):
-    code, status = "bad_upstream", 502
 
 
 @dataclass(frozen=True)

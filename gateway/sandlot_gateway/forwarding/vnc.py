@@ -17,7 +17,7 @@ from sandlot_core.guests.waking import is_asleep
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.forwarding import relay
 from sandlot_gateway.services.desktop import screen
-from sandlot_guest.browser import VNC_PORT
+from sandlot_protocol.constants import VNC_PORT
 from sandlot_protocol.framing import CHUNK_BYTES
 
 VIEWER = Path(__file__).with_name("viewer")

@@ -8,6 +8,8 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 
 # Between requests. Google's load balancer reuses a connection for 600 s, and answers 502 if we close it just then.
 KEEP_ALIVE_SECONDS = 620
+# Of a WebSocket. CDP clients allow about this much, and a screenshot is one message.
+MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 # For a new connection's first request, and for the rest of a request that has begun.
 _REQUEST_SECONDS = 75
 _MAX_HEAD_BYTES = 128 * 1024

@@ -11,9 +11,9 @@ from sandlot.models.sandboxes import McpServer
 from sandlot_core import buffers
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content, foreign
-from sandlot_guest.mcp.servers import MAX_REPLY_BYTES, PATIENCE_SECONDS
+from sandlot_protocol.constants import MAX_MCP_REPLY_BYTES, MCP_START_SECONDS
 
-_LIST_SECONDS = PATIENCE_SECONDS + 10
+_LIST_SECONDS = MCP_START_SECONDS + 10
 _CALL_SECONDS = 3600
 _MAX_PAGES = 32
 _MAX_TOOLS = 256
@@ -38,7 +38,7 @@ class StdioServer:
             raise NotFoundError(f'The MCP server "{self.spec.name}" has no tool "{tool[:80]}". It has: {known}.')
         deadline = asyncio.get_running_loop().time() + _CALL_SECONDS
         params = {"name": listing[tool]["name"], "arguments": arguments}
-        reply = self._parse(await self._exchange("tools/call", params, deadline, MAX_REPLY_BYTES))
+        reply = self._parse(await self._exchange("tools/call", params, deadline, MAX_MCP_REPLY_BYTES))
         if "result" not in reply:
             return content.reply(_error_of(reply), is_error=True)
         return await foreign.read_result(self.link, foreign.as_dict(reply["result"]))
@@ -48,7 +48,7 @@ class StdioServer:
         deadline = asyncio.get_running_loop().time() + _LIST_SECONDS
         listing: dict[str, dict[str, Any]] = {}
         params: dict[str, Any] = {}
-        room = MAX_REPLY_BYTES // 4
+        room = MAX_MCP_REPLY_BYTES // 4
         for _ in range(_MAX_PAGES):
             data = await self._exchange("tools/list", params, deadline, room)
             reply, room = self._parse(data), room - len(data)

@@ -17,7 +17,7 @@ from starlette.websockets import WebSocket
 
 from sandlot.errors import AuthenticationError, InvalidRequestError, SandlotError
 from sandlot_core import audit
-from sandlot_core.guests.link import Link, status_of
+from sandlot_core.guests.link import Link, UpstreamError, status_of
 from sandlot_gateway.auth import admission, ticket_gate
 from sandlot_gateway.auth.authentication import holds_key
 from sandlot_gateway.auth.context import Fleet
@@ -144,7 +144,7 @@ class _Visit:
         request = self._scope["method"], self._target.encode("latin-1"), headers, body
         async with self._link.guard(), relay.http(await self._link.tunnel(self._port), *request) as reply:
             if reply.status > 599:
-                raise relay.UpstreamError(f"The server in the sandbox answered with the status {reply.status}.")
+                raise UpstreamError(f"The server in the sandbox answered with the status {reply.status}.")
             outward = self._translation.outward(reply.status, reply.headers)
             await send({"type": "http.response.start", "status": reply.status, "headers": outward})
             async for chunk in reply.body:

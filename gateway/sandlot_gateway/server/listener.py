@@ -10,8 +10,13 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import SetupError
-from sandlot_gateway.forwarding.relay import MAX_MESSAGE_BYTES
-from sandlot_gateway.limits.connections import KEEP_ALIVE_SECONDS, BoundedHttp, ConnectionLimit, MeteredWebSocket
+from sandlot_gateway.limits.connections import (
+    KEEP_ALIVE_SECONDS,
+    MAX_MESSAGE_BYTES,
+    BoundedHttp,
+    ConnectionLimit,
+    MeteredWebSocket,
+)
 
 _BACKLOG = 2048
 _HANDSHAKE_SECONDS = 10

@@ -11,12 +11,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from sandlot_guest.browser import CDP_PORT, DOWNLOADS, VNC_PORT, chromium, playwright_host, png, x11
+from sandlot_guest.browser import chromium, playwright_host, png, x11
 from sandlot_guest.browser.input_devices import Hands
 from sandlot_guest.browser.service import Service
 from sandlot_guest.files import paths
 from sandlot_guest.network import egress
 from sandlot_guest.processes.children import Children
+from sandlot_protocol.constants import CDP_PORT, DOWNLOADS, VNC_PORT
 from sandlot_protocol.framing import Channel, Frame, Message, Refusal
 from sandlot_protocol.tasks import spawn
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from sandlot_guest.files import paths, patterns, tree_edits
 from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_protocol.archives.staging import make_folders
 from sandlot_protocol.framing import Channel, Message, Refusal
 from sandlot_protocol.time_slices import in_turns, to_the_end
 
@@ -17,7 +18,7 @@ _MAX_EDITED_BYTES = 16 * 1024 * 1024
 def make_folder(path: str) -> Message:
     path = paths.tidy(path)
     with paths.naming(path):
-        tree_edits.make_folders(path)
+        make_folders(path)
         return patterns.describe(path)
 
 
@@ -32,7 +33,7 @@ async def move(channel: Channel, request: Message) -> Message:
     with paths.naming(destination):
         if os.path.lexists(destination) and not request["overwrite"]:
             raise paths.failure(errno.EEXIST)
-        tree_edits.make_folders(os.path.dirname(destination))
+        make_folders(os.path.dirname(destination))
         try:
             os.replace(source, destination)
         except OSError as error:

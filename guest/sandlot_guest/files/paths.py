@@ -14,6 +14,7 @@ from sandlot_guest.files import tree_edits
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.files.patterns import as_text
 from sandlot_guest.files.uploads import accepting_body
+from sandlot_protocol.archives.staging import make_folders
 from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame, Refusal
 from sandlot_protocol.time_slices import Steps, in_turns, to_the_end
 
@@ -181,7 +182,7 @@ def _prepare(target: str) -> int | None:
     try:
         mode = os.stat(target).st_mode
     except FileNotFoundError:
-        tree_edits.make_folders(os.path.dirname(target))
+        make_folders(os.path.dirname(target))
         return None
     _require_regular(mode)
     if not os.access(target, os.W_OK):

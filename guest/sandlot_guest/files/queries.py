@@ -6,11 +6,12 @@ import asyncio
 import json
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from sandlot_guest.files import paths, patterns
+from sandlot_guest.processes.children import Child
 from sandlot_guest.processes.pipes import ReadEnd
-from sandlot_guest.runs.launcher import Launcher
 from sandlot_protocol.framing import MAX_DOCUMENT_BYTES, Frame, Message, Refusal
 from sandlot_protocol.time_slices import Steps, in_turns
 
@@ -66,7 +67,7 @@ async def _collect(root: str, pattern: str, request: Message) -> Message:
         return await in_turns(collect())
 
 
-async def search(request: Message, launcher: Launcher) -> Message:
+async def search(request: Message, start_worker: Callable[[], Child]) -> Message:
     path = paths.tidy(request["path"])
     with paths.naming(path):
         if os.path.isdir(path):
@@ -74,9 +75,7 @@ async def search(request: Message, launcher: Launcher) -> Message:
         else:
             paths.open_regular(path).close()
     try:
-        worker = launcher.interpreters.start_afresh(
-            "files.search_worker", {**os.environ, "PYTHONNOUSERSITE": "1"}, None
-        )
+        worker = start_worker()
     except OSError as error:
         raise Refusal("cannot_start_process", f"The search cannot start: {error.strerror}.") from None
     worker.order(json.dumps({**request, "path": path}).encode())

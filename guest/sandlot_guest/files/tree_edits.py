@@ -1,4 +1,4 @@
-"""Make, copy and remove folders of any depth."""
+"""Copy and remove folders of any depth."""
 
 from __future__ import annotations
 
@@ -11,22 +11,6 @@ from functools import partial
 from sandlot_guest.files import sparse_files
 from sandlot_guest.files.tree_walk import Cursor, TreeWalk
 from sandlot_protocol.time_slices import Steps
-
-
-def make_folders(path: str) -> list[str]:
-    """As `os.makedirs`, which recurses. Returns those that were missing, the outermost first."""
-    missing = []
-    while path != os.path.dirname(path) and not os.path.exists(path):
-        missing.append(path)
-        path = os.path.dirname(path)
-    missing.reverse()
-    for folder in missing or [path]:
-        try:
-            os.mkdir(folder)
-        except OSError:
-            if not os.path.isdir(folder):
-                raise
-    return missing
 
 
 def remove(path: str, *, force: bool = False) -> Steps[None]:

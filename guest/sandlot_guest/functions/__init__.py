@@ -1,1 +1,1 @@
-"""Call a function that a caller shipped, with all that it needs."""
+"""Call a function that the SDK sent. Released SDKs import `call` and `jobs` by name, so those must not move."""

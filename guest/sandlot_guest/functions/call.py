@@ -13,11 +13,10 @@ from typing import Any
 import sandlot_guest
 import sandlot_protocol
 from sandlot_guest.functions.rebuilder import Rebuilder
+from sandlot_protocol.functions import INLINE_BYTES
 from sandlot_protocol.values.encoder import Encoder
 from sandlot_protocol.values.packet import PacketReader, Tree, Undecodable, Unencodable
 
-INLINE_BYTES = 512 * 1024
-JOBS_FOLDER = "/workspace/.sandlot/jobs"
 _OWN_FOLDERS = (*sandlot_guest.__path__, *sandlot_protocol.__path__)
 
 Pieces = list[bytes | memoryview]

@@ -7,7 +7,8 @@ import os
 import shutil
 from typing import NoReturn
 
-from sandlot_guest.functions.call import JOBS_FOLDER, answer, read_request
+from sandlot_guest.functions.call import answer, read_request
+from sandlot_protocol.functions import JOBS_FOLDER
 
 _MAX_FORKS = 1000
 

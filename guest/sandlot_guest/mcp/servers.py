@@ -16,13 +16,10 @@ from sandlot_guest.files import paths
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child
 from sandlot_guest.runs.launcher import Launcher
+from sandlot_protocol.constants import MAX_MCP_REPLY_BYTES, MCP_START_SECONDS
 from sandlot_protocol.framing import Channel, Frame, Message, Refusal
 from sandlot_protocol.tasks import spawn
 
-MAX_REPLY_BYTES = 16 * 1024 * 1024
-# A handshake or a listing that is older than this holds up no more callers. The server may be downloading itself, so
-# it is left to go on.
-PATIENCE_SECONDS = 40
 _STDERR_BYTES = 2000
 _HELLO = {
     "protocolVersion": "2025-06-18",
@@ -134,7 +131,7 @@ class _Server:
         return page
 
     async def _await_young(self, shared: _Shared, method: str) -> Any:
-        await asyncio.wait([shared.task], timeout=max(0, shared.began + PATIENCE_SECONDS - time.monotonic()))
+        await asyncio.wait([shared.task], timeout=max(0, shared.began + MCP_START_SECONDS - time.monotonic()))
         if not shared.task.done():
             age = time.monotonic() - shared.began
             raise self._failure(f"has not answered `{method}` in {age:.0f} s. It may still be starting.")
@@ -196,7 +193,7 @@ class _Server:
                 self._line, self._is_overlong = bytearray(), False
             if not self._is_overlong:
                 self._line += piece
-            if len(self._line) > MAX_REPLY_BYTES:
+            if len(self._line) > MAX_MCP_REPLY_BYTES:
                 self._line, self._is_overlong = bytearray(), True
                 # Its id is not known without reading it all.
                 self._fail_pending(self._failure("sent a reply of over 16 MiB. Ask it for less."))

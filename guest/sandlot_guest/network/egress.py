@@ -11,14 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sandlot_guest.network.refused_hosts import RefusedHosts
+from sandlot_protocol.egress import HOST, NPM_PATH, PORT, PYPI_PATH, SIGNATURE, URL
 from sandlot_protocol.framing import Message
 from sandlot_protocol.tasks import spawn
 
-HOST, PORT = "127.0.0.1", 3128
-URL = f"http://{HOST}:{PORT}"
-PYPI_PATH, NPM_PATH = "/pypi/simple/", "/npm/"
-# Starts the reason phrase of each reply that is the proxy's own.
-SIGNATURE = "Sandlot: "
 _REFUSAL = f"HTTP/1.1 403 {SIGNATURE}".encode()
 _UNREACHABLE = f"HTTP/1.1 502 {SIGNATURE}The egress proxy does not answer.\r\nContent-Length: 0\r\n\r\n".encode()
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox")

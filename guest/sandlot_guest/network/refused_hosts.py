@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 import time
 
+from sandlot_protocol.egress import MAX_HOSTS, MAX_TEXT_CHARACTERS
 from sandlot_protocol.framing import Message
 
-MAX_HOSTS = 100
-MAX_TEXT_CHARACTERS = 1024
 # The proxy's two ways to name a host. What it refuses without naming one is a request to the package mirror.
 _HOST = re.compile(r"This sandbox may not reach (\S+)\. |(\S+) is refused: ")
 _MIRROR = "packages"

@@ -11,8 +11,8 @@ from contextlib import suppress
 from sandlot_guest.files import paths
 from sandlot_guest.processes import bootstrap
 from sandlot_guest.processes.children import Child, Children
+from sandlot_guest.python import orders
 from sandlot_guest.python.fork_client import Forks
-from sandlot_guest.server import request_json
 from sandlot_protocol.framing import Message
 
 USER_BASE = f"{paths.HOME}/.local"
@@ -56,12 +56,12 @@ class Interpreters:
             asyncio.get_running_loop().call_later(_PREPARE_SECONDS, self._prepare)
 
     def run(self, order: Message, venv: str | None) -> Child:
-        return self._worker(order["env"], venv).order(request_json.line(order), last=False)
+        return self._worker(order["env"], venv).order(orders.line(order), last=False)
 
     def turn_into(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A worker that runs the `main` of one of the guest's modules, and speaks before it reads more orders."""
         order = {"module": f"sandlot_guest.{module}", "env": env}
-        return self._worker(env, venv).order(request_json.line(order), last=False)
+        return self._worker(env, venv).order(orders.line(order), last=False)
 
     def start_afresh(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A new interpreter that runs the `main` of one of the guest's modules."""

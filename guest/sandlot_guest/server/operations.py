@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.files import edits, folders, paths, queries
@@ -136,7 +137,9 @@ class Operations:
         await channel.send_document(await queries.glob(request))
 
     async def _search(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await queries.search(request, self.launcher))
+        env = {**os.environ, "PYTHONNOUSERSITE": "1"}
+        start_worker = partial(self.launcher.interpreters.start_afresh, "files.search_worker", env, None)
+        await channel.send_document(await queries.search(request, start_worker))
 
     async def _mkdir(self, channel: Channel, request: Message) -> None:
         await channel.send_document(edits.make_folder(request["path"]))

@@ -46,11 +46,3 @@ def _require(length: int, needed: int, room: int) -> None:
 
 def _mib(size: int) -> str:
     return f"{max(size, 0) / 2**20:.1f} MiB"
-
-
-def line(order: Message) -> bytes:
-    """An order for a worker, with its `input` as it came."""
-    if not isinstance(given := order.get("input"), memoryview):
-        return json.dumps(order).encode() + b"\n"
-    rest = json.dumps({name: value for name, value in order.items() if name != "input"}).encode()
-    return b"".join([b'{"input":', given, b",", memoryview(rest)[1:], b"\n"])

@@ -4,6 +4,5 @@ It keeps bytes, modes, times to the nanosecond, symbolic and hard links, and FIF
 Its first member is the folder itself.
 """
 
-FORMAT_VERSION = 1
 RUNS_HEADER = "SANDLOT.runs"
 """On the first member: the ids of the runs that the sandbox has made, which must not be made again."""

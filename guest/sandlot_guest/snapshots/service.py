@@ -13,7 +13,8 @@ from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.processes import process_tree
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.registry import Runs
-from sandlot_guest.snapshots import FORMAT_VERSION, packing, unpacking
+from sandlot_guest.snapshots import packing, unpacking
+from sandlot_protocol.constants import SNAPSHOT_VERSION
 from sandlot_protocol.framing import Channel, Frame, Message, Refusal, WireError
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Snapshots:
         await channel.send(Frame.DATA, b"")
 
     async def restore(self, channel: Channel, request: Message) -> None:
-        if request["version"] > FORMAT_VERSION:
+        if request["version"] > SNAPSHOT_VERSION:
             raise Refusal("unsupported", "The sandbox's image is older than its snapshot. Rebuild it.")
         async with self._turn:
             channel.require_open()
@@ -105,7 +106,7 @@ class Snapshots:
 
 async def _send(channel: Channel, run_ids: list[str]) -> None:
     """This takes no thread, so that it works with the process table full."""
-    await channel.send_message({"version": FORMAT_VERSION})
+    await channel.send_message({"version": SNAPSHOT_VERSION})
     paths.reopen_home()
     with paths.naming(paths.HOME, inner=True), closing(packing.pack(paths.HOME, run_ids)) as pieces:
         for piece in pieces:

@@ -14,16 +14,16 @@ from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Snapshot
 from sandlot_core.resources.objects import SANDBOX, Key, Kind, Object, namespace_of
 from sandlot_core.store.base import Store
-from sandlot_guest.snapshots import FORMAT_VERSION
 from sandlot_operator.snapshots.fair_semaphore import Turns
 from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
 from sandlot_operator.statuses import Obstacle
 from sandlot_protocol.client import Guest
+from sandlot_protocol.constants import SNAPSHOT_VERSION
 from sandlot_protocol.framing import Message, Refusal
 
 SWEEP = Kind("Snapshots", "snapshots")
 """Only a key for the work queue."""
-_SUFFIX = f".v{FORMAT_VERSION}.tar.gz"
+_SUFFIX = f".v{SNAPSHOT_VERSION}.tar.gz"
 _TRANSFER_SECONDS = 3600
 _SWEEP_SECONDS = 600
 # A status that names a new snapshot may have been written, though its reply was lost. The cache shows it within this.
@@ -94,7 +94,7 @@ class Snapshots:
             raise Obstacle("SnapshotFailed", f"its guest did not send its files: {_why(error)}.") from None
         finally:
             del self._held[owner, name]
-        return self.share(owner, Snapshot(name=name, version=FORMAT_VERSION, size=size, sha256=checksum.hexdigest()))
+        return self.share(owner, Snapshot(name=name, version=SNAPSHOT_VERSION, size=size, sha256=checksum.hexdigest()))
 
     def share(self, owner: Key, snapshot: Snapshot) -> Snapshot:
         """Keep it from the sweep until that sandbox's status names it."""

@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from sandlot_guest.files.tree_edits import make_folders
 from sandlot_protocol.time_slices import Steps
 
 _JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT: a link on Windows that `lstat` calls a folder.
@@ -91,6 +90,22 @@ class Placement:
                 return
         os.replace(staged, path)
         self._undo.append(partial(os.unlink, path))
+
+
+def make_folders(path: str) -> list[str]:
+    """As `os.makedirs`, which recurses. Returns those that were missing, the outermost first."""
+    missing = []
+    while path != os.path.dirname(path) and not os.path.exists(path):
+        missing.append(path)
+        path = os.path.dirname(path)
+    missing.reverse()
+    for folder in missing or [path]:
+        try:
+            os.mkdir(folder)
+        except OSError:
+            if not os.path.isdir(folder):
+                raise
+    return missing
 
 
 def _is_folder(info: os.stat_result) -> bool:

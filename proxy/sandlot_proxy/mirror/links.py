@@ -12,7 +12,7 @@ from contextlib import suppress
 from urllib.parse import quote, urljoin, urlsplit
 
 from sandlot_core.key_ring import KeyRing
-from sandlot_guest.network import egress
+from sandlot_protocol import egress
 from sandlot_proxy.exchange import Denial
 from sandlot_proxy.mirror.indexes import without_credentials
 

@@ -16,7 +16,7 @@ import h11
 from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Network
 from sandlot_core.key_ring import KeyRing
-from sandlot_guest.network.egress import NPM_PATH, PYPI_PATH, URL
+from sandlot_protocol.egress import NPM_PATH, PYPI_PATH, URL
 from sandlot_proxy.destinations import Addresses, Destination
 from sandlot_proxy.exchange import CHUNK_BYTES, Denial, Peer
 from sandlot_proxy.mirror import pages

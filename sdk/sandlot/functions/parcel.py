@@ -18,7 +18,7 @@ from sandlot.functions.replies import Reply
 from sandlot.functions.shipper import Shipper
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
-from sandlot_guest.functions.call import INLINE_BYTES, JOBS_FOLDER
+from sandlot_protocol.functions import INLINE_BYTES, JOBS_FOLDER
 from sandlot_protocol.values.packet import Unencodable
 
 if TYPE_CHECKING:

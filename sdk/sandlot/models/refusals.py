@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from sandlot.models.fields import Model
-from sandlot_guest.network.refused_hosts import MAX_HOSTS, MAX_TEXT_CHARACTERS
+from sandlot_protocol.egress import MAX_HOSTS, MAX_TEXT_CHARACTERS
 
 _Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 _Time = Annotated[float, Field(ge=0, lt=2**37, allow_inf_nan=False)]

@@ -17,7 +17,7 @@ from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio import cells, commands
 from sandlot_gateway.compat.aio.envelope import Body, Path, Reply, group, reply
 from sandlot_gateway.services import processes
-from sandlot_guest.runs.sessions.registry import MAX_SESSIONS
+from sandlot_protocol.constants import MAX_PYTHON_SESSIONS
 
 router = group("jupyter")
 KERNEL = "python3"
@@ -67,7 +67,7 @@ async def info(link: Linked) -> Reply:
             "available_kernels": [KERNEL],
             "active_sessions": len(await _names(link)),
             "session_timeout_seconds": 0,
-            "max_sessions": MAX_SESSIONS,
+            "max_sessions": MAX_PYTHON_SESSIONS,
             "description": "IPython, on the Python of the sandbox's image.",
             "kernel_detection": "fixed",
         }
@@ -97,6 +97,6 @@ async def _names(link: Link) -> list[str]:
 
 
 async def _end(link: Link, names: list[str]) -> None:
-    for name in names[:MAX_SESSIONS]:
+    for name in names[:MAX_PYTHON_SESSIONS]:
         with suppress(NotFoundError):
             await end_session(link, name, "python")

@@ -8,9 +8,8 @@ from pydantic import BaseModel, ValidationError
 from sandlot.errors import ConflictError
 from sandlot.models.browser import Action, BrowserInfo, Point, Wait
 from sandlot_core import buffers
-from sandlot_core.guests.link import Link, status_of
+from sandlot_core.guests.link import Link, UpstreamError, status_of
 from sandlot_core.resources.objects import Object, name_of
-from sandlot_gateway.forwarding.relay import UpstreamError
 from sandlot_gateway.services.desktop.steps import steps_of
 from sandlot_protocol.framing import Message
 

@@ -7,8 +7,7 @@ import json
 from collections.abc import Mapping
 
 from sandlot_guest.python.result_json import MAX_RESULT_BYTES
-
-MAX_OUTPUTS = 1000
+from sandlot_protocol.constants import MAX_OUTPUTS
 
 
 class Outputs:

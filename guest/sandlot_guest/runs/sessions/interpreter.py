@@ -11,10 +11,10 @@ from typing import Any
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child, Exit
 from sandlot_guest.processes.pipes import ReadEnd
+from sandlot_guest.python import orders
 from sandlot_guest.python.cells import HEADER
 from sandlot_guest.runs.buffered_output import BufferedOutput
 from sandlot_guest.runs.run import Run
-from sandlot_guest.server import request_json
 from sandlot_protocol.framing import MAX_REPORT_BYTES, Frame, Message
 from sandlot_protocol.tasks import spawn
 
@@ -46,7 +46,7 @@ class Interpreter:
         self.cells_begun += 1
         self.idle = asyncio.get_running_loop().create_future()
         self._buffered.follow(self.listener.output if self.listener else None)
-        self._child.order(request_json.line(order), last=False)
+        self._child.order(orders.line(order), last=False)
 
     def signal(self, number: int) -> None:
         if not self._child.exit.done():

@@ -13,10 +13,9 @@ from sandlot_guest.processes.children import Exit
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.sessions.cell_input import CellInput
 from sandlot_guest.runs.sessions.session import Cell, Session
+from sandlot_protocol.constants import MAX_PYTHON_SESSIONS
 from sandlot_protocol.framing import Message, Refusal
 from sandlot_protocol.tasks import spawn
-
-MAX_SESSIONS = 16
 
 
 class Sessions:
@@ -63,9 +62,10 @@ class Sessions:
                 where = f'the environment "{known.venv}"' if known.venv else "the image's Python"
                 raise Refusal("invalid_request", f'Session "{name}" runs on {where}. End it, or use another name.')
             return known
-        if len(self._by_name) >= MAX_SESSIONS:
+        if len(self._by_name) >= MAX_PYTHON_SESSIONS:
             self._by_name = {other: session for other, session in self._by_name.items() if session.in_use}
-        if len(self._by_name) >= MAX_SESSIONS:
+        if len(self._by_name) >= MAX_PYTHON_SESSIONS:
             names = ", ".join(self._by_name)
-            raise Refusal("too_many_sessions", f"A sandbox has at most {MAX_SESSIONS} sessions. End one of {names}.")
+            message = f"A sandbox has at most {MAX_PYTHON_SESSIONS} sessions. End one of {names}."
+            raise Refusal("too_many_sessions", message)
         return Session(venv or (known.venv if known else None))

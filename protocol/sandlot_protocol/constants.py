@@ -1,0 +1,15 @@
+"""Limits, ports and paths that a guest and its callers both rely on."""
+
+SNAPSHOT_VERSION = 1
+
+MAX_OUTPUTS = 1000  # Rich values from one cell.
+MAX_PYTHON_SESSIONS = 16
+
+CDP_PORT = 9222
+VNC_PORT = 5900
+DOWNLOADS = "/workspace/Downloads"
+
+MAX_MCP_REPLY_BYTES = 16 * 1024 * 1024
+# An MCP server's handshake or listing that is older than this blocks no more callers. The server may be downloading
+# itself, so it is left running.
+MCP_START_SECONDS = 40

@@ -1,0 +1,12 @@
+"""What the guest and the egress proxy agree on."""
+
+# Where programs in a sandbox find the proxy.
+HOST, PORT = "127.0.0.1", 3128
+URL = f"http://{HOST}:{PORT}"
+PYPI_PATH, NPM_PATH = "/pypi/simple/", "/npm/"
+# Starts the reason phrase of each reply that is the proxy's own.
+SIGNATURE = "Sandlot: "
+
+# The size of a sandbox's list of refused hosts.
+MAX_HOSTS = 100
+MAX_TEXT_CHARACTERS = 1024
