@@ -59,4 +59,4 @@ jobs:
         with:
           python-version: "3.13"
       - run: python -m pip install .
-      - run: python tests/sdk_on_any_system.py
+      - run: python tests/support/programs/sdk_on_any_system.py

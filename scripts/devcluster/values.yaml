@@ -12,7 +12,7 @@ gateway:
 templates:
   browser: {warm: 0}
 
-# No packet leaves this cluster, so the tests serve real wheels from `world` (tests/support/world.py).
+# No packet leaves this cluster, so the tests serve real wheels from `world` (tests/support/fixtures/world.py).
 packages:
   pypi: {url: "http://other.test:3141/simple/"}
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from support.control_plane import gateway_for, replicas_of
-from support.gateway import Gateway
+from support.fixtures.gateway import Gateway
 from support.tenant import Tenant
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.cluster import ROOT
+from support.paths import ROOT
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 # Each row, with the number of its targets.

@@ -9,7 +9,7 @@ from support.control_plane import logs_of
 from support.tenant import names, unique
 from support.waiting import wait_until
 
-# tests/test_store_faults.py does the like for the local fleet, in CI too.
+# tests/local/operator/test_store_faults.py does the like for the local fleet, in CI too.
 pytestmark = [pytest.mark.cluster, pytest.mark.thorough]
 
 

@@ -1,15 +1,14 @@
 """A template's MCP servers, and edits to a running Sandbox's."""
 
-from pathlib import Path
-
 import pytest
 
 from sandlot import Sandbox
 from support.mcp_client import over_http
+from support.paths import PROGRAMS
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.cluster
-SOURCE = (Path(__file__).parents[1] / "support/sql_mcp_server.py").read_text()
+SOURCE = (PROGRAMS / "sql_mcp_server.py").read_text()
 
 
 def sql(name):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.gateway import SANDLOT
+from support.fixtures.gateway import SANDLOT
 from support.tenant import condition, names
 from support.waiting import wait_until
 

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from support.control_plane import in_release, replicas_of
-from support.programs import program
+from support.tools import program
 from support.waiting import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone, pytest.mark.thorough]

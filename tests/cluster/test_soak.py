@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.cluster import ROOT
+from support.paths import ROOT
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 FAULTS = ["operator", "gateway", "proxy", "sandbox pod", "API server", "helm upgrade"]

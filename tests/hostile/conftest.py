@@ -3,9 +3,9 @@ import logging
 import pytest
 
 from sandlot_core.guests import link, remote_run
-from support import mock_guest
 from support.guest_routes import verdict
-from support.mock_fleet import mock_fleet
+from support.mocks import guest
+from support.mocks.fleet import mock_fleet
 
 
 @pytest.fixture(scope="package")
@@ -23,7 +23,7 @@ def fleet(shared_fleet, monkeypatch, caplog):
     monkeypatch.setattr(link, "_VERDICT_SECONDS", 0)
     monkeypatch.setattr(remote_run, "_REATTACH_SECONDS", -1)
     yield shared_fleet
-    shared_fleet.behave(mock_guest.honest)
+    shared_fleet.behave(guest.honest)
     monkeypatch.undo()
     assert verdict(shared_fleet.ask("POST", "/api/v1/sandboxes/honest/exec", {"shell": "c"})) == "ok"
     crashes = [record for record in caplog.get_records("call") if record.exc_info and record.levelno >= logging.ERROR]

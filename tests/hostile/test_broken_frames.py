@@ -17,8 +17,8 @@ from sandlot_protocol import client
 from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame, WireError
 from sandlot_protocol.handshake import greet_guest
 from support.guest_routes import BASE, BOX, ROUTES, STREAMED, documents, verdict
-from support.mock_fleet import API_KEY
-from support.mock_guest import TRUTHS, Flood, Raw, claiming, frame, honest, message, only, output, saying
+from support.mocks.fleet import API_KEY
+from support.mocks.guest import TRUTHS, Flood, Raw, claiming, frame, honest, message, only, output, saying
 from support.waiting import wait_until
 
 BEGUN = message({})

@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from sandlot import FileError, GatewayError, Sandbox, TooLargeError
 from sandlot_cli.main import main
 from sandlot_protocol.framing import Frame
-from support.mock_fleet import API_KEY
-from support.mock_guest import Flood, body, frame, message, saying
-from support.odd_json import FORGERY
+from support.mocks.fleet import API_KEY
+from support.mocks.guest import Flood, body, frame, message, saying
+from support.mocks.odd_json import FORGERY
 
 END = bytes(1024)
 

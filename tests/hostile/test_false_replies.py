@@ -6,8 +6,8 @@ import pytest
 
 from sandlot_core.guests import link
 from support.guest_routes import BOX, ROUTES, documents, verdict
-from support.mock_guest import TRUTHS, Raw, body, claiming, honest, message, only, saying
-from support.odd_json import integers_in, lies_about, nested
+from support.mocks.guest import TRUTHS, Raw, body, claiming, honest, message, only, saying
+from support.mocks.odd_json import integers_in, lies_about, nested
 
 
 def test_every_route_works_while_the_guest_is_honest(fleet):

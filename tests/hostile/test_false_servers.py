@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 from sandlot_gateway.forwarding import inner_socket, relay
 from sandlot_proxy.exchange import Peer
 from support.guest_routes import BOX, ROUTES, verdict
-from support.mock_guest import Flood, only, open_tunnel, write
+from support.mocks.guest import Flood, only, open_tunnel, write
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n"

@@ -9,9 +9,9 @@ from sandlot_operator.snapshots import transfers
 from sandlot_protocol import client
 from sandlot_protocol.framing import HEADER, Frame
 from support.guest_routes import verdict
-from support.mock_fleet import NAMESPACE
-from support.mock_guest import Flood, Raw, body, frame, honest, message, only, saying, write
-from support.odd_json import FORGERY
+from support.mocks.fleet import NAMESPACE
+from support.mocks.guest import Flood, Raw, body, frame, honest, message, only, saying, write
+from support.mocks.odd_json import FORGERY
 from support.waiting import wait_until
 
 BREAKS = {

@@ -24,7 +24,7 @@ from sandlot_protocol.handshake import greet_caller, greet_guest
 from sandlot_proxy.destinations import Addresses, Destination
 from sandlot_proxy.exchange import Denial
 from support.fuzzing import ANY_JSON, ANY_TEXT, damaged, fuzz
-from support.mock_guest import body, frame, message
+from support.mocks.guest import body, frame, message
 from support.proxy import RING, running_proxy
 
 

@@ -21,7 +21,7 @@ from sandlot import ResultError
 from sandlot.functions import replies
 from sandlot_protocol.values.encoder import Encoder
 from support.fuzzing import ANY_JSON, fuzz
-from support.mock_guest import replaced
+from support.mocks.guest import replaced
 
 
 @dataclasses.dataclass

@@ -12,9 +12,9 @@ from sandlot_operator.reconcilers.sandboxes import reconciler
 from sandlot_protocol import client
 from sandlot_protocol.framing import HEADER, Frame
 from support.guest_routes import verdict
-from support.mock_fleet import NAMESPACE
-from support.mock_guest import Flood, Raw, claiming, honest, message, only, output, saying
-from support.odd_json import FORGERY, integers_in, lies_about, nested
+from support.mocks.fleet import NAMESPACE
+from support.mocks.guest import Flood, Raw, claiming, honest, message, only, output, saying
+from support.mocks.odd_json import FORGERY, integers_in, lies_about, nested
 from support.waiting import wait_until
 
 LONG = FORGERY * 2000

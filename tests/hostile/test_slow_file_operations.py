@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from sandlot_protocol import client
-from support.mock_guest import honest, message, write
+from support.mocks.guest import honest, message, write
 
 FILES = "/api/v1/sandboxes/liar/files"
 REQUESTS = {

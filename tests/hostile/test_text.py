@@ -11,8 +11,8 @@ from sandlot_cli.commands import run
 from sandlot_cli.output import display
 from sandlot_protocol.framing import Frame
 from support.guest_routes import ROUTES
-from support.mock_guest import frame, message, saying
-from support.odd_json import FORGERY
+from support.mocks.guest import frame, message, saying
+from support.mocks.odd_json import FORGERY
 from support.waiting import wait_until
 
 REFUSAL = message({"refusal": "invalid_request", "message": FORGERY})

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import httpx
 
-from support.cluster import Cluster
-from support.gateway import SANDLOT, Gateway
+from support.fixtures.cluster import Cluster
+from support.fixtures.gateway import SANDLOT, Gateway
 from support.tenant import unique
 from support.waiting import wait_until
 

@@ -18,7 +18,7 @@ from sandlot_guest.network.egress import Egress
 from sandlot_proxy.destinations import Addresses
 from sandlot_proxy.mirror.indexes import Sources
 from sandlot_proxy.server import Proxy
-from support.world import OPENED_RANGE
+from support.fixtures.world import OPENED_RANGE
 
 RING = KeyRing({"1": "for the tests"})
 

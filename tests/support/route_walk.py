@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from sandlot.models.tickets import Purpose
 from sandlot_gateway.console import routes as console
-from support.gateway import Gateway
+from support.fixtures.gateway import Gateway
 from support.replies import success
 from support.route_table import WEBSOCKET, routes
 from support.waiting import wait_until

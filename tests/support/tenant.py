@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from support.cluster import Cluster
+from support.fixtures.cluster import Cluster
 from support.waiting import wait_until
 
 Manifest = dict[str, Any]

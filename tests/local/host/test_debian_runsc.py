@@ -1,0 +1,76 @@
+"""The local fleet works on Debian's runsc, which it takes when it can get no other."""
+
+import os
+import subprocess
+
+import pytest
+
+from sandlot import Sandbox
+from support.fixtures.gateway import SANDLOT, serve
+from support.host_processes import processes_of
+from support.processes import is_running
+from support.terminals import expect, interrupted_behind_typed_lines
+from support.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def gateway(sandlot_home, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("debian")
+    # This hides the current runsc, and `sandlot_home` has closed the way to upstream's.
+    (folder / "runsc").write_text("#!/bin/sh\nexit 1\n")
+    (folder / "runsc").chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(folder), prepend=os.pathsep)
+        with serve(folder) as gateway:
+            patch.undo()
+            yield gateway
+    assert processes_of(folder) == []
+
+
+@pytest.fixture(scope="module")
+def box(gateway):
+    with gateway.create() as sandbox:
+        yield sandbox
+
+
+def test_doctor_finds_that_the_limits_hold_and_warns_of_its_age(gateway):
+    done = subprocess.run([SANDLOT, "doctor"], env=gateway.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "warn  gvisor     version 0.0~20240729.0, on the ptrace platform" in done.stdout
+    assert "current runsc on PATH" in done.stdout
+
+
+def test_python_and_commands_share_files(box):
+    assert box.python("import numpy\nopen('n', 'w').write(str(numpy.arange(4).sum()))").ok
+    assert box.exec("cat n; whoami").stdout == "6sandbox\n"
+    assert box.files.read("n") == b"6"
+
+
+def test_a_timeout_ends_grandchildren(box):
+    assert box.exec("sh -c 'setsid sleep 3020 & wait' & wait", timeout=1).status == "timeout"
+    assert box.exec("pgrep -f '^sleep 3020'").exit_code == 1
+
+
+def test_files_outlast_a_pause(gateway):
+    with gateway.create() as box:
+        box.files.write("kept", "yes")
+        box.pause()
+        assert Sandbox.connect(box.name, **gateway.access).exec("cat kept").stdout == "yes"
+
+
+def test_closing_a_terminal_with_jobs_does_not_freeze_the_sandbox(box):
+    for _ in range(3):
+        with box.terminal() as terminal:
+            terminal.write("sleep 3021 & sleep 3021 & sh -c 'echo job$((1+1)); exec sleep 3021'\n")
+            expect(terminal, "job2")
+        wait_until(lambda: not is_running(box, "sleep 3021"), "the jobs to end")
+
+
+def test_ctrl_c_overtakes_lines_typed_ahead(box):
+    assert interrupted_behind_typed_lines(box, "\x03") == 130
+
+
+def test_a_run_that_ends_its_sandbox_before_the_guest_has_said_a_word_is_lost(gateway):
+    """A current gVisor would not let it kill the first process."""
+    with gateway.create() as box:
+        assert box.python("import os, time; os.kill(1, 9); time.sleep(60)").status == "lost"
