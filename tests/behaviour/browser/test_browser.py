@@ -23,6 +23,7 @@ def page(browser_box):
         yield page
 
 
+@pytest.mark.thorough_on_cluster
 def test_a_download_is_read_by_python_and_its_plot_comes_back(browser_box, page, world):
     page.goto(world.allowed_url)
     page.set_content('<a href="/data.json" download="sales.json">Sales</a>')
@@ -43,6 +44,7 @@ def test_a_download_is_read_by_python_and_its_plot_comes_back(browser_box, page,
     assert browser_box.files.read("sales.png").startswith(PNG)
 
 
+@pytest.mark.thorough_on_cluster
 def test_a_file_is_uploaded_to_a_page(browser_box, page):
     browser_box.files.write("letter.txt", "from the sandbox")
     page.set_content("<input type=file>")
@@ -97,6 +99,7 @@ def test_mouse_and_keyboard_work_a_page(browser_box, page):
     [([{"type": "click", "count": 2}] * 40, 80), ([{"type": "click"}, {"type": "mouseDown"}], 2)],
     ids=["clicks", "a held button"],
 )
+@pytest.mark.thorough_on_cluster
 def test_no_click_is_lost_while_the_window_manager_is_behind(browser_box, page, actions, presses):
     page.set_content(
         "<p>Here</p><script>seen = [];"
@@ -164,6 +167,7 @@ def test_a_page_found_with_a_key_opens_with_no_key_and_any_origin(gateway, brows
         assert json.loads(socket.recv(60))["result"]["result"]["value"] == 42
 
 
+@pytest.mark.thorough_on_cluster
 def test_the_browser_dying_closes_cdp_and_it_comes_back(browser_box):
     with connect(browser_box.urls.cdp, proxy=None, open_timeout=90) as socket:
         browser_box.exec("pkill -KILL -x chromium")

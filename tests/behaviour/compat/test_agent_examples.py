@@ -12,6 +12,8 @@ from support.mocks.scripted_model import scripted_model, tool_call
 from support.paths import ROOT
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 EXAMPLES = ROOT / "examples"
 
 

@@ -11,6 +11,8 @@ from websockets.sync.client import connect
 from support.fixtures.other_python import run_program
 from support.paths import ROOT
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 PROGRAMS = ROOT / "tests/support/programs/clients"
 
 

@@ -10,6 +10,8 @@ from sandlot import FileError, InstallError, InvalidRequestError, SandboxStartEr
 from sandlot.cua import Computer, VMProviderType, sandboxed, set_default_computer
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 USUAL = {"os_type": "linux", "provider_type": "docker", "image": "trycua/cua-xfce:latest"}
 TAX = 0.25
 

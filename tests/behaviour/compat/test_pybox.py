@@ -13,6 +13,8 @@ from sandlot import Sandbox, SandboxStartError
 from sandlot.pybox import Config, ExecuteError, Executor, execute
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 FIELDS = {"status", "result", "errmsg", "returncode", "duration", "resources"}
 MARK = "import os; result = os.path.exists('mark'); open('mark', 'w').close()"
 

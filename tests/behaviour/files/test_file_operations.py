@@ -9,6 +9,8 @@ from support.processes import is_running
 from support.replies import problem, success
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 TREE = r"""
 mkdir -p project/{src/deep,.git,node_modules} && cd project
 printf 'import os\r\nTODO: one\n' > src/a.py

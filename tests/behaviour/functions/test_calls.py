@@ -16,6 +16,8 @@ from sandlot import AsyncSandbox, FunctionError, FunctionTimeoutError, InvalidRe
 from support.processes import is_running
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 class TooCold(ValueError):
     def __init__(self, degrees, *, place):

@@ -10,6 +10,8 @@ import pytest
 
 from sandlot import AsyncSandbox, FunctionError, FunctionTimeoutError, InstallError, NotFoundError, sandboxed
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 @pytest.fixture(scope="module")
 def online(gateway, world):

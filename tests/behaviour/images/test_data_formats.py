@@ -40,6 +40,7 @@ def test_a_chart_has_chinese_japanese_and_korean_characters(box):
 
 
 @pytest.mark.usefixtures("world")
+@pytest.mark.thorough_on_cluster
 def test_a_plotly_figure_is_an_output(gateway):
     with gateway.create(network={"packages": True}) as box:
         assert box.exec("uv pip install -q --prefix ~/.local plotly", timeout=200).ok

@@ -21,6 +21,7 @@ def test_signals_to_the_first_process_do_no_harm(fresh_box):
     "command",
     ["pkill -9 -f 'pytho[n]'", "killall -9 pytho''n3", "kill -9 $(ps ax | awk '/pytho[n]/ {print $1}')", "kill -9 -1"],
 )
+@pytest.mark.thorough_on_cluster
 def test_killing_every_python_spares_the_sandbox(fresh_box, command):
     fresh_box.files.write("note", "kept")
     server = fresh_box.start("python3 -m http.server 0")

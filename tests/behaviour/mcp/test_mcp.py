@@ -64,6 +64,7 @@ def test_bad_arguments_are_named(tools):
     assert 'template "browser"' in tools.error("screenshot")
 
 
+@pytest.mark.thorough_on_cluster
 def test_python_keeps_state_and_shows_values_errors_and_plots(tools):
     tools.text("run_python", code="result = object(); n = 21")
     assert tools.text("run_python", code="print('hi'); n * 2") == "hi\n42"

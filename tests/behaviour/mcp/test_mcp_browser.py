@@ -8,6 +8,8 @@ from support.fixtures.gateway import SANDLOT
 from support.mcp_client import over_http, over_stdio
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 PAGE = """<title>waiting</title><textarea aria-label=Notes style="position: fixed; inset: 0; width: 100%; height: 100%"
 oninput="document.title = 'typed ' + this.value"></textarea>"""
 

@@ -10,6 +10,8 @@ from support.mcp_client import over_http, text_of
 from support.paths import PROGRAMS
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 SERVERS = [
     {"name": "sql", "command": ["python3", "sql_mcp_server.py"]},
     {"name": "odd", "command": ["python3", "odd_mcp_server.py"], "env": {"OWN": "server's"}},

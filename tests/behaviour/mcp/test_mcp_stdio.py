@@ -15,6 +15,8 @@ from support.mcp_client import over_stdio
 from support.paths import PROGRAMS
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 OLD_VERSION = "1.30.0"
 OLD_NEEDS = ["httpx-sse==0.4.3", "pydantic-settings==2.16.4", "python-dotenv==1.2.4"]
 

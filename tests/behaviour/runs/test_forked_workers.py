@@ -7,6 +7,8 @@ import pytest
 from support.fresh_state import assert_calls_share_no_state
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 PARENT = "import os; result = os.getppid()"
 
 

@@ -23,6 +23,7 @@ def test_the_reference_solutions_pass(gateway):
 @pytest.mark.parametrize(
     ("body", "why"), [("pass", "AssertionError"), ("sys.exit(0)", "exited early"), ("os._exit(0)", "exited early")]
 )
+@pytest.mark.thorough_on_cluster
 def test_a_cheat_passes_none(gateway, body, why):
     done = grade(gateway, "--body", body, "--limit", 2)
     assert done.stdout == f"0 of 2 passed\n    2 {why}\n", done.stderr

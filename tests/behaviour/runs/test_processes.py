@@ -7,6 +7,8 @@ from support.processes import is_running
 from support.replies import problem, success
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 def test_a_process_is_listed_fed_and_taken_up_by_another_client(gateway, box):
     process = box.start('echo $$; read -r word; echo "got $word"; cat >&2; exit 3')

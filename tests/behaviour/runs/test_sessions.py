@@ -8,6 +8,8 @@ import pytest
 from sandlot import SandlotError
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 PNG = b"\x89PNG"
 
 

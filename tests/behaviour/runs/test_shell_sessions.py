@@ -8,6 +8,8 @@ from sandlot import NotFoundError
 from support.processes import is_running
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 @pytest.fixture
 def session(box):

@@ -3,6 +3,8 @@ import pytest
 from sandlot import AuthenticationError, InvalidRequestError, Sandbox, SandboxStartError, TooLargeError
 from support.replies import problem
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 JSON = {"Content-Type": "application/json"}
 BAD_BODIES = [
     ("/sandboxes", {"colour": "red"}, "colour"),

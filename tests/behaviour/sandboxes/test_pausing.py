@@ -72,6 +72,7 @@ def test_a_call_wakes_it_with_the_same_files_and_forks_diverge(gateway, world, m
         assert tree_of(box) == before
 
 
+@pytest.mark.thorough_on_cluster
 def test_it_pauses_only_when_idle_and_no_run_is_made_again(gateway):
     with gateway.create(idle_seconds=2) as box:
         path, once = f"/sandboxes/{box.name}", {"headers": {"Idempotency-Key": "once"}, "json": {"shell": "echo >> n"}}

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from support.replies import success
 from support.waiting import wait_until
 
@@ -17,6 +19,7 @@ def test_templates_are_listed_with_their_limits_and_pools(gateway, box):
     assert template["reason"] in ("PoolFull", "Filling")
 
 
+@pytest.mark.thorough_on_cluster
 def test_refusals_are_counted_by_host_and_only_the_latest_are_kept(gateway, fresh_box):
     def refusals():
         return success(gateway.http.get(f"/sandboxes/{fresh_box.name}/refusals"))["items"]

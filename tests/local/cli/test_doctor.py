@@ -14,6 +14,8 @@ from sandlot_protocol import egress
 from support.fixtures.gateway import SANDLOT
 from support.tools import program
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 class NoSandbox:
     """Runs the doctor's probes on the host, where nothing is isolated."""
