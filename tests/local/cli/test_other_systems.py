@@ -8,14 +8,14 @@ import sys
 
 import pytest
 
+from support.paths import PROGRAMS
+
 CLI = "from sandlot_cli.main import main; main()"
 PROGRAM = """
 import os
 from os.path import join
 from pathlib import Path
 
-from support.paths import PROGRAMS
-from support.paths import PROGRAMS
 from sandlot import Sandbox, cua, pybox, sandboxed
 
 

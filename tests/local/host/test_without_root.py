@@ -18,7 +18,7 @@ from support.paths import ROOT
 from support.waiting import wait_until
 
 NOBODY = 65534
-SOURCES = ("cli", "gateway", "operator", "core", "sdk", "guest")
+SOURCES = ("cli", "gateway", "proxy", "operator", "core", "sdk", "guest", "protocol")
 
 
 def reachable(path, top):

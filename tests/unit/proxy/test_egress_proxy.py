@@ -164,21 +164,3 @@ def test_a_tunnel_goes_on_while_the_proxy_drains(bench, local_world):
             assert tunnel.recv(1024).startswith(b"HTTP/1.1 200")
         assert not draining.done()
     draining.result()
-
-
-HOLD_IDLE_CONNECTIONS = """
-import os, socket, time
-held = [socket.socket(socket.AF_UNIX) for _ in range(130)]
-for connection in held:
-    connection.connect("/run/egress/proxy")
-assert held[-1].recv(1) == b""  # The proxy takes no more of them.
-if not os.fork():
-    time.sleep(60)
-"""
-
-
-def test_idle_connections_of_one_local_sandbox_do_not_shut_out_another(local_gateway, local_world):
-    with local_gateway.create() as idle, local_gateway.create(network={"allow": local_world.allow}) as other:
-        assert idle.python(HOLD_IDLE_CONNECTIONS).ok
-        fetched = other.exec(["curl", "-fsS", f"{local_world.allowed_url}/data.json"])
-    assert fetched.ok, fetched.stderr

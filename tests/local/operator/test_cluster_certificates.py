@@ -53,7 +53,7 @@ def certificate(folder, name, *options):
 
 @pytest.mark.parametrize(("trusted", "connects"), [("ca", True), ("stranger", False)])
 def test_an_old_ca_is_verified_on_python_3_13(sandlot_home, tmp_path, trusted, connects):
-    python = environment(sandlot_home, "3.13", ROOT / "requirements/runtime.txt", "sdk", "guest", "core", "operator")
+    python = environment(sandlot_home, "3.13", ROOT / "requirements/runtime.txt", "sdk", "protocol", "core", "operator")
     for name in ("ca", "stranger"):
         certificate(tmp_path, name, "-addext", "basicConstraints=critical,CA:TRUE")
     own = certificate(tmp_path, "api", "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1")
