@@ -11,6 +11,8 @@ from sandlot_core.resources.objects import SANDBOX
 from sandlot_core.store.base import Unavailable
 from sandlot_core.store.kubernetes import KubernetesStore
 
+pytestmark = pytest.mark.cluster
+
 
 async def create_with(configuration, namespace):
     async with aclosing(KubernetesStore(configuration)) as store:
