@@ -1,10 +1,10 @@
 """Bound the memory that one tenant's requests hold together: bodies, output and messages on their way through.
 
-Code that gathers bytes calls `hold`, which does nothing outside a request.
+Code that gathers bytes calls `read_up_to` or `hold`. Nothing is counted outside a request.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -99,3 +99,15 @@ def current() -> Holding | None:
 async def hold(count: int) -> None:
     if holding := _current.get():
         await holding.take(count)
+
+
+async def read_up_to(chunks: AsyncIterable[bytes], limit: int) -> tuple[bytes, bool]:
+    """The first `limit` bytes, and whether there were more. The rest is left unread."""
+    data = bytearray()
+    async for chunk in chunks:
+        kept = chunk[: limit - len(data)]
+        await hold(len(kept))
+        data += kept
+        if len(kept) < len(chunk):
+            return bytes(data), True
+    return bytes(data), False

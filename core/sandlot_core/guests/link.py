@@ -90,14 +90,11 @@ class Link:
 
     async def fetch(self, request: Message, model: type[M], *, is_slow: bool = False) -> M:
         """Ask for a document, which may be longer than a message, and check its shape."""
-        data = bytearray()
         download = self.guest.download(request, is_slow=is_slow)
         async with self.guard(), download as chunks, asyncio.timeout(_DOCUMENT_SECONDS):
-            async for chunk in chunks:
-                await buffers.hold(len(chunk))
-                data += chunk
-                if len(data) > MAX_DOCUMENT_BYTES:
-                    raise self.malformed()
+            data, has_more = await buffers.read_up_to(chunks, MAX_DOCUMENT_BYTES)
+            if has_more:
+                raise self.malformed()
         try:
             weigh(data, _DOCUMENT_PARTS)
             return model.model_validate_json(data)

@@ -33,13 +33,10 @@ class Reply:
     body: AsyncIterator[bytes]
 
     async def read(self, limit: int) -> bytes:
-        data = bytearray()
-        async for chunk in self.body:
-            await buffers.hold(len(chunk))
-            data += chunk
-            if len(data) > limit:
-                raise UpstreamError(f"The server in the sandbox sent more than {limit:,} bytes.")
-        return bytes(data)
+        data, has_more = await buffers.read_up_to(self.body, limit)
+        if has_more:
+            raise UpstreamError(f"The server in the sandbox sent more than {limit:,} bytes.")
+        return data
 
 
 @asynccontextmanager

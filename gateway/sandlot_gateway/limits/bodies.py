@@ -1,7 +1,7 @@
 """Read a body of JSON whole, within its tenant's limits."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -84,7 +84,14 @@ def _usage(request: Request) -> Usage:
 async def _read(request: Request, usage: Usage) -> bytes:
     if int(request.headers.get("content-length", 0)) > usage.body_bytes:
         raise _too_large(usage)
-    data, chunks = bytearray(), request.stream()
+    data, has_more = await buffers.read_up_to(_unless_stalled(request.stream()), usage.body_bytes)
+    if has_more:
+        raise _too_large(usage)
+    usage.count_extra(len(data) // _BYTES_PER_REQUEST)
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+async def _unless_stalled(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     while True:
         try:
             async with asyncio.timeout(metering.STALL_SECONDS):
@@ -92,13 +99,8 @@ async def _read(request: Request, usage: Usage) -> bytes:
         except TimeoutError:
             raise _TooSlow(f"No more of the body came for {metering.STALL_SECONDS:g} s.") from None
         if chunk is None:
-            break
-        if len(data) + len(chunk) > usage.body_bytes:
-            raise _too_large(usage)
-        await buffers.hold(len(chunk))
-        data += chunk
-    usage.count_extra(len(data) // _BYTES_PER_REQUEST)
-    return bytes(data).removeprefix(b"\xef\xbb\xbf")
+            return
+        yield chunk
 
 
 def _too_large(usage: Usage) -> TooLargeError:

@@ -66,7 +66,6 @@ class StdioServer:
 
     async def _exchange(self, method: str, params: dict[str, Any], deadline: float, limit: int) -> bytes:
         request = {"op": "mcp", "server": self.spec.to_json(), "method": method, "params": params}
-        data = bytearray()
         try:
             # The timeout is outside the guard, which would take it for the sandbox's silence.
             async with (
@@ -74,14 +73,12 @@ class StdioServer:
                 self.link.guard(),
                 self.link.guest.operation(request) as (channel, _),
             ):
-                async for chunk in channel.receive_body():
-                    await buffers.hold(len(chunk))
-                    data += chunk
-                    if len(data) > limit:
-                        raise self._failure(f"says too much in answer to {method}.")
+                data, has_more = await buffers.read_up_to(channel.receive_body(), limit)
+                if has_more:
+                    raise self._failure(f"says too much in answer to {method}.")
         except TimeoutError:
             raise self._failure(f"did not answer {method} in time.") from None
-        return bytes(data)
+        return data
 
     def _parse(self, data: bytes) -> dict[str, Any]:
         try:

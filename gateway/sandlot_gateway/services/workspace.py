@@ -52,15 +52,9 @@ async def replace(link: Link, request: ReplaceRequest) -> Replacement:
 
 async def read_part(link: Link, path: str, limit: int, offset: int = 0) -> tuple[bytes, bool]:
     """Up to `limit` bytes, and whether the file goes on."""
-    data = bytearray()
     request = {"op": "read", "path": path, "offset": offset}
     async with link.guard(), asyncio.timeout(_READ_SECONDS), link.guest.download(request) as chunks:
-        async for chunk in chunks:
-            await buffers.hold(len(chunk))
-            data += chunk
-            if len(data) > limit:
-                return bytes(data[:limit]), True
-    return bytes(data), False
+        return await buffers.read_up_to(chunks, limit)
 
 
 async def read_bytes(link: Link, path: str, limit: int = DEFAULT_READ_BYTES) -> bytes:

@@ -15,6 +15,7 @@ import h11
 
 from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Network
+from sandlot_core.buffers import read_up_to
 from sandlot_core.key_ring import KeyRing
 from sandlot_protocol.egress import NPM_PATH, PYPI_PATH, URL
 from sandlot_proxy.destinations import Addresses, Destination
@@ -120,19 +121,18 @@ class Mirror:
         self, kind: str, position: int, index: Index, name: str, headers: dict[str, str], into: IO[bytes]
     ) -> str | None:
         """Give the page's content type, if the index has it."""
-        trust, page = await self._setting(self._sources.trust), bytearray()
+        trust = await self._setting(self._sources.trust)
         async with self._upstream.fetch(index, "GET", index.url + name, headers, trust) as response:
             if response.status == 404:
                 return None
             _require_success(response)
-            async for chunk in response.content.iter_chunked(CHUNK_BYTES):
-                page += chunk
-                if len(page) > _MAX_PAGE_BYTES:
-                    raise Denial(502, f"The index's page for {name} is over {_MAX_PAGE_BYTES >> 20} MiB.")
+            page, has_more = await read_up_to(response.content.iter_chunked(CHUNK_BYTES), _MAX_PAGE_BYTES)
+            if has_more:
+                raise Denial(502, f"The index's page for {name} is over {_MAX_PAGE_BYTES >> 20} MiB.")
         relink, content_type = partial(self._links.seal, kind, position, str(response.url)), response.content_type
         try:
             async with self._rewriting:
-                into.write(await asyncio.to_thread(_REWRITERS[kind], bytes(page), content_type, relink))
+                into.write(await asyncio.to_thread(_REWRITERS[kind], page, content_type, relink))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Denial(502, f"The index's page for {name} is not in a known format.") from None
         return content_type

@@ -44,17 +44,14 @@ async def cursor(link: Link) -> Point:
 async def screenshot(link: Link) -> bytes:
     """The whole screen, as a PNG."""
     require_browser(link.cache.get(link.key))
-    image = bytearray()
     request = {"op": "browser", "want": "screenshot"}
     async with link.guard(), asyncio.timeout(_SCREENSHOT_SECONDS), link.guest.download(request) as chunks:
-        async for chunk in chunks:
-            await buffers.hold(len(chunk))
-            image += chunk
-            if len(image) > _MAX_SCREENSHOT_BYTES:
-                raise UpstreamError("The sandbox's screenshot is too large.")
+        image, has_more = await buffers.read_up_to(chunks, _MAX_SCREENSHOT_BYTES)
+        if has_more:
+            raise UpstreamError("The sandbox's screenshot is too large.")
     if not image.startswith(_PNG):
         raise UpstreamError("The sandbox's screenshot is not a PNG.")
-    return bytes(image)
+    return image
 
 
 async def act(link: Link, *actions: Action) -> None:
