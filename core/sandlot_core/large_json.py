@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from sandlot_core.json_limits import MAX_DEPTH, TooComplex, weigh
+from sandlot_protocol.json_limits import MAX_DEPTH, TooComplex, weigh
 
 T = TypeVar("T")
 

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from sandlot.errors import AuthenticationError
 from sandlot.models.hosts import Hosts
-from sandlot_core import json_limits
 from sandlot_gateway.auth.tickets import Ticket
+from sandlot_protocol import json_limits
 from sandlot_protocol.archives.tar import BadArchive, unpack
 from sandlot_protocol.framing import Channel, Refusal, WireError
 from sandlot_protocol.handshake import greet_caller, greet_guest

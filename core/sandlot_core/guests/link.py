@@ -12,12 +12,12 @@ from pydantic import BaseModel, ValidationError
 from sandlot import errors
 from sandlot.models.sandboxes import SandboxStatus
 from sandlot_core import buffers
-from sandlot_core.json_limits import TooComplex, weigh
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
 from sandlot_core.resources.objects import SANDBOX, Key, Object, name_of, namespace_of, phase_of, uid_of
 from sandlot_core.store.cache import Cache
 from sandlot_protocol.client import Guest
 from sandlot_protocol.framing import MAX_DOCUMENT_BYTES, Message, Refusal
+from sandlot_protocol.json_limits import TooComplex, weigh
 
 M = TypeVar("M", bound=BaseModel)
 

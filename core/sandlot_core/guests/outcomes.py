@@ -12,9 +12,9 @@ from sandlot.models.fields import Model
 from sandlot.models.results import Result, RunError, SessionState, Usage
 from sandlot_core.guests.link import Gone
 from sandlot_core.guests.rich_outputs import read_outputs
-from sandlot_core.json_limits import TooComplex, weigh
 from sandlot_core.large_json import LARGE_BYTES, unparsed
 from sandlot_protocol.framing import Message, WireError
+from sandlot_protocol.json_limits import TooComplex, weigh
 
 _TIMEOUT_EXIT = 124
 _REFUSAL_CHARACTERS = 1000

@@ -5,8 +5,8 @@ from typing import Any
 
 import pydantic_core
 
-from sandlot_core.json_limits import weigh
 from sandlot_protocol.constants import MAX_OUTPUTS
+from sandlot_protocol.json_limits import weigh
 
 _MAX_TYPES = 32
 _MIME_TYPE = re.compile(r"[a-z]{1,32}/[A-Za-z0-9.+_-]{1,127}")

@@ -11,10 +11,10 @@ from starlette.websockets import WebSocket
 
 from sandlot.errors import NotFoundError
 from sandlot_core.guests.link import Link, UpstreamError
-from sandlot_core.json_limits import weigh
 from sandlot_gateway.forwarding import relay
 from sandlot_gateway.services.desktop import screen
 from sandlot_protocol.constants import CDP_PORT, DOWNLOADS
+from sandlot_protocol.json_limits import weigh
 
 # Chromium refuses any other name. It refuses an Origin too, so none of the caller's headers is passed on.
 _HOST = f"localhost:{CDP_PORT}"

@@ -10,10 +10,10 @@ from starlette.requests import Request
 
 from sandlot.errors import InvalidRequestError, SandlotError, TooLargeError
 from sandlot_core import buffers, large_json
-from sandlot_core.json_limits import TooComplex, weigh
 from sandlot_core.large_json import LARGE_BYTES, Unparsed, off_loop
 from sandlot_gateway.limits import metering
 from sandlot_gateway.limits.usage import Usage
+from sandlot_protocol.json_limits import TooComplex, weigh
 
 # Parsing this much costs about as much as a small request does.
 _BYTES_PER_REQUEST = 64 * 1024

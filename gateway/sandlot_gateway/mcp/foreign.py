@@ -9,8 +9,8 @@ import pydantic_core
 from mcp.types import AudioContent, CallToolResult, ContentBlock, Tool, ToolAnnotations
 
 from sandlot_core.guests.link import Link
-from sandlot_core.json_limits import weigh
 from sandlot_gateway.mcp import content
+from sandlot_protocol.json_limits import weigh
 
 MAX_NAME_LENGTH = 64
 _MAX_DESCRIPTION = 4096
