@@ -39,7 +39,7 @@ def _from_node(request: dict[str, Any]) -> socket.socket:
 
 async def _open(address: str, port: int, key: str | None = None) -> socket.socket:
     if key:
-        return await Guest(address, key).tunnel({"op": "tunnel", "port": port})
+        return await Guest(address, key).tunnel(port)
     async with asyncio.timeout(_CONNECT_SECONDS):
         while True:
             try:

@@ -7,8 +7,10 @@ import asyncio
 import sys
 from contextlib import closing, suppress
 
+from sandlot_protocol.decoding import decode_request
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.handshake import greet_caller
+from sandlot_protocol.messages.control import Configure, Description
 
 
 async def serve(port: int) -> None:
@@ -18,10 +20,8 @@ async def serve(port: int) -> None:
         with closing(Channel(reader, writer)) as channel, suppress(OSError):
             if key := keys.get(writer.get_extra_info("sockname")[0]):
                 await greet_caller(channel, key)
-                while (op := (await channel.receive_message())["op"]) in ("configure", "run"):
-                    await channel.send_message({"gvisor": True, "browser": False})
-                    if op == "run":  # The operator's trial of NetworkPolicy.
-                        await channel.send_message({"exit": 0})
+                while isinstance(request := decode_request(await channel.receive_message()), Configure):
+                    await channel.reply(request, Description(gvisor=True, browser=False))
 
     lines = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), sys.stdin)

@@ -14,9 +14,13 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from sandlot_protocol.connection_pool import IdleChannels
-from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame, Message, Refusal, WireError
+from sandlot_protocol.connection_pool import ConnectionPool
+from sandlot_protocol.errors import Refusal, WireError
+from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame
 from sandlot_protocol.handshake import greet_guest
+from sandlot_protocol.messages.base import Done, Download, Json, R, Request, Upload
+from sandlot_protocol.messages.control import Describe
+from sandlot_protocol.messages.network import OpenTunnel
 
 T = TypeVar("T")
 
@@ -26,10 +30,10 @@ REPLY_SECONDS = 60.0
 # An operation that `is_slow`, such as one on many files, gets this long while the guest answers other requests.
 SLOW_SECONDS = 3600.0
 
-_idle = IdleChannels()
+_pool = ConnectionPool()
 
 
-def _encode(message: Message) -> bytes:
+def _encode(message: Json) -> bytes:
     return json.dumps(message).encode()
 
 
@@ -41,13 +45,16 @@ class Guest:
     key: str = field(repr=False)
 
     @asynccontextmanager
-    async def operation(self, request: Message, *, is_slow: bool = False) -> AsyncIterator[tuple[Channel, Message]]:
+    async def operation(self, request: Request[R], *, is_slow: bool = False) -> AsyncIterator[tuple[Channel, R]]:
         """Send a request; give its channel and the first reply."""
         channel = await _within(CONNECT_SECONDS, self._connect())
         watch = asyncio.ensure_future(self._cut_when_silent(channel)) if is_slow else None
         try:
             await _within(REPLY_SECONDS, greet_guest(channel, self.key))
-            yield channel, await _within(_reply_seconds(is_slow), _exchange(channel, _encode(request)))
+            yield (
+                channel,
+                await _within(_reply_seconds(is_slow), _exchange(channel, request, _encode(request.to_json()))),
+            )
         except ConnectionError:
             if watch and watch.done():
                 raise TimeoutError from None
@@ -60,40 +67,40 @@ class Guest:
     @asynccontextmanager
     async def repeatable(
         self,
-        request: Message,
+        request: Request[R],
         *,
         on_sent: Callable[[], object] = lambda: None,
         keep_seconds: float = 30,
-        encode: Callable[[Message], bytes] = _encode,
-    ) -> AsyncIterator[tuple[Channel, Message]]:
+        encode: Callable[[Json], bytes] = _encode,
+    ) -> AsyncIterator[tuple[Channel, R]]:
         """As `operation`, on a connection that is kept for the next one. The block must read every reply.
 
         `on_sent` is called once the guest may have the request.
         """
-        payload = encode({**request, "keepAlive": True})
+        payload = encode({**request.to_json(), "keepAlive": True})
         reply = None
-        channel = _idle.take(self)
+        channel = _pool.take(self)
         try:
             if channel:
                 on_sent()
                 try:
-                    with _patience(channel):
-                        reply = await _exchange(channel, payload)
+                    with _abort_if_late(channel):
+                        reply = await _exchange(channel, request, payload)
                 except ConnectionError:
                     channel.abort()
             if not channel or reply is None:
                 channel = await _within(CONNECT_SECONDS, self._connect())
                 await _within(REPLY_SECONDS, greet_guest(channel, self.key))
                 on_sent()
-                reply = await _within(REPLY_SECONDS, _exchange(channel, payload))
+                reply = await _within(REPLY_SECONDS, _exchange(channel, request, payload))
             yield channel, reply
         except BaseException:
             if channel:
                 channel.abort()
             raise
-        _idle.keep(self, channel, keep_seconds)
+        _pool.keep(self, channel, keep_seconds)
 
-    async def ask(self, request: Message, *, is_slow: bool = False) -> Message:
+    async def ask(self, request: Request[R], *, is_slow: bool = False) -> R:
         async with self.operation(request, is_slow=is_slow) as (_, reply):
             return reply
 
@@ -105,28 +112,28 @@ class Guest:
         finally:
             channel.abort()
 
-    async def upload(self, request: Message, body: AsyncIterable[bytes], *, is_slow: bool = False) -> Message:
+    async def upload(self, request: Upload, body: AsyncIterable[bytes], *, is_slow: bool = False) -> None:
         async with self.operation(request, is_slow=is_slow) as (channel, _):
-            verdict = asyncio.ensure_future(channel.receive_message())
+            last_reply = asyncio.ensure_future(channel.receive_as(Done))
             try:
                 async for chunk in body:
-                    if verdict.done():
+                    if last_reply.done():
                         break
-                    with _patience(channel, is_slow):
+                    with _abort_if_late(channel, is_slow):
                         await channel.send_data(chunk)
                 channel.put(Frame.DATA, b"")
-                return await _within(_reply_seconds(is_slow), verdict)
+                await _within(_reply_seconds(is_slow), last_reply)
             finally:
-                verdict.cancel()
+                last_reply.cancel()
 
     @asynccontextmanager
-    async def download(self, request: Message, *, is_slow: bool = False) -> AsyncIterator[AsyncIterator[bytes]]:
+    async def download(self, request: Download, *, is_slow: bool = False) -> AsyncIterator[AsyncIterator[bytes]]:
         async with self.operation(request, is_slow=is_slow) as (channel, _):
-            yield _paced(channel.receive_body())
+            yield _each_in_time(channel.receive_body())
 
-    async def tunnel(self, request: Message) -> socket.socket:
-        """A plain socket to whatever the request names inside the sandbox. The caller closes it."""
-        async with self.operation(request) as (channel, _):
+    async def tunnel(self, port: int) -> socket.socket:
+        """A plain socket to a port inside the sandbox. The caller closes it."""
+        async with self.operation(OpenTunnel(port=port)) as (channel, _):
             connection: socket.socket = channel.streams[1].get_extra_info("socket").dup()
         connection.setblocking(False)
         try:
@@ -140,7 +147,7 @@ class Guest:
         with suppress(OSError, Refusal):
             while True:
                 await asyncio.sleep(REPLY_SECONDS / 4)
-                await self.ask({"op": "describe"})
+                await self.ask(Describe())
         channel.abort()
 
     async def _connect(self) -> Channel:
@@ -162,7 +169,7 @@ async def _within(seconds: float, work: Awaitable[T]) -> T:
 
 
 @contextmanager
-def _patience(channel: Channel, is_slow: bool = False) -> Iterator[None]:
+def _abort_if_late(channel: Channel, is_slow: bool = False) -> Iterator[None]:
     """Cut the connection if the block takes too long."""
     timer = asyncio.get_running_loop().call_later(_reply_seconds(is_slow), channel.abort)
     try:
@@ -171,11 +178,12 @@ def _patience(channel: Channel, is_slow: bool = False) -> Iterator[None]:
         timer.cancel()
 
 
-async def _exchange(channel: Channel, request: bytes) -> Message:
-    await channel.send(Frame.MESSAGE, request)
-    return await channel.receive_message()
+async def _exchange(channel: Channel, request: Request[R], payload: bytes) -> R:
+    await channel.send(Frame.MESSAGE, payload)
+    reply: R = await channel.receive_as(request.reply_type)
+    return reply
 
 
-async def _paced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _each_in_time(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     while chunk := await _within(REPLY_SECONDS, anext(chunks, b"")):
         yield chunk

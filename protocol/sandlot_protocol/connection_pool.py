@@ -10,7 +10,7 @@ from sandlot_protocol.framing import Channel
 _PER_GUEST = 8
 
 
-class IdleChannels:
+class ConnectionPool:
     def __init__(self) -> None:
         self._kept: dict[Hashable, dict[Channel, asyncio.TimerHandle]] = {}
 

@@ -6,6 +6,8 @@ URL = f"http://{HOST}:{PORT}"
 PYPI_PATH, NPM_PATH = "/pypi/simple/", "/npm/"
 # Starts the reason phrase of each reply that is the proxy's own.
 SIGNATURE = "Sandlot: "
+# In a refusal that is about one host, it has that host as an entry of `network.allow`.
+HOST_HEADER = "Sandlot-Refused-Host"
 
 # The size of a sandbox's list of refused hosts.
 MAX_HOSTS = 100

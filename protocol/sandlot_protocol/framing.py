@@ -12,19 +12,18 @@ import struct
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
 
-PROTOCOL_VERSION = 1
+from sandlot_protocol.decoding import decode, parse_object
+from sandlot_protocol.errors import Refusal, WireError
+from sandlot_protocol.messages.base import Done, Json, Message, Query, R, Request
+
 CHUNK_BYTES = 256 * 1024
 MAX_REPORT_BYTES = 17 * 1024 * 1024
-MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 _GATHERED_BYTES = 64 * 1024
 _FRAMES_PER_TURN = 32
 HEADER = struct.Struct("!BI")
 # A frame of a run's output starts with its place in the stream, so a caller that reattaches sees nothing twice.
 OFFSET = struct.Struct("!Q")
-
-Message = dict[str, Any]
 
 
 class Frame(IntEnum):
@@ -33,18 +32,6 @@ class Frame(IntEnum):
     STDOUT = 3
     STDERR = 4
     REPORT = 5  # What a Python worker says about its code, apart from what the code prints.
-
-
-class WireError(ConnectionError):
-    """The other side went away, or broke the format."""
-
-
-class Refusal(Exception):
-    """The guest understood a request and will not do it."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class Channel:
@@ -99,17 +86,30 @@ class Channel:
         self.put(kind, payload)
         await self.drain()
 
+    def put_message(self, message: Message) -> None:
+        self.put(Frame.MESSAGE, json.dumps(message.to_json()).encode())
+
     async def send_message(self, message: Message) -> None:
-        await self.send(Frame.MESSAGE, json.dumps(message).encode())
+        self.put_message(message)
+        await self.drain()
+
+    async def reply(self, request: Request[R], reply: R) -> None:
+        """It takes the request so that mypy checks the reply's class."""
+        await self.send_message(reply)
+
+    async def reply_with_document(self, request: Query[R], document: R) -> None:
+        self.put_message(Done())
+        await self.send_body(json.dumps(document.to_json()).encode())
+
+    async def refuse(self, refusal: Refusal) -> None:
+        await self.send(Frame.MESSAGE, json.dumps({"refusal": refusal.code, "message": str(refusal)}).encode())
 
     async def send_data(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK_BYTES):
             await self.send(Frame.DATA, data[start : start + CHUNK_BYTES])
 
-    async def send_document(self, document: Message) -> None:
-        """A reply that may be longer than a frame, sent as a body."""
-        self.put(Frame.MESSAGE, b"{}")
-        await self.send_data(json.dumps(document).encode())
+    async def send_body(self, data: bytes) -> None:
+        await self.send_data(data)
         await self.send(Frame.DATA, b"")
 
     async def receive(self, limit: int = CHUNK_BYTES + OFFSET.size) -> tuple[Frame, bytes]:
@@ -141,14 +141,17 @@ class Channel:
         except asyncio.IncompleteReadError:
             raise WireError("the connection closed") from None
 
-    async def receive_message(self, limit: int = CHUNK_BYTES) -> Message:
-        return parse_message(*await self.receive(limit))
+    async def receive_message(self, limit: int = CHUNK_BYTES) -> Json:
+        return _json_in(*await self.receive(limit))
+
+    async def receive_as(self, kind: type[R], limit: int = CHUNK_BYTES) -> R:
+        return decode(kind, await self.receive_message(limit))
 
     async def receive_body(self) -> AsyncIterator[bytes]:
         while True:
             kind, payload = await self.receive()
             if kind is not Frame.DATA:
-                parse_message(kind, payload)
+                _json_in(kind, payload)
                 raise WireError("a body was cut short")
             if not payload:
                 return
@@ -168,18 +171,12 @@ class Channel:
         self._writer.transport.abort()
 
 
-def parse_message(kind: Frame, payload: bytes) -> Message:
+def parse_message(expected: type[R], kind: Frame, payload: bytes) -> R:
     """Return a frame's message, or raise the refusal that it carries."""
-    try:
-        message = json.loads(payload) if kind is Frame.MESSAGE else None
-    except (ValueError, RecursionError):
-        message = None
-    if not isinstance(message, dict):
+    return decode(expected, _json_in(kind, payload))
+
+
+def _json_in(kind: Frame, payload: bytes) -> Json:
+    if kind is not Frame.MESSAGE:
         raise WireError("expected a message")
-    if "refusal" in message:
-        raise Refusal(_text(message["refusal"], 64), _text(message.get("message"), 8192))
-    return message
-
-
-def _text(claimed: object, limit: int) -> str:
-    return claimed[:limit].encode(errors="replace").decode() if isinstance(claimed, str) else ""
+    return parse_object(payload)

@@ -98,7 +98,8 @@ class Addresses:
         if permitted := list(filter(self.permits, await self.look_up(destination))):
             return permitted
         why = "it is a private, loopback or link-local address, or the cluster's own, or resolves to one"
-        raise Denial(403, f"{destination} is refused: {why}. An admin can open its range with {self._setting}.")
+        message = f"{destination} is refused: {why}. An admin can open its range with {self._setting}."
+        raise Denial(403, message, host=str(destination))
 
     async def connect(self, destination: Destination) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         for address in (await self.check(destination))[:_MAX_ADDRESSES]:

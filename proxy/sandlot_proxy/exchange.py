@@ -8,7 +8,7 @@ from typing import IO
 
 import h11
 
-from sandlot_protocol.egress import SIGNATURE
+from sandlot_protocol.egress import HOST_HEADER, SIGNATURE
 
 CHUNK_BYTES = 128 * 1024
 IDLE_SECONDS = 900
@@ -19,8 +19,9 @@ _LINGER_SECONDS = 2
 class Denial(Exception):
     """The proxy's own answer to a request. The sandbox reads the message, so it holds nothing of the admin's."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, *, host: str | None = None) -> None:
         super().__init__(message)
+        self.host = host
         self.status = status
 
 
@@ -60,12 +61,18 @@ class Peer:
         """The reason phrase has the whole message, since most clients show no body for a CONNECT."""
         if self.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             return
-        text = "".join(letter if " " <= letter <= "~" else "?" for letter in f"{SIGNATURE}{denial}")
+        text = _printable(f"{SIGNATURE}{denial}")
         head = f"HTTP/1.1 {denial.status} {text}\r\nContent-Type: text/plain\r\nContent-Length: {len(text) + 1}\r\n"
-        self.writer.write(f"{head}Cache-Control: no-store\r\nConnection: close\r\n\r\n{text}\n".encode())
+        # A refused host gets a 403, which no client caches.
+        head += f"{HOST_HEADER}: {_printable(denial.host)}" if denial.host else "Cache-Control: no-store"
+        self.writer.write(f"{head}\r\nConnection: close\r\n\r\n{text}\n".encode())
         self.writer.write_eof()
         # Closing on a body that is still coming would reset the connection and lose the reply.
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 while await self.reader.read(CHUNK_BYTES):
                     pass
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if " " <= letter <= "~" else "?" for letter in text)

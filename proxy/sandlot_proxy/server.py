@@ -224,7 +224,7 @@ def _allowed(visit: _Visit, granted: Network, destination: Destination) -> Desti
     visit.destination = f"{destination.host}:{destination.port}"
     if not destination.is_in(granted.allow):
         remedy = f"To allow it, add '{destination}' to the sandbox's network.allow."
-        raise Denial(403, f"This sandbox may not reach {destination}. {remedy}")
+        raise Denial(403, f"This sandbox may not reach {destination}. {remedy}", host=str(destination))
     visit.needs = lambda now: destination.is_in(now.allow)
     return destination
 

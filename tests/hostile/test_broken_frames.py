@@ -14,7 +14,8 @@ from sandlot_gateway.mcp import stdio_server
 from sandlot_gateway.services import processes, workspace
 from sandlot_gateway.services.desktop import screen
 from sandlot_protocol import client
-from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame, WireError
+from sandlot_protocol.errors import WireError
+from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame
 from sandlot_protocol.handshake import greet_guest
 from support.guest_routes import BASE, BOX, ROUTES, STREAMED, documents, verdict
 from support.mocks.fleet import API_KEY

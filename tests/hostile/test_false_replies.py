@@ -1,10 +1,9 @@
 """Replies in well-formed frames, whose JSON is anything but what was asked for."""
 
-import sys
-
 import pytest
 
 from sandlot_core.guests import link
+from sandlot_protocol.errors import Malformed
 from support.guest_routes import BOX, ROUTES, documents, verdict
 from support.mocks.guest import TRUTHS, Raw, body, claiming, honest, message, only, saying
 from support.mocks.odd_json import integers_in, lies_about, nested
@@ -101,20 +100,12 @@ def test_brackets_in_text_are_not_parts(fleet):
 
 @pytest.mark.parametrize(("name", "field"), [("list", "entries"), ("search", "matches"), ("sessions", "items")])
 def test_a_list_is_given_up_at_its_first_bad_entry(fleet, name, field, monkeypatch):
-    """pydantic would otherwise describe each fault of each entry, at a thousand times the entry's size."""
+    """Describing each fault of each entry would take many times the entry's size."""
     counts = []
-    monkeypatch.setattr(link.Link, "malformed", _counting_faults(link.Link.malformed, counts))
+    monkeypatch.setattr(Malformed, "__init__", lambda *_: counts.append(1))
     fleet.behave(only([name], saying(body(b'{"truncated":false,"%s":[%s{}]}' % (field.encode(), b"{}," * 1000)))))
     assert verdict(fleet.ask(*ROUTES[name][0])) == "failed"
     assert 0 < sum(counts) < 10
-
-
-def _counting_faults(malformed, counts):
-    def counting(self):
-        counts.append(sys.exception().error_count())
-        return malformed(self)
-
-    return counting
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ from sandlot.models.hosts import Hosts
 from sandlot_gateway.auth.tickets import Ticket
 from sandlot_protocol import json_limits
 from sandlot_protocol.archives.tar import BadArchive, unpack
-from sandlot_protocol.framing import Channel, Refusal, WireError
+from sandlot_protocol.errors import Refusal, WireError
+from sandlot_protocol.framing import Channel
 from sandlot_protocol.handshake import greet_caller, greet_guest
 from sandlot_proxy.destinations import Addresses, Destination
 from sandlot_proxy.exchange import Denial
@@ -37,7 +38,7 @@ class Recorded(Channel):
         self._reader.feed_eof()
 
     async def send_message(self, message):
-        json.dumps(message)
+        json.dumps(message.to_json())
 
 
 def messages(*fields):

@@ -15,6 +15,7 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX
 from sandlot_core.store.cache import Cache
 from sandlot_guest.network.egress import Egress
+from sandlot_protocol.messages.control import ProxyAccess
 from sandlot_proxy.destinations import Addresses
 from sandlot_proxy.mirror.indexes import Sources
 from sandlot_proxy.server import Proxy
@@ -33,7 +34,9 @@ class Bench:
         self.servers = []
         self.port = self._listen(self.proxy.accept)
         guest = Egress(lambda _: None)
-        guest.proxy = {"address": f"127.0.0.1:{self.port}", "credential": RING.egress_credential("t", "box", "1")}
+        guest.proxy = ProxyAccess(
+            address=f"127.0.0.1:{self.port}", credential=RING.egress_credential("t", "box", "1"), direct=[]
+        )
         self.guest_port = self._listen(guest.pass_on)
         self.url = f"http://127.0.0.1:{self.guest_port}"
         self.http = httpx.Client(proxy=self.url, trust_env=False, verify=False, timeout=60)

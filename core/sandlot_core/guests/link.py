@@ -7,26 +7,25 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from sandlot import errors
 from sandlot.models.sandboxes import SandboxStatus
-from sandlot_core import buffers
+from sandlot_core import buffers, large_json
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
 from sandlot_core.resources.objects import SANDBOX, Key, Object, name_of, namespace_of, phase_of, uid_of
 from sandlot_core.store.cache import Cache
 from sandlot_protocol.client import Guest
-from sandlot_protocol.framing import MAX_DOCUMENT_BYTES, Message, Refusal
-from sandlot_protocol.json_limits import TooComplex, weigh
+from sandlot_protocol.decoding import MAX_DOCUMENT_BYTES, parse_document
+from sandlot_protocol.errors import Malformed, Refusal, RefusalCode
+from sandlot_protocol.messages.base import Message, Query, R, Request
 
 M = TypeVar("M", bound=BaseModel)
 
 # A dying sandbox drops its connections a moment before the operator has written down why.
 _VERDICT_SECONDS = 10
 _DOCUMENT_SECONDS = 90
-_DOCUMENT_PARTS = 200_000
-# A guest may be hostile, so it gets to choose only among these.
-_REFUSALS = {
+_REFUSALS: dict[RefusalCode, int] = {
     "file_not_found": 404,
     "file_not_permitted": 403,
     "wrong_file_kind": 409,
@@ -64,6 +63,11 @@ class UpstreamError(errors.SandlotError):
     code, status = "bad_upstream", 502
 
 
+def public(model: type[M], reply: Message) -> M:
+    """A guest's reply as the API's model, which has the same fields."""
+    return model.model_validate(reply, from_attributes=True)
+
+
 def status_of(sandbox: Object) -> SandboxStatus:
     return SandboxStatus.model_validate(sandbox.get("status") or {})
 
@@ -84,29 +88,25 @@ class Link:
         guest = Guest(pod["address"], ring.guest_key(namespace_of(sandbox), pod["name"], pod.get("ringKey", FIRST_KEY)))
         return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, sandbox["status"].get("resources") or {})
 
-    async def ask(self, request: Message, *, is_slow: bool = False) -> Message:
+    async def ask(self, request: Request[R], *, is_slow: bool = False) -> R:
         async with self.guard():
             return await self.guest.ask(request, is_slow=is_slow)
 
-    async def fetch(self, request: Message, model: type[M], *, is_slow: bool = False) -> M:
-        """Ask for a document, which may be longer than a message, and check its shape."""
-        download = self.guest.download(request, is_slow=is_slow)
-        async with self.guard(), download as chunks, asyncio.timeout(_DOCUMENT_SECONDS):
-            data, has_more = await buffers.read_up_to(chunks, MAX_DOCUMENT_BYTES)
+    async def fetch(self, request: Query[R], *, is_slow: bool = False) -> R:
+        async with self.guard():
+            async with self.guest.download(request, is_slow=is_slow) as chunks, asyncio.timeout(_DOCUMENT_SECONDS):
+                data, has_more = await buffers.read_up_to(chunks, MAX_DOCUMENT_BYTES)
             if has_more:
-                raise self.malformed()
-        try:
-            weigh(data, _DOCUMENT_PARTS)
-            return model.model_validate_json(data)
-        except (TooComplex, ValidationError):
-            raise self.malformed() from None
+                raise Malformed("it is too long")
+            document: R = await large_json.off_loop(len(data), lambda: parse_document(request.document_type, data))
+            return document
 
     def malformed(self) -> errors.SandlotError:
         return errors.SandboxUnavailableError(f'Sandbox "{self.key.name}" gave a malformed reply.')
 
     async def tunnel(self, port: int) -> socket.socket:
         """A connection to a port inside. Use it within `guard`, which ends it with the sandbox."""
-        return await self.guest.tunnel({"op": "tunnel", "port": port})
+        return await self.guest.tunnel(port)
 
     @asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
@@ -128,6 +128,8 @@ class Link:
             raise refused from None
         except errors.SandlotError:
             raise
+        except Malformed:
+            raise self.malformed() from None
         except OSError as error:
             raise await self._explain(error) from None
 

@@ -1,57 +1,38 @@
-"""Turn what a guest says about a run into a Result that names the cause. All of it may be false or malformed."""
+"""Turn what a guest says about a run into a Result that names the cause. All of it may be false."""
 
 import signal
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import pydantic_core
-from pydantic import ConfigDict, Field, ValidationError
 
 from sandlot.errors import SandlotError
-from sandlot.models.fields import Model
 from sandlot.models.results import Result, RunError, SessionState, Usage
-from sandlot_core.guests.link import Gone
+from sandlot_core.guests.link import Gone, public
 from sandlot_core.guests.rich_outputs import read_outputs
 from sandlot_core.large_json import LARGE_BYTES, unparsed
-from sandlot_protocol.framing import Message, WireError
+from sandlot_protocol.decoding import parse_document
+from sandlot_protocol.errors import Malformed
 from sandlot_protocol.json_limits import TooComplex, weigh
+from sandlot_protocol.messages.reports import PythonError, Report
+from sandlot_protocol.messages.runs import Outcome, StopCause
 
 _TIMEOUT_EXIT = 124
 _REFUSAL_CHARACTERS = 1000
 
 
-class _Outcome(Model):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    cause: str | None
-    exit: int | None
-    seconds: float
-    truncated: bool
-    cpu_seconds: float | None = None
-    peak_bytes: Annotated[int, Field(ge=0, lt=2**63)] | None = None
-    met_process_limit: bool = False
-    network_refusal: str | None = None
-    session: SessionState | None = None
-
-
-class _Report(Model):
-    finished: bool = False
-    error: RunError | None = None
-    truncated: bool = False
-
-
-def ended(run_id: str, message: Message, report: bytes | None, timeout: float, limits: Mapping[str, str]) -> Result:
+def ended(run_id: str, outcome: Outcome, report: bytes | None, timeout: float, limits: Mapping[str, str]) -> Result:
     """`report` is None for a command. A large `result` is left `Unparsed`."""
-    try:
-        outcome = _Outcome.model_validate(message)
-    except ValidationError:
-        raise WireError("its account of the run is malformed") from None
     head, value_json, outputs_json = [*(report or b"").split(b"\n", 2), b"", b""][:3]
-    told, value = _read_report(head, value_json)
+    reported, value = _read_report(head, value_json)
     outputs, outputs_cut = read_outputs(outputs_json)
     code = outcome.exit if outcome.exit is None or abs(outcome.exit) < 256 else 255
-    status, error = _stopped(outcome.cause, code, timeout, limits) or ("error" if code or told.error else "ok", None)
-    error = error or told.error
+    status, error = _stopped(outcome.cause, code, timeout, limits) or (
+        "error" if code or reported.error else "ok",
+        None,
+    )
+    if reported.error and not error:
+        error = public(RunError, reported.error)
     if outcome.met_process_limit and status != "ok":
         error = _noted(error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}.")
     if outcome.network_refusal and status != "ok":
@@ -65,14 +46,14 @@ def ended(run_id: str, message: Message, report: bytes | None, timeout: float, l
         id=run_id,
         status=status,
         exit_code=_TIMEOUT_EXIT if status == "timeout" else 128 - code if code and code < 0 else code,
-        truncated=outcome.truncated or told.truncated or outputs_cut,
+        truncated=outcome.truncated or reported.truncated or outputs_cut,
         outputs=outputs,
-        session=outcome.session,
+        session=outcome.session and public(SessionState, outcome.session),
         result=value,
         error=error,
         duration_seconds=round(outcome.seconds, 6),
         resources=Usage(cpu_seconds=outcome.cpu_seconds, peak_memory_bytes=outcome.peak_bytes),
-        finished=status in ("ok", "error") and not outcome.cause and (report is None or told.finished),
+        finished=status in ("ok", "error") and not outcome.cause and (report is None or reported.finished),
     )
 
 
@@ -101,7 +82,7 @@ def _printable(text: str) -> str:
 
 
 def _stopped(
-    cause: str | None, code: int | None, timeout: float, limits: Mapping[str, str]
+    cause: StopCause | None, code: int | None, timeout: float, limits: Mapping[str, str]
 ) -> tuple[str, RunError] | None:
     match cause:
         case "timeout":
@@ -120,16 +101,16 @@ def _stopped(
     return None
 
 
-def _read_report(head: bytes, value: bytes) -> tuple[_Report, Any]:
+def _read_report(head: bytes, value: bytes) -> tuple[Report, Any]:
     """A report that is missing or cut short means that the code did not finish."""
     try:
         weigh(head)
         if len(value) > LARGE_BYTES:
-            return _Report.model_validate_json(head), unparsed(value)
+            return parse_document(Report, head), unparsed(value)
         weigh(value)
-        return _Report.model_validate_json(head), pydantic_core.from_json(value, allow_inf_nan=False)
+        return parse_document(Report, head), pydantic_core.from_json(value, allow_inf_nan=False)
     except TooComplex as why:
-        error = RunError(type="ResultTooLarge", message=f"result cannot be read: {why}. Write it to a file instead.")
-        return _Report(error=error), None
-    except ValueError:
-        return _Report(), None
+        error = PythonError(type="ResultTooLarge", message=f"result cannot be read: {why}. Write it to a file instead.")
+        return Report(error=error), None
+    except (ValueError, Malformed):
+        return Report(), None

@@ -16,16 +16,9 @@ from sandlot_core import audit, buffers, large_json
 from sandlot_core.guests import outcomes
 from sandlot_core.guests.link import Gone, Link
 from sandlot_core.resources.objects import digest
-from sandlot_protocol.framing import (
-    MAX_REPORT_BYTES,
-    OFFSET,
-    Channel,
-    Frame,
-    Message,
-    Refusal,
-    WireError,
-    parse_message,
-)
+from sandlot_protocol.errors import Malformed, Refusal, WireError
+from sandlot_protocol.framing import MAX_REPORT_BYTES, OFFSET, Channel, Frame, parse_message
+from sandlot_protocol.messages.runs import EndSession, FollowRun, Outcome, PythonCode, RunSpec
 
 # How long a guest may stay out of reach, and how late after the run's timeout its answer may come.
 _REATTACH_SECONDS = 10
@@ -36,37 +29,43 @@ OnOutput = Callable[[str, int, bytes], Awaitable[None]]
 """Takes the stream's name, the data's place in it, and the data. An empty call says that the run has started."""
 
 
-def start_message(work: Work) -> Message:
-    message: Message = {
-        "timeout": work.timeout_seconds,
-        "outputLimit": work.max_output_bytes,
-        "stdin": base64.b64encode(work.stdin_bytes()).decode(),
-        "keepStdinOpen": work.keep_stdin_open,
-        "env": work.env or {},
-        "cwd": work.cwd,
-        "venv": work.venv,
-        "session": work.session,
-    }
-    if work.python is None:
-        return message | ({"command": work.command} if work.command else {"shell": work.shell})
-    return message | {
-        "python": {
-            "source": work.python,
-            "filename": work.filename or "<sandbox>",
-            "args": work.args or [],
-            "input": work.input or {},
-            "wantResult": work.want_result,
-        },
-    }
+def spec_of(work: Work) -> RunSpec:
+    spec = RunSpec(
+        timeout=work.timeout_seconds,
+        output_limit=work.max_output_bytes,
+        stdin=base64.b64encode(work.stdin_bytes()).decode(),
+        keep_stdin_open=work.keep_stdin_open,
+        env=work.env or {},
+        cwd=work.cwd,
+        venv=work.venv,
+        session=work.session,
+    )
+    if work.python is not None:
+        spec.python = PythonCode(
+            source=work.python,
+            filename=work.filename or "<sandbox>",
+            args=work.args or [],
+            input=work.input or {},
+            want_result=work.want_result,
+        )
+    elif work.command:
+        spec.command = work.command
+    else:
+        spec.shell = work.shell
+    return spec
 
 
-def start_request(start: Message) -> Message:
-    fingerprint = digest(start)
-    if python := start.get("python"):
+def fingerprint_of(spec: RunSpec | EndSession) -> str:
+    return digest(spec.to_json())
+
+
+def _start_request(run_id: str, work: Work) -> FollowRun:
+    spec = spec_of(work)
+    request = FollowRun(id=run_id, live=False, start=spec, fingerprint=fingerprint_of(spec))
+    if spec.python:
         # On a line of its own, the guest passes it on unparsed.
-        given = large_json.Unparsed(b"\n%b\n" % large_json.encode(python["input"]))
-        start = {**start, "python": {**python, "input": given}}
-    return {"start": start, "fingerprint": fingerprint}
+        spec.python.input = large_json.Unparsed(b"\n%b\n" % large_json.encode(spec.python.input))
+    return request
 
 
 def _unparsed_bytes(work: Work) -> int:
@@ -76,8 +75,8 @@ def _unparsed_bytes(work: Work) -> int:
 
 async def end_session(link: Link, session: str, kind: SessionKind | None = None) -> None:
     """With no `kind`, both the shell session and the Python session of that name."""
-    start = {"endSession": session, "kind": kind}
-    await link.ask({"op": "run", "id": uuid.uuid4().hex, **start_request(start), "live": False})
+    start = EndSession(end_session=session, kind=kind)
+    await link.ask(FollowRun(id=uuid.uuid4().hex, live=False, start=start, fingerprint=fingerprint_of(start)))
 
 
 class RemoteRun:
@@ -88,13 +87,13 @@ class RemoteRun:
         self.started = asyncio.Event()
         self._link = link
         self._was_sent = False
-        self._request: Message = {"op": "run", "id": run_id}
+        self._request = FollowRun(id=run_id, live=False)
         self._work = work
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
         self._first = dict.fromkeys(self._limits, 0)
-        self._told = dict.fromkeys(_STREAMS, 0)
+        self._passed_on = dict.fromkeys(_STREAMS, 0)
         self._timeout = work.timeout_seconds if work else MAX_TIMEOUT_SECONDS
         self._is_python = bool(work and work.python is not None)
 
@@ -103,7 +102,7 @@ class RemoteRun:
         began = time.monotonic()
         if work := self._work:
             self._work, size = None, len(work.stdin or "") + len(work.python or "") + _unparsed_bytes(work)
-            self._request |= await large_json.off_loop(size, lambda: start_request(start_message(work)))
+            self._request = await large_json.off_loop(size, partial(_start_request, self.id, work))
         try:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
                 outcome = await self._start_or_attach(on_output)
@@ -122,24 +121,27 @@ class RemoteRun:
             len(stdout) + len(stderr), lambda: result.with_output(bytes(stdout), bytes(stderr))
         )
 
-    async def _start_or_attach(self, on_output: OnOutput | None) -> Message:
+    async def _start_or_attach(self, on_output: OnOutput | None) -> Outcome:
         try:
-            return await self._attach_patiently(on_output)
+            return await self._attach_with_retries(on_output)
         except Refusal as refusal:
-            if refusal.code != "too_large" or not self._request.pop("start", None):
+            if refusal.code != "too_large" or not self._request.start:
                 raise
+            self._request.start = None
             # This may be a repeat, and the run itself what has taken the memory.
             try:
-                return await self._attach_patiently(on_output)
+                return await self._attach_with_retries(on_output)
             except Refusal as second:
                 raise refusal if second.code == "run_not_found" else second from None
 
-    async def _attach_patiently(self, on_output: OnOutput | None) -> Message:
+    async def _attach_with_retries(self, on_output: OnOutput | None) -> Outcome:
         give_up: float | None = None
         while True:
             attempted = time.monotonic()
             try:
                 return await self._attach(on_output)
+            except Malformed:
+                raise
             except OSError:
                 now = time.monotonic()
                 if give_up is None or now - attempted > _REATTACH_SECONDS:
@@ -148,27 +150,26 @@ class RemoteRun:
                     raise
             await asyncio.sleep(0.2)
 
-    async def _attach(self, on_output: OnOutput | None) -> Message:
-        request = {**self._request, "live": bool(on_output)}
-        exchange = self._link.guest.repeatable(request, on_sent=self._note_sent, encode=large_json.encode)
-        async with exchange as (channel, facts):
-            if not self._request.pop("start", None) and not self.started.is_set():
-                self._is_python = facts.get("python") is True
-                if isinstance(timeout := facts.get("timeout"), float | int) and 0 < timeout < 2**31:
-                    self._timeout = timeout
+    async def _attach(self, on_output: OnOutput | None) -> Outcome:
+        self._request.live = bool(on_output)
+        exchange = self._link.guest.repeatable(self._request, on_sent=self._note_sent, encode=large_json.encode)
+        async with exchange as (channel, started):
+            if not self._request.start and not self.started.is_set():
+                self._is_python, self._timeout = started.python, started.timeout or self._timeout
+            self._request.start = None
             self.started.set()
             if on_output:
                 await on_output("stdout", 0, b"")
             return await self._collect(channel, on_output)
 
     def _note_sent(self) -> None:
-        self._was_sent |= "start" in self._request
+        self._was_sent |= bool(self._request.start)
 
-    async def _collect(self, channel: Channel, on_output: OnOutput | None) -> Message:
+    async def _collect(self, channel: Channel, on_output: OnOutput | None) -> Outcome:
         while True:
             kind, payload = await channel.receive()
             if kind not in self._kept:
-                return parse_message(kind, payload)
+                return parse_message(Outcome, kind, payload)
             if len(payload) < OFFSET.size:
                 raise WireError("a frame of output has no offset")
             (offset,), data = OFFSET.unpack_from(payload), payload[OFFSET.size :]
@@ -179,7 +180,7 @@ class RemoteRun:
                 added = data[len(kept) - place : self._limits[kind] - place]
                 await buffers.hold(len(added))
                 kept += added
-            if on_output and kind in _STREAMS and offset + len(data) > self._told[kind]:
-                start = max(offset, self._told[kind])
-                self._told[kind] = offset + len(data)
+            if on_output and kind in _STREAMS and offset + len(data) > self._passed_on[kind]:
+                start = max(offset, self._passed_on[kind])
+                self._passed_on[kind] = offset + len(data)
                 await on_output(_STREAMS[kind], start, data[start - offset :])

@@ -24,7 +24,7 @@ from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import BYTES, Linked
 from sandlot_gateway.server import routing
 from sandlot_gateway.services import workspace
-from sandlot_protocol.framing import Message
+from sandlot_protocol.messages.files import PackFolder, ReadFile
 
 router = routing.router("/api/v1/sandboxes/{name}/files", "Files")
 FilePath = Annotated[fields.Path, Query(description="A relative path starts at /workspace.")]
@@ -35,7 +35,9 @@ _ARCHIVE = {"content": {_TAR: {"schema": {"type": "string", "format": "binary"}}
 class Download(Response):
     """If it breaks midway the connection is cut, so that no client takes a part for the whole."""
 
-    def __init__(self, link: Link, request: Message, media_type: str = "application/octet-stream") -> None:
+    def __init__(
+        self, link: Link, request: ReadFile | PackFolder, media_type: str = "application/octet-stream"
+    ) -> None:
         super().__init__()
         self._head = [(b"content-type", media_type.encode()), (b"x-content-type-options", b"nosniff")]
         self._link = link
@@ -46,7 +48,7 @@ class Download(Response):
             await routing.while_connected(receive, self._forward(send))
 
     async def _forward(self, send: Send) -> None:
-        download = self._link.guest.download(self._request, is_slow=self._request["op"] == "pack")
+        download = self._link.guest.download(self._request, is_slow=isinstance(self._request, PackFolder))
         async with self._link.guard(), download as chunks:
             await send({"type": "http.response.start", "status": 200, "headers": self._head})
             async for chunk in chunks:
@@ -56,7 +58,7 @@ class Download(Response):
 
 @router.get("", response_class=Response, responses={200: BYTES})
 async def read_file(path: FilePath, link: Linked) -> Response:
-    return Download(link, {"op": "read", "path": path})
+    return Download(link, ReadFile(path=path))
 
 
 @router.put("", status_code=204, openapi_extra={"requestBody": BYTES})
@@ -73,7 +75,7 @@ async def delete_file(path: FilePath, request: Request, link: Linked, recursive:
 @router.get("/archive", response_class=Response, responses={200: _ARCHIVE})
 async def read_folder(path: FilePath, link: Linked) -> Response:
     """What the folder holds. The sandbox makes the archive, so unpack it as one that may be hostile."""
-    return Download(link, {"op": "pack", "path": path}, _TAR)
+    return Download(link, PackFolder(path=path), _TAR)
 
 
 @router.put("/archive", status_code=204, openapi_extra={"requestBody": _ARCHIVE})

@@ -1,8 +1,10 @@
 """The hosts that the egress proxy has refused a sandbox."""
 
 from sandlot.models.refusals import RefusalList
+from sandlot_core.guests.link import public
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.server import routing
+from sandlot_protocol.messages.network import ListRefusals
 
 router = routing.router("/api/v1/sandboxes/{name}", "Sandboxes")
 
@@ -10,4 +12,4 @@ router = routing.router("/api/v1/sandboxes/{name}", "Sandboxes")
 @router.get("/refusals")
 async def list_refusals(link: Linked) -> RefusalList:
     """The latest 100 hosts, as the sandbox tells it. The audit log is the record that its code cannot change."""
-    return await link.fetch({"op": "refusals"}, RefusalList)
+    return public(RefusalList, await link.fetch(ListRefusals()))

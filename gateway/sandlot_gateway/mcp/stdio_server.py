@@ -12,6 +12,7 @@ from sandlot_core import buffers
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content, foreign
 from sandlot_protocol.constants import MAX_MCP_REPLY_BYTES, MCP_START_SECONDS
+from sandlot_protocol.messages.mcp import CallMcpServer, ServerSpec
 
 _LIST_SECONDS = MCP_START_SECONDS + 10
 _CALL_SECONDS = 3600
@@ -65,7 +66,8 @@ class StdioServer:
         return listing
 
     async def _exchange(self, method: str, params: dict[str, Any], deadline: float, limit: int) -> bytes:
-        request = {"op": "mcp", "server": self.spec.to_json(), "method": method, "params": params}
+        server = ServerSpec(name=self.spec.name, command=self.spec.command, env=self.spec.env)
+        request = CallMcpServer(server=server, method=method, params=params)
         try:
             # The timeout is outside the guard, which would take it for the sandbox's silence.
             async with (

@@ -16,43 +16,72 @@ from sandlot.models.files import (
     SearchRequest,
 )
 from sandlot_core import buffers
-from sandlot_core.guests.link import Link
+from sandlot_core.guests.link import Link, public
+from sandlot_protocol.messages.files import (
+    DeletePath,
+    GlobFiles,
+    ListFolder,
+    MakeFolder,
+    MovePath,
+    ReadFile,
+    ReplaceText,
+    SearchFiles,
+    StatPath,
+    UnpackFolder,
+    WriteFile,
+)
 
 DEFAULT_READ_BYTES = 32 * 1024 * 1024
 _READ_SECONDS = 90
 
 
 async def stat(link: Link, path: str) -> FileInfo:
-    return await link.fetch({"op": "stat", "path": path}, FileInfo)
+    return public(FileInfo, await link.fetch(StatPath(path=path)))
 
 
 async def list_folder(link: Link, request: ListRequest) -> FileList:
-    return await link.fetch({"op": "list", **request.model_dump()}, FileList)
+    query = ListFolder(path=request.path, depth=request.depth, hidden=request.hidden, limit=request.limit)
+    return public(FileList, await link.fetch(query))
 
 
 async def glob(link: Link, request: GlobRequest) -> FileList:
-    return await link.fetch({"op": "glob", **request.model_dump()}, FileList)
+    query = GlobFiles(
+        path=request.path, pattern=request.pattern, hidden=request.hidden, exclude=request.exclude, limit=request.limit
+    )
+    return public(FileList, await link.fetch(query))
 
 
 async def search(link: Link, request: SearchRequest) -> Matches:
-    return await link.fetch({"op": "search", **request.model_dump()}, Matches)
+    query = SearchFiles(
+        path=request.path,
+        pattern=request.pattern,
+        glob=request.glob,
+        ignore_case=request.ignore_case,
+        hidden=request.hidden,
+        exclude=request.exclude,
+        limit=request.limit,
+        timeout_seconds=request.timeout_seconds,
+    )
+    return public(Matches, await link.fetch(query))
 
 
 async def mkdir(link: Link, path: str) -> FileInfo:
-    return await link.fetch({"op": "mkdir", "path": path}, FileInfo)
+    return public(FileInfo, await link.fetch(MakeFolder(path=path)))
 
 
 async def move(link: Link, request: MoveRequest) -> FileInfo:
-    return await link.fetch({"op": "move", **request.model_dump()}, FileInfo, is_slow=True)
+    query = MovePath(source=request.source, destination=request.destination, overwrite=request.overwrite)
+    return public(FileInfo, await link.fetch(query, is_slow=True))
 
 
 async def replace(link: Link, request: ReplaceRequest) -> Replacement:
-    return await link.fetch({"op": "replace", **request.model_dump()}, Replacement)
+    query = ReplaceText(path=request.path, old=request.old, new=request.new, all=request.all)
+    return public(Replacement, await link.fetch(query))
 
 
 async def read_part(link: Link, path: str, limit: int, offset: int = 0) -> tuple[bytes, bool]:
     """Up to `limit` bytes, and whether the file goes on."""
-    request = {"op": "read", "path": path, "offset": offset}
+    request = ReadFile(path=path, offset=offset)
     async with link.guard(), asyncio.timeout(_READ_SECONDS), link.guest.download(request) as chunks:
         return await buffers.read_up_to(chunks, limit)
 
@@ -67,16 +96,16 @@ async def read_bytes(link: Link, path: str, limit: int = DEFAULT_READ_BYTES) -> 
 async def write_bytes(link: Link, path: str, data: bytes | AsyncIterable[bytes], *, append: bool = False) -> None:
     """Makes the parent folders. A failure leaves the old file whole."""
     async with link.guard():
-        await link.guest.upload({"op": "write", "path": path, "append": append}, in_chunks(data), is_slow=append)
+        await link.guest.upload(WriteFile(path=path, append=append), in_chunks(data), is_slow=append)
 
 
 async def unpack(link: Link, path: str, archive: AsyncIterable[bytes]) -> None:
     async with link.guard():
-        await link.guest.upload({"op": "unpack", "path": path}, archive, is_slow=True)
+        await link.guest.upload(UnpackFolder(path=path), archive, is_slow=True)
 
 
 async def delete(link: Link, path: str, *, recursive: bool = False) -> None:
-    await link.ask({"op": "delete", "path": path, "recursive": recursive}, is_slow=True)
+    await link.ask(DeletePath(path=path, recursive=recursive), is_slow=True)
 
 
 async def in_chunks(data: bytes | AsyncIterable[bytes]) -> AsyncIterator[bytes]:

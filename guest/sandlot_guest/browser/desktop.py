@@ -1,4 +1,4 @@
-"""Keep the display and Chromium running, and answer the `browser` operation."""
+"""Keep the display and Chromium running, and answer the browser's requests."""
 
 from __future__ import annotations
 
@@ -12,13 +12,25 @@ from contextlib import suppress
 from typing import TypeVar
 
 from sandlot_guest.browser import chromium, playwright_host, png, x11
-from sandlot_guest.browser.input_devices import Hands
+from sandlot_guest.browser.input_devices import InputDevices
 from sandlot_guest.browser.service import Service
 from sandlot_guest.files import paths
 from sandlot_guest.network import egress
 from sandlot_guest.processes.children import Children
 from sandlot_protocol.constants import CDP_PORT, DOWNLOADS, VNC_PORT
-from sandlot_protocol.framing import Channel, Frame, Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Channel
+from sandlot_protocol.messages.base import Done, Json
+from sandlot_protocol.messages.browser import (
+    AwaitBrowser,
+    BrowserRequest,
+    BrowserState,
+    DescribeBrowser,
+    Position,
+    ScreenSize,
+    SendInput,
+    TakeScreenshot,
+)
 from sandlot_protocol.tasks import spawn
 
 T = TypeVar("T")
@@ -28,7 +40,6 @@ ENVIRONMENT = {
     "DISPLAY": x11.DISPLAY,
     "DBUS_SESSION_BUS_ADDRESS": "disabled:",
     "NO_AT_BRIDGE": "1",
-    "npm_config_prefix": f"{paths.HOME}/.local",
 }
 _PROFILE = f"{paths.HOME}/.browser"
 # Under the time that a caller waits for a reply, so that it hears the reason.
@@ -68,7 +79,7 @@ class Desktop:
         self._display = Service(children, _DISPLAY, os.environ)
         self._window_manager = Service(children, _WINDOW_MANAGER, os.environ)
         self._chromium = Service(children, _CHROMIUM, dict(os.environ))
-        self._hands = Hands()
+        self._input = InputDevices()
 
     @property
     def tags(self) -> set[int | None]:
@@ -100,7 +111,7 @@ class Desktop:
     def open_browser(self) -> None:
         self._chromium.resume()
 
-    async def serve(self, channel: Channel, request: Message) -> None:
+    async def serve(self, channel: Channel, request: BrowserRequest) -> None:
         try:
             version = await asyncio.wait_for(_until_it_works(_version), _START_SECONDS)
         except asyncio.TimeoutError:
@@ -112,23 +123,28 @@ class Desktop:
         except OSError as error:
             raise Refusal("browser_unavailable", f"The display failed, and will start again: {error}.") from None
 
-    async def _serve(self, channel: Channel, request: Message, version: Message) -> None:
-        if request["want"] == "screenshot":
-            async with x11.connect() as display:
-                image = png.encode(await display.pixels(), display.width, display.height)
-            await channel.send_message({})
-            await channel.send_data(image)
-            await channel.send(Frame.DATA, b"")
-        elif request["want"] == "info":
-            async with x11.connect() as display:
-                x, y = await display.pointer()
-            about = {"userAgent": version.get("User-Agent"), "version": version.get("Browser")}
-            screen = {"width": display.width, "height": display.height}
-            await channel.send_message({**about, "screen": screen, "cursor": {"x": x, "y": y}})
-        else:
-            if request["want"] == "input":
-                await self._hands.perform(request["steps"])
-            await channel.send_message({})
+    async def _serve(self, channel: Channel, request: BrowserRequest, version: Json) -> None:
+        match request:
+            case TakeScreenshot():
+                async with x11.connect() as display:
+                    image = png.encode(await display.pixels(), display.width, display.height)
+                await channel.reply(request, Done())
+                await channel.send_body(image)
+            case DescribeBrowser():
+                async with x11.connect() as display:
+                    x, y = await display.pointer()
+                state = BrowserState(
+                    user_agent=version["User-Agent"],
+                    version=version["Browser"],
+                    screen=ScreenSize(width=display.width, height=display.height),
+                    cursor=Position(x=x, y=y),
+                )
+                await channel.reply(request, state)
+            case SendInput():
+                await self._input.perform(request.steps)
+                await channel.reply(request, Done())
+            case AwaitBrowser():
+                await channel.reply(request, Done())
 
 
 async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:
@@ -138,7 +154,7 @@ async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(_LOOK_SECONDS)
 
 
-async def _version() -> Message:
+async def _version() -> Json:
     reader, writer = await asyncio.open_connection("127.0.0.1", CDP_PORT)
     try:
         writer.write(b"GET /json/version HTTP/1.1\r\nHost: localhost\r\n\r\n")
@@ -154,11 +170,11 @@ async def _clear_display() -> None:
 
 
 async def _await_display() -> None:
-    async def knock() -> None:
+    async def connect() -> None:
         async with x11.connect():
             pass
 
-    await _until_it_works(knock)
+    await _until_it_works(connect)
 
 
 def _remove(*paths: str) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from sandlot_guest.browser import x11
+from sandlot_protocol.messages.browser import InputStep
 
 _SHIFT = 0xFFE1
 _GLIDE_STEPS, _GLIDE_PAUSE = 10, 0.02
@@ -25,13 +25,13 @@ _SPARE_KEYCODES = [149, 154, 155, 157, *range(159, 163), 165, 168, 170, 178, *ra
 _SPARE_KEYCODES += [217, *range(219, 223), 226, *range(228, 232), *range(244, 248)]
 
 
-class Hands:
+class InputDevices:
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._lent = 0
 
-    async def perform(self, steps: Sequence[Sequence[Any]]) -> None:
-        async with self._turn, x11.connect() as display:
+    async def perform(self, steps: Sequence[InputStep]) -> None:
+        async with self._lock, x11.connect() as display:
             keyboard = await display.keyboard()
             for kind, first, second in steps:
                 if kind == "move":

@@ -5,11 +5,13 @@ from __future__ import annotations
 import errno
 import os
 
-from sandlot_guest.files import paths
+from sandlot_guest.files import paths, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.files.tree_walk import TreeWalk
 from sandlot_protocol.archives import tar
-from sandlot_protocol.framing import Channel, Frame, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Channel, Frame
+from sandlot_protocol.messages.base import Done
 from sandlot_protocol.time_slices import Steps, in_turns
 
 
@@ -17,7 +19,7 @@ async def send(channel: Channel, path: str) -> None:
     path = paths.folder(path)
     with paths.naming(path, inner=True):
         await in_turns(_check_readable(path), channel)
-        await channel.send_message({})
+        await channel.send_message(Done())
         async for chunk in tar.pack(path):
             await channel.send_data(chunk)
     await channel.send(Frame.DATA, b"")
@@ -38,11 +40,11 @@ def _check_readable(root: str) -> Steps[None]:
 
 async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
     path = paths.tidy(path)
-    await channel.send_message({})
+    await channel.send_message(Done())
     try:
         with paths.naming(path, inner=True):
-            body = paths.within(disk, channel.receive_body())
+            body = transfers.within_disk_limit(disk, channel.receive_body())
             await tar.unpack(body, path, outward_links=True, caller=channel)
     except tar.BadArchive as error:
         raise Refusal("invalid_request", f"The archive for {path} cannot be used: {error}.") from None
-    await channel.send_message({})
+    await channel.send_message(Done())

@@ -11,11 +11,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from sandlot_guest.files.tree_walk import Entry, TreeWalk
+from sandlot_protocol.messages.files import FileEntry, FileKind
 
 _MAX_FOLDER_ENTRIES = 100_000
 _MAX_ALTERNATIVES = 256
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_KINDS: dict[int, FileKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 # What is left to match of each pattern that fits the path so far.
 _Rests = set[tuple[str, ...]]
@@ -90,16 +91,16 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def describe(path: str, folder: int | None = None) -> dict[str, object]:
+def describe(path: str, folder: int | None = None) -> FileEntry:
     """With the descriptor of the `folder` that it is in, the path can be of any length."""
     name = path if folder is None else os.path.basename(path)
     info = os.lstat(name, dir_fd=folder)
-    return {
-        "path": as_text(path),
-        "name": as_text(os.path.basename(path)),
-        "kind": _KINDS.get(stat.S_IFMT(info.st_mode), "other"),
-        "size": info.st_size,
-        "mode": stat.S_IMODE(info.st_mode),
-        "modified": info.st_mtime,
-        "target": as_text(os.readlink(name, dir_fd=folder)) if stat.S_ISLNK(info.st_mode) else None,
-    }
+    return FileEntry(
+        path=as_text(path),
+        name=as_text(os.path.basename(path)),
+        kind=_KINDS.get(stat.S_IFMT(info.st_mode), "other"),
+        size=info.st_size,
+        mode=stat.S_IMODE(info.st_mode),
+        modified=info.st_mtime,
+        target=as_text(os.readlink(name, dir_fd=folder)) if stat.S_ISLNK(info.st_mode) else None,
+    )

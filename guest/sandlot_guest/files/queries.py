@@ -12,7 +12,18 @@ from contextlib import suppress
 from sandlot_guest.files import paths, patterns
 from sandlot_guest.processes.children import Child
 from sandlot_guest.processes.pipes import ReadEnd
-from sandlot_protocol.framing import MAX_DOCUMENT_BYTES, Frame, Message, Refusal
+from sandlot_protocol.decoding import MAX_DOCUMENT_BYTES, decode
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Frame
+from sandlot_protocol.messages.files import (
+    FileEntries,
+    FileEntry,
+    GlobFiles,
+    ListFolder,
+    SearchFiles,
+    SearchMatch,
+    SearchMatches,
+)
 from sandlot_protocol.time_slices import Steps, in_turns
 
 _WALK_SECONDS = 20
@@ -21,54 +32,54 @@ _ROOM_BYTES = MAX_DOCUMENT_BYTES // 2
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
 
 
-def stat(path: str) -> Message:
+def stat(path: str) -> FileEntry:
     path = paths.tidy(path)
     with paths.naming(path):
         return patterns.describe(path)
 
 
-async def listing(request: Message) -> Message:
-    pattern = "{" + ",".join("/".join("*" * level) for level in range(1, request["depth"] + 1)) + ",}"
-    return await _collect(paths.folder(request["path"]), pattern, request)
+async def listing(request: ListFolder) -> FileEntries:
+    pattern = "{" + ",".join("/".join("*" * level) for level in range(1, request.depth + 1)) + ",}"
+    return await _collect(paths.folder(request.path), pattern, request)
 
 
-async def glob(request: Message) -> Message:
-    root, pattern = paths.folder(request["path"]), request["pattern"].rstrip("/")
+async def glob(request: GlobFiles) -> FileEntries:
+    root, pattern = paths.folder(request.path), request.pattern.rstrip("/")
     # Going straight to the folders that it names lets a pattern start with /, ~, .. or a link.
     plain = match[0] if (match := _PLAIN_FOLDERS.match(pattern)) else ""
     root = paths.resolve(plain) if plain.startswith("~/") else os.path.join(root, plain)
     if not os.path.isdir(root):
-        return {"entries": [], "truncated": False}
+        return FileEntries(entries=[], truncated=False)
     return await _collect(root, pattern[len(plain) :], request)
 
 
-async def _collect(root: str, pattern: str, request: Message) -> Message:
-    root, exclude = paths.tidy(root), request.get("exclude", ())
+async def _collect(root: str, pattern: str, request: ListFolder | GlobFiles) -> FileEntries:
+    root, exclude = paths.tidy(root), request.exclude if isinstance(request, GlobFiles) else ()
     try:
-        walk = patterns.Walk(root, pattern, hidden=request["hidden"], seconds=_WALK_SECONDS, exclude=exclude)
+        walk = patterns.Walk(root, pattern, hidden=request.hidden, seconds=_WALK_SECONDS, exclude=exclude)
     except ValueError as error:
         raise Refusal("invalid_request", f"The pattern cannot be used: {error}.") from None
 
-    def collect() -> Steps[Message]:
-        entries: list[Message] = []
+    def collect() -> Steps[FileEntries]:
+        entries: list[FileEntry] = []
         room = _ROOM_BYTES
         for place, entry, fits in walk:
             yield
             if not fits:
                 continue
-            if len(entries) == request["limit"] or room < 0:
-                return {"entries": entries, "truncated": True}
+            if len(entries) == request.limit or room < 0:
+                return FileEntries(entries=entries, truncated=True)
             with suppress(OSError):
                 entries.append(patterns.describe(place.path(entry.name), place.fd))
-                room -= len(json.dumps(entries[-1]))
-        return {"entries": entries, "truncated": walk.truncated}
+                room -= len(json.dumps(entries[-1].to_json()))
+        return FileEntries(entries=entries, truncated=walk.truncated)
 
     with paths.naming(root):
         return await in_turns(collect())
 
 
-async def search(request: Message, start_worker: Callable[[], Child]) -> Message:
-    path = paths.tidy(request["path"])
+async def search(request: SearchFiles, start_worker: Callable[[], Child]) -> SearchMatches:
+    path = paths.tidy(request.path)
     with paths.naming(path):
         if os.path.isdir(path):
             os.scandir(path).close()
@@ -78,20 +89,20 @@ async def search(request: Message, start_worker: Callable[[], Child]) -> Message
         worker = start_worker()
     except OSError as error:
         raise Refusal("cannot_start_process", f"The search cannot start: {error.strerror}.") from None
-    worker.order(json.dumps({**request, "path": path}).encode())
-    matches: list[Message] = []
+    worker.order(json.dumps({**request.to_json(), "path": path}).encode())
+    matches: list[SearchMatch] = []
     try:
         await asyncio.wait_for(worker.outputs[Frame.REPORT].ready(), _START_SECONDS)
-        reading = _read_matches(worker.outputs[Frame.REPORT], matches, request["limit"])
-        truncated = await asyncio.wait_for(reading, request["timeoutSeconds"])
+        reading = _read_matches(worker.outputs[Frame.REPORT], matches, request.limit)
+        truncated = await asyncio.wait_for(reading, request.timeout_seconds)
     except asyncio.TimeoutError:
         truncated = True
     finally:
         worker.discard()
-    return {"matches": matches, "truncated": truncated}
+    return SearchMatches(matches=matches, truncated=truncated)
 
 
-async def _read_matches(pipe: ReadEnd, matches: list[Message], limit: int) -> bool:
+async def _read_matches(pipe: ReadEnd, matches: list[SearchMatch], limit: int) -> bool:
     """Return whether there may be more."""
     rest, room = b"", _ROOM_BYTES
     while not pipe.closed:
@@ -105,5 +116,5 @@ async def _read_matches(pipe: ReadEnd, matches: list[Message], limit: int) -> bo
                 return bool(found["truncated"])
             if len(matches) == limit or (room := room - len(line)) < 0:
                 return True
-            matches.append(found)
+            matches.append(decode(SearchMatch, found))
     return True

@@ -8,7 +8,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import cast
 
-from sandlot_protocol.framing import CHUNK_BYTES, HEADER, Channel, Frame, WireError
+from sandlot_protocol.errors import WireError
+from sandlot_protocol.framing import CHUNK_BYTES, HEADER, Channel, Frame
+from sandlot_protocol.messages.base import Done
 
 _BUFFER_BYTES = 5 * CHUNK_BYTES
 
@@ -21,7 +23,7 @@ async def accepting_body(channel: Channel) -> AsyncIterator[AsyncIterator[memory
     try:
         with transport.get_extra_info("socket").dup() as connection:
             connection.setblocking(False)
-            await channel.send_message({})
+            await channel.send_message(Done())
             yield _pieces(connection)
     finally:
         transport.resume_reading()

@@ -17,7 +17,10 @@ from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_protocol.constants import MAX_MCP_REPLY_BYTES, MCP_START_SECONDS
-from sandlot_protocol.framing import Channel, Frame, Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Channel, Frame
+from sandlot_protocol.messages.base import Done, Json
+from sandlot_protocol.messages.mcp import CallMcpServer, ServerSpec
 from sandlot_protocol.tasks import spawn
 
 _STDERR_BYTES = 2000
@@ -26,7 +29,7 @@ _HELLO = {
     "capabilities": {"roots": {}},
     "clientInfo": {"name": "sandlot", "version": "1"},
 }
-_ANSWERS: dict[str, Message] = {
+_ANSWERS: dict[str, Json] = {
     "ping": {},
     "roots/list": {"roots": [{"uri": f"file://{paths.HOME}", "name": "workspace"}]},
 }
@@ -51,11 +54,11 @@ class McpServers:
             if server := self._servers.pop(name, None):
                 server.stop()
 
-    async def serve(self, channel: Channel, request: Message) -> None:
+    async def serve(self, channel: Channel, request: CallMcpServer) -> None:
         """Send the server's JSON-RPC response as a body. A caller that hangs up cancels its request."""
-        server = self._running(request["server"])
-        await channel.send_message({})
-        reply = asyncio.ensure_future(server.ask(request["method"], request["params"]))
+        server = self._running(request.server)
+        await channel.reply(request, Done())
+        reply = asyncio.ensure_future(server.ask(request.method, request.params))
         hang_up = asyncio.ensure_future(channel.closed_by_peer())
         try:
             await asyncio.wait([reply, hang_up], return_when=asyncio.FIRST_COMPLETED)
@@ -64,23 +67,22 @@ class McpServers:
             hang_up.cancel()
         await asyncio.wait([reply, hang_up])
         if not reply.cancelled():
-            await channel.send_data(reply.result())
-            await channel.send(Frame.DATA, b"")
+            await channel.send_body(reply.result())
 
-    def _running(self, spec: Message) -> _Server:
+    def _running(self, spec: ServerSpec) -> _Server:
         # A gateway may not have heard yet, and nothing would ever stop the server that it started.
-        if spec["name"] in self._removed:
+        if spec.name in self._removed:
             raise _failure(spec, "is no longer in the sandbox's mcpServers.")
-        server = self._servers.get(spec["name"])
+        server = self._servers.get(spec.name)
         if server and server.spec == spec and not server.has_ended:
             return server
         if server:
             server.stop()
         try:
-            child = self._launcher.launch({"command": spec["command"], "env": spec.get("env", {})})
+            child = self._launcher.launch_command(spec.command, spec.env or {})
         except OSError as error:
-            raise _failure(spec, f"cannot start: {spec['command'][0]}: {error.strerror}.") from None
-        server = self._servers[spec["name"]] = _Server(spec, child)
+            raise _failure(spec, f"cannot start: {spec.command[0]}: {error.strerror}.") from None
+        server = self._servers[spec.name] = _Server(spec, child)
         return server
 
 
@@ -90,7 +92,7 @@ class _Shared(NamedTuple):
 
 
 class _Server:
-    def __init__(self, spec: Message, child: Child) -> None:
+    def __init__(self, spec: ServerSpec, child: Child) -> None:
         self.spec = spec
         self.tag = child.tag
         self._child = child
@@ -112,25 +114,25 @@ class _Server:
     def stop(self) -> None:
         self._end("was stopped, because the sandbox's mcpServers changed.")
 
-    async def ask(self, method: str, params: Message) -> bytes:
-        await self._await_young(self._greeting, "initialize")
+    async def ask(self, method: str, params: Json) -> bytes:
+        await self._wait_while_starting(self._greeting, "initialize")
         reply = await (self._tool_page(params) if method == "tools/list" else self._request(method, params))
         if isinstance(reply, Refusal):
             raise reply
         return reply
 
-    async def _tool_page(self, params: Message) -> bytes | Refusal:
+    async def _tool_page(self, params: Json) -> bytes | Refusal:
         cursor = params.get("cursor")
         if cursor not in self._tool_pages:
             self._tool_pages[cursor] = _Shared(
                 spawn("MCP tools", self._request("tools/list", params)), time.monotonic()
             )
-        page: bytes | Refusal = await self._await_young(self._tool_pages[cursor], "tools/list")
+        page: bytes | Refusal = await self._wait_while_starting(self._tool_pages[cursor], "tools/list")
         if isinstance(page, Refusal) or "result" not in json.loads(page):
             self._tool_pages.pop(cursor, None)
         return page
 
-    async def _await_young(self, shared: _Shared, method: str) -> Any:
+    async def _wait_while_starting(self, shared: _Shared, method: str) -> Any:
         await asyncio.wait([shared.task], timeout=max(0, shared.began + MCP_START_SECONDS - time.monotonic()))
         if not shared.task.done():
             age = time.monotonic() - shared.began
@@ -145,7 +147,7 @@ class _Server:
         else:
             self._end(f"refused `initialize`: {json.dumps(reply.get('error'))[:500]}.")
 
-    async def _request(self, method: str, params: Message) -> bytes | Refusal:
+    async def _request(self, method: str, params: Json) -> bytes | Refusal:
         if self._ending:
             return self._ending
         number = next(self._ids)
@@ -159,7 +161,7 @@ class _Server:
         finally:
             del self._pending[number]
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Json) -> None:
         # In a task of its own, so that a cancelled caller never leaves half a line.
         spawn("MCP message", self._child.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"))
 
@@ -210,7 +212,7 @@ class _Server:
         elif isinstance(number := message.get("id"), int) and (waiter := self._pending.get(number)):
             _settle(waiter, line)
 
-    def _on_request(self, method: str, message: Message) -> None:
+    def _on_request(self, method: str, message: Json) -> None:
         if method == "notifications/tools/list_changed":
             self._tool_pages.clear()
         elif "id" in message and method in _ANSWERS:
@@ -239,5 +241,5 @@ def _settle(waiter: asyncio.Future[bytes | Refusal], reply: bytes | Refusal) -> 
         waiter.set_result(reply)
 
 
-def _failure(spec: Message, what: str) -> Refusal:
-    return Refusal("mcp_server_failed", f'The MCP server "{spec["name"]}" {what}')
+def _failure(spec: ServerSpec, what: str) -> Refusal:
+    return Refusal("mcp_server_failed", f'The MCP server "{spec.name}" {what}')

@@ -1,21 +1,23 @@
 """Offer the egress proxy on loopback: each connection is passed on, after a line that says whose it is.
 
-Nothing is decided here. User code can replace the guest, so the proxy holds the allow-list.
+Nothing is decided here. User code can replace the guest, so the proxy enforces the allow-list.
 """
 
 from __future__ import annotations
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
 from sandlot_guest.network.refused_hosts import RefusedHosts
-from sandlot_protocol.egress import HOST, NPM_PATH, PORT, PYPI_PATH, SIGNATURE, URL
-from sandlot_protocol.framing import Message
+from sandlot_protocol.egress import HOST, HOST_HEADER, NPM_PATH, PORT, PYPI_PATH, SIGNATURE, URL
+from sandlot_protocol.messages.control import ProxyAccess
 from sandlot_protocol.tasks import spawn
 
 _REFUSAL = f"HTTP/1.1 403 {SIGNATURE}".encode()
+_HOST = re.compile(rf"\r\n{HOST_HEADER}: (\S+)\r\n".encode())
 _UNREACHABLE = f"HTTP/1.1 502 {SIGNATURE}The egress proxy does not answer.\r\nContent-Length: 0\r\n\r\n".encode()
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox")
 _CHUNK_BYTES = 128 * 1024
@@ -47,7 +49,7 @@ def bypassing(cidrs: list[str]) -> dict[str, str]:
 
 class Egress:
     def __init__(self, note_refusal: Callable[[str], None]) -> None:
-        self.proxy: Message | None = None  # Its `address`, and this sandbox's `credential`.
+        self.proxy: ProxyAccess | None = None
         self.refused = RefusedHosts()
         self._note_refusal = note_refusal
 
@@ -76,13 +78,13 @@ class Egress:
     async def _dial(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if not self.proxy:
             raise ConnectionRefusedError
-        address = self.proxy["address"]
+        address = self.proxy.address
         if address.startswith("unix:"):
             reader, writer = await asyncio.open_unix_connection(address.removeprefix("unix:"), limit=_CHUNK_BYTES)
         else:
             host, _, port = address.rpartition(":")
             reader, writer = await asyncio.open_connection(host, int(port), limit=_CHUNK_BYTES)
-        writer.write(f"{self.proxy['credential']}\n".encode())
+        writer.write(f"{self.proxy.credential}\n".encode())
         return reader, writer
 
     async def _receive(self, replies: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -91,7 +93,7 @@ class Egress:
             if chunk.startswith(_REFUSAL):
                 reason = chunk[len(_REFUSAL) : 1024].partition(b"\r")[0].decode(errors="replace")
                 self._note_refusal(reason)
-                self.refused.note(reason)
+                self.refused.note(host[1].decode(errors="replace") if (host := _HOST.search(chunk)) else None, reason)
             writer.write(chunk)
             await writer.drain()
 

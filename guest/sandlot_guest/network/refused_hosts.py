@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import re
 import time
 
 from sandlot_protocol.egress import MAX_HOSTS, MAX_TEXT_CHARACTERS
-from sandlot_protocol.framing import Message
-
-# The proxy's two ways to name a host. What it refuses without naming one is a request to the package mirror.
-_HOST = re.compile(r"This sandbox may not reach (\S+)\. |(\S+) is refused: ")
-_MIRROR = "packages"
+from sandlot_protocol.messages.network import HostRefusals, Refusals
 
 
 class RefusedHosts:
     def __init__(self) -> None:
-        self._by_host: dict[str, Message] = {}
+        self._by_host: dict[str, HostRefusals] = {}
 
-    def note(self, message: str) -> None:
-        message, now = message[:MAX_TEXT_CHARACTERS], time.time()
-        host = (match[1] or match[2]) if (match := _HOST.match(message)) else _MIRROR
-        before = self._by_host.pop(host, {"host": host, "count": 0, "first": now})
-        self._by_host[host] = {**before, "message": message, "count": before["count"] + 1, "last": now}
+    def note(self, host: str | None, message: str) -> None:
+        """A refusal that names no host is one of the package mirror's."""
+        host, now = (host or "packages")[:MAX_TEXT_CHARACTERS], time.time()
+        before = self._by_host.pop(host, None)
+        self._by_host[host] = HostRefusals(
+            host=host,
+            message=message[:MAX_TEXT_CHARACTERS],
+            count=before.count + 1 if before else 1,
+            first=before.first if before else now,
+            last=now,
+        )
         if len(self._by_host) > MAX_HOSTS:
             del self._by_host[next(iter(self._by_host))]
 
-    def listing(self) -> Message:
-        return {"items": list(reversed(self._by_host.values()))}
+    def listing(self) -> Refusals:
+        return Refusals(items=list(reversed(self._by_host.values())))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
-from sandlot_protocol.framing import CHUNK_BYTES, Channel, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import CHUNK_BYTES, Channel
+from sandlot_protocol.messages.base import Done
 
 
 async def to_port(channel: Channel, port: int) -> None:
@@ -21,7 +23,7 @@ async def to_port(channel: Channel, port: int) -> None:
 
 async def join(channel: Channel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
-        await channel.send_message({})
+        await channel.send_message(Done())
         # The caller's first byte says that it has stopped reading frames, so none of ours can be lost in its buffer.
         requests, replies = channel.streams
         if await requests.read(1):

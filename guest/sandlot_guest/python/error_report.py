@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import traceback
 
+from sandlot_protocol.messages.reports import PythonError
+
 _MAX_TEXT = 64 * 1024
 
 
-def describe(error: BaseException) -> dict[str, str]:
+def describe(error: BaseException) -> PythonError:
     text = "".join(traceback.format_exception(error))
-    return {"type": _text(type(error).__name__), "message": _text(error), "traceback": _text(text)}
+    return PythonError(type=_text(type(error).__name__), message=_text(error), traceback=_text(text))
 
 
 def _text(value: object) -> str:

@@ -56,7 +56,7 @@ def _import(modules: list[str]) -> str | None:
         try:
             importlib.import_module(name)
         except BaseException as error:
-            return "`import {name}` raised {type}: {message:.500}".format(name=name, **describe(error))
+            return f"`import {name}` raised {(raised := describe(error)).type}: {raised.message:.500}"
     return None
 
 

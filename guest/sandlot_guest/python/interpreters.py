@@ -13,7 +13,7 @@ from sandlot_guest.processes import bootstrap
 from sandlot_guest.processes.children import Child, Children
 from sandlot_guest.python import orders
 from sandlot_guest.python.fork_client import Forks
-from sandlot_protocol.framing import Message
+from sandlot_guest.python.orders import Order
 
 USER_BASE = f"{paths.HOME}/.local"
 # An interpreter reads these once, as it starts, so one that was started without them is of no use.
@@ -55,7 +55,7 @@ class Interpreters:
             self._is_spent = False
             asyncio.get_running_loop().call_later(_PREPARE_SECONDS, self._prepare)
 
-    def run(self, order: Message, venv: str | None) -> Child:
+    def run(self, order: Order, venv: str | None) -> Child:
         return self._worker(order["env"], venv).order(orders.line(order), last=False)
 
     def turn_into(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:

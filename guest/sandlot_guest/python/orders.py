@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
-from sandlot_protocol.framing import Message
+Order = dict[str, Any]
 
 
-def line(order: Message) -> bytes:
+def line(order: Order) -> bytes:
     """An order for a worker, with its `input` as it came."""
     if not isinstance(given := order.get("input"), memoryview):
         return json.dumps(order).encode() + b"\n"

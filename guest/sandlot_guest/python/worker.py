@@ -19,6 +19,7 @@ from typing import Any
 from sandlot_guest.python.error_report import describe
 from sandlot_guest.python.result_json import NotJSON, dump_result
 from sandlot_guest.python.stdout_buffer import StdoutBuffer
+from sandlot_protocol.messages.reports import PythonError, Report
 
 
 def main() -> None:
@@ -52,7 +53,7 @@ def rehearse() -> None:
     with open(os.devnull, "w") as nowhere:
         variables = vars(types.ModuleType("__main__")) | order["input"] | {"nowhere": nowhere}
         _execute("result = [number * 2]\nprint(number, file=nowhere)", "<rehearsal>", variables)
-    dump_result(variables["result"])
+    _report(True, None, dump_result(variables["result"]))
     del linecache.cache["<rehearsal>"]
 
 
@@ -73,13 +74,17 @@ def _obey(order: dict[str, Any], variables: dict[str, Any], report: int) -> obje
         try:
             value = dump_result(variables.get("result"))
         except NotJSON as problem:
-            error, status = {**describe(problem), "type": "ResultNotJSON", "traceback": ""}, status or 1
+            error, status = PythonError(type="ResultNotJSON", message=describe(problem).message), status or 1
     try:
         with open(report, "wb") as pipe:
-            pipe.write(json.dumps({"finished": ending is None, "error": error}).encode() + b"\n" + value + b"\n")
+            pipe.write(_report(ending is None, error, value))
     except OSError:
         pass  # The code closed every descriptor. Its exit status still counts.
     return status
+
+
+def _report(finished: bool, error: PythonError | None, value: bytes) -> bytes:
+    return b"%b\n%b\n" % (json.dumps(Report(finished=finished, error=error).to_json()).encode(), value)
 
 
 def _set_env(env: Mapping[str, str]) -> None:
@@ -112,13 +117,13 @@ def _execute(source: str, filename: str, variables: dict[str, Any]) -> BaseExcep
     return None
 
 
-def _show(error: BaseException) -> dict[str, str]:
-    told = describe(error)
+def _show(error: BaseException) -> PythonError:
+    described = describe(error)
     try:
         if sys.excepthook is sys.__excepthook__:
-            sys.stderr.write(told["traceback"])  # The built-in hook shows source only from files on disk.
+            sys.stderr.write(described.traceback)  # The built-in hook shows source only from files on disk.
         else:
             sys.excepthook(type(error), error, error.__traceback__)
     except Exception:
         pass  # The code broke its own stderr or hook; the report still has the traceback.
-    return told
+    return described

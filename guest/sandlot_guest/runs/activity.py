@@ -1,4 +1,4 @@
-"""How long the sandbox has had no call, connection or running job, and the door that shuts while it is paused."""
+"""How long the sandbox has had no call, connection or running job, and whether it takes calls now."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from typing import Any
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Children
 from sandlot_guest.runs.registry import Runs
-from sandlot_protocol.framing import Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.base import Request
+from sandlot_protocol.messages.files import DeletePath, MakeFolder, MovePath, ReplaceText, UnpackFolder, WriteFile
 
-_OPERATORS_OWN = ("describe", "configure", "idleness", "save", "thaw", "restore", "exit")
-_WRITES = ("write", "unpack", "delete", "mkdir", "move", "replace")
+_WRITES = (WriteFile, UnpackFolder, DeletePath, MakeFolder, MovePath, ReplaceText)
 
 
 class Activity:
@@ -24,20 +25,17 @@ class Activity:
         self._runs = runs
         self._children = children
         self._services = services
-        self._serving: dict[asyncio.Task[Any], str] = {}
+        self._serving: dict[asyncio.Task[Any], Request[Any]] = {}
         self._last_used = time.monotonic()
         self._had_jobs = False
 
     @contextmanager
-    def serving(self, operation: str) -> Iterator[None]:
-        if operation in _OPERATORS_OWN:
-            yield
-            return
+    def serving(self, request: Request[Any]) -> Iterator[None]:
         if self.is_closed:
             raise Refusal("sandbox_pausing", "The sandbox is being paused. Try again, which wakes it.")
         task = asyncio.current_task()
         assert task
-        self._serving[task] = operation
+        self._serving[task] = request
         try:
             yield
         finally:
@@ -54,7 +52,7 @@ class Activity:
     async def close(self) -> None:
         """A write that is under way is broken off, since its caller must not hear that it was kept."""
         self.is_closed = True
-        if writes := [task for task, operation in self._serving.items() if operation in _WRITES]:
+        if writes := [task for task, request in self._serving.items() if isinstance(request, _WRITES)]:
             for task in writes:
                 task.cancel()
             await asyncio.wait(writes)

@@ -6,14 +6,17 @@ import marshal
 
 from sandlot_guest.runs.output import Output
 from sandlot_guest.runs.run import Run
+from sandlot_protocol.decoding import decode
+from sandlot_protocol.messages.runs import Outcome
 
 
 class EndedRun:
     __slots__ = ("_facts", "_origin", "_streams", "_truncated")
 
     def __init__(self, run: Run) -> None:
-        self._facts = marshal.dumps((run.fingerprint, run.timeout, run.is_python, run.pid, run.outcome.result()))
-        self._origin = run.origin if run.background else None
+        outcome = run.outcome.result().to_json()
+        self._facts = marshal.dumps((run.fingerprint, run.timeout, run.is_python, run.pid, outcome))
+        self._origin = run.origin
         self._streams = run.output.streams()
         self._truncated = run.output.truncated
 
@@ -29,7 +32,7 @@ class EndedRun:
     def as_run(self) -> Run:
         fingerprint, timeout, is_python, pid, outcome = marshal.loads(self._facts)
         run = Run(fingerprint, 0, timeout, background=self._origin is not None)
-        run.is_python, run.pid, run.origin = is_python, pid, self._origin or {}
+        run.is_python, run.pid, run.origin = is_python, pid, self._origin
         run.output = Output.of(self._streams, self._truncated)
-        run.outcome.set_result(outcome)
+        run.outcome.set_result(decode(Outcome, {**outcome, "truncated": self._truncated}))
         return run

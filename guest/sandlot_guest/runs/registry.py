@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import base64
 import errno
-import shlex
 import signal
 import time
 from collections import deque
@@ -16,12 +15,14 @@ from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.processes.children import Children, Exit
 from sandlot_guest.runs.ended_run import EndedRun
 from sandlot_guest.runs.launcher import Launcher
-from sandlot_guest.runs.run import Run
-from sandlot_guest.runs.sessions.bash import BashSessions, Command
+from sandlot_guest.runs.run import Origin, Run
+from sandlot_guest.runs.sessions.bash import BashSessions, Command, script_of
 from sandlot_guest.runs.sessions.registry import Sessions
 from sandlot_guest.runs.sessions.session import Cell
 from sandlot_guest.runs.terminal_jobs import TerminalJobs
-from sandlot_protocol.framing import Frame, Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Frame
+from sandlot_protocol.messages.runs import EndSession, RunSpec, SessionEntries, SessionKind
 from sandlot_protocol.tasks import spawn
 
 REMEMBERED_RUNS = 10_000
@@ -63,62 +64,60 @@ class Runs:
             raise Refusal("idempotency_conflict", "This Idempotency-Key was used with a different request.")
         return run
 
-    def start(self, run_id: str, fingerprint: str, request: Message) -> Run:
-        if run_id in self._by_id or run_id in self.made_earlier:
+    def start_or_get(self, run_id: str, fingerprint: str | None, spec: RunSpec | EndSession | None) -> Run:
+        if not spec or run_id in self._by_id or run_id in self.made_earlier:
             return self.get(run_id, fingerprint)
-        run = self._start(run_id, fingerprint, request)
+        if isinstance(spec, EndSession):
+            self._end_session(spec.end_session, spec.kind)
+            self._finish(run_id, run := Run(fingerprint, 0), Exit(0, 0, 0))
+            return run
+        run = self._start(run_id, fingerprint, spec)
         if run.background:
-            command = request["shell"] if "shell" in request else shlex.join(request["command"])
-            run.origin.update(command=command[:_COMMAND_CHARACTERS], session=request["session"], began=time.time())
+            run.origin = Origin(script_of(spec)[:_COMMAND_CHARACTERS], spec.session, time.time())
             ended = [other for other in self.background if isinstance(self._by_id[other], EndedRun)]
             if len(ended) >= _LISTED_ENDED_PROCESSES:
                 self.background.remove(ended[0])
             self.background.append(run_id)
         return run
 
-    def sessions(self) -> Message:
-        return {"items": self._bash_sessions.describe() + self._sessions.describe()}
+    def sessions(self) -> SessionEntries:
+        return SessionEntries(items=self._bash_sessions.describe() + self._sessions.describe())
 
     def _refuse_earlier(self, run_id: str) -> None:
         if run_id in self.made_earlier:
             raise Refusal("run_forgotten", "That run was made before the sandbox was paused. Its answer is gone.")
 
-    def _end_session(self, name: str, kind: str | None) -> None:
+    def _end_session(self, name: str, kind: SessionKind | None) -> None:
         shell = kind != "python" and self._bash_sessions.end(name)
         python = kind != "shell" and self._sessions.end(name)
         if not (shell or python):
             raise Refusal("session_not_found", f'This sandbox has no session "{name}".')
 
-    def _start(self, run_id: str, fingerprint: str, request: Message) -> Run:
-        if "endSession" in request:
-            self._end_session(request["endSession"], request.get("kind"))
-            run = Run(fingerprint, 0)
-            self._finish(run_id, run, Exit(0, 0, 0))
-            return run
-        if "background" in request:
+    def _start(self, run_id: str, fingerprint: str | None, spec: RunSpec) -> Run:
+        if spec.background:
             try:
                 self._children.require_room_to_stay()
             except OSError as error:
-                run = Run(fingerprint, request["outputLimit"], request["timeout"], background=True)
+                run = Run(fingerprint, spec.output_limit, spec.timeout, background=True)
                 self._finish(run_id, run, _not_started(run, error))
                 return run
-        if request.get("session") and "python" in request:
-            cell = Cell(fingerprint, request["outputLimit"], request["timeout"])
-            self._activate(run_id, cell, self._sessions.submit(cell, request))
+        if spec.session and spec.python:
+            cell = Cell(fingerprint, spec.output_limit, spec.timeout)
+            self._activate(run_id, cell, self._sessions.submit(spec.session, cell, spec, spec.python))
             return cell
-        if request.get("session"):
-            command = Command(fingerprint, request)
-            self._activate(run_id, command, self._bash_sessions.submit(command, request))
+        if spec.session:
+            command = Command(fingerprint, spec)
+            self._activate(run_id, command, self._bash_sessions.submit(spec.session, command, spec))
             return command
-        run = Run(fingerprint, request["outputLimit"], request["timeout"], background="background" in request)
-        run.is_python = "python" in request
+        run = Run(fingerprint, spec.output_limit, spec.timeout, background=spec.background)
+        run.is_python = bool(spec.python)
         try:
-            child = self._launcher.launch(request)
+            child = self._launcher.launch(spec)
         except OSError as error:
             self._finish(run_id, run, _not_started(run, error))
             return run
         run.adopt(child)
-        spawn("stdin", run.feed(base64.b64decode(request["stdin"]), close=not request["keepStdinOpen"]))
+        spawn("stdin", run.feed(base64.b64decode(spec.stdin), close=not spec.keep_stdin_open))
         self._activate(run_id, run, run.supervise(child))
         return run
 
@@ -152,9 +151,9 @@ class Runs:
         self._by_id[run_id] = run
         self.active.add(run)
         self.busy.set()
-        spawn("run", self._see_through(run_id, run, work))
+        spawn("run", self._supervise(run_id, run, work))
 
-    async def _see_through(self, run_id: str, run: Run, work: Awaitable[Exit | None]) -> None:
+    async def _supervise(self, run_id: str, run: Run, work: Awaitable[Exit | None]) -> None:
         try:
             ending = await work
         except OSError as error:

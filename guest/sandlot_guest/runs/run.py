@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import signal
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child, Exit
 from sandlot_guest.processes.pipes import ReadEnd
 from sandlot_guest.runs.buffered_output import BufferedOutput
 from sandlot_guest.runs.output import Output
-from sandlot_protocol.framing import Channel, Frame, Message
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Channel, Frame
+from sandlot_protocol.messages.base import Done
+from sandlot_protocol.messages.runs import Outcome, RunStarted, SessionOutcome, StopCause
 from sandlot_protocol.tasks import spawn
 
 # A short run's output waits in its pipes until it has ended, so that the guest does not wake for each write.
@@ -23,23 +25,31 @@ _UNWATCHED_SECONDS = 0.02
 _PRINTED = (Frame.STDOUT, Frame.STDERR)
 
 
+class Origin(NamedTuple):
+    """What a background process is and when it began, for a listing."""
+
+    command: str
+    session: str | None
+    began: float
+
+
 class Run:
     def __init__(
         self, fingerprint: str | None, output_limit: int, timeout: float = 0, *, background: bool = False
     ) -> None:
         self.background = background
-        self.origin: Message = {}  # What it is and when it began, for a listing.
+        self.origin: Origin | None = None
         self.pid: int | None = None
         self.fingerprint = fingerprint
         self.timeout = timeout
         self.is_python = False
         self.output = Output(output_limit, latest=background)
-        self.cause: str | None = None  # Why the guest stopped it: timeout, cancel, memory or disk.
+        self.cause: StopCause | None = None
         self.met_process_limit = False
         self.network_refusal: str | None = None
-        self.session: Message | None = None  # For a cell, what became of its session.
+        self.session: SessionOutcome | None = None  # For a cell, what became of its session.
         self.earlier_overflows = 0  # Of the disk, before it began.
-        self.outcome: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self.outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._child: Child | None = None
         self._started = time.monotonic()
 
@@ -71,19 +81,20 @@ class Run:
     def finish(self, ending: Exit | None) -> None:
         self._child = None
         self.outcome.set_result(
-            {
-                "cause": self.cause,
-                "exit": ending and ending.code,
-                "cpuSeconds": ending and round(ending.cpu_seconds, 6),
-                "peakBytes": ending and ending.peak_bytes,
-                "seconds": time.monotonic() - self._started,
-                "metProcessLimit": self.met_process_limit,
-                "networkRefusal": self.network_refusal,
-                "session": self.session,
-            }
+            Outcome(
+                cause=self.cause,
+                exit=ending.code if ending else None,
+                seconds=time.monotonic() - self._started,
+                truncated=self.output.truncated,
+                cpu_seconds=round(ending.cpu_seconds, 6) if ending else None,
+                peak_bytes=ending.peak_bytes if ending else None,
+                met_process_limit=self.met_process_limit,
+                network_refusal=self.network_refusal,
+                session=self.session,
+            )
         )
 
-    def stop(self, cause: str) -> None:
+    def stop(self, cause: StopCause) -> None:
         if self._child and not self._child.exit.done():
             self.cause = self.cause or cause
             process_tree.kill(self._child.tag)
@@ -97,23 +108,31 @@ class Run:
     async def feed(self, data: bytes, *, close: bool = False) -> bool:
         return await self._child.stdin.write(data, close=close) if self._child else not data
 
-    async def tell(self, channel: Channel, live: bool) -> None:
+    async def receive_stdin(self, channel: Channel, *, close: bool) -> None:
+        await channel.send_message(Done())
+        async for chunk in channel.receive_body():
+            if not await self.feed(chunk):
+                raise Refusal("stdin_closed", "The run's stdin is closed.")
+        await self.feed(b"", close=close)
+        await channel.send_message(Done())
+
+    async def send_to(self, channel: Channel, live: bool) -> None:
         """Send what kind of run it is, its output, then its outcome. A short run's go in one write."""
         output = self.output
-        facts = json.dumps({"timeout": self.timeout, "python": self.is_python}).encode()
+        started = RunStarted(timeout=self.timeout, python=self.is_python)
         if not live and not self.outcome.done():
             await asyncio.wait([self.outcome], timeout=_UNWATCHED_SECONDS)
         if not (is_short := self.outcome.done() and not live):
-            channel.put(Frame.MESSAGE, facts)
-            await self._attend(channel, output, live)
+            channel.put_message(started)
+            await self._wait_or_follow(channel, output, live)
         if self.outcome.done():
             with channel.gathering():
                 if is_short:
-                    channel.put(Frame.MESSAGE, facts)
+                    channel.put_message(started)
                 await output.replay(channel, [Frame.REPORT] if live else [*_PRINTED, Frame.REPORT])
-                await channel.send_message({**self.outcome.result(), "truncated": output.truncated})
+                await channel.send_message(self.outcome.result())
 
-    async def _attend(self, channel: Channel, output: Output, live: bool) -> None:
+    async def _wait_or_follow(self, channel: Channel, output: Output, live: bool) -> None:
         """Wait for the outcome, or for the caller to hang up."""
         if live:
             await output.replay(channel, _PRINTED)

@@ -1,8 +1,4 @@
-"""Process 1 of a sandbox: listen, check each caller, and do what it asks.
-
-Its settings are JSON in SANDLOT_GUEST: `key`, `listen`, `cpus`, `memory`, `disk`, `processes`, `preload`, and for a
-guest that starts as root only to make its socket and cover /proc/meminfo, the `user` to become.
-"""
+"""Process 1 of a sandbox: listen, check each caller, and do what it asks."""
 
 from __future__ import annotations
 
@@ -31,8 +27,11 @@ from sandlot_guest.server import request_json, variables
 from sandlot_guest.server.event_loop import new_loop
 from sandlot_guest.server.operations import Operations
 from sandlot_guest.snapshots.service import Snapshots
-from sandlot_protocol.framing import CHUNK_BYTES, Channel, Message, Refusal
+from sandlot_protocol.decoding import decode
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import CHUNK_BYTES, Channel
 from sandlot_protocol.handshake import greet_caller
+from sandlot_protocol.messages.control import Settings
 from sandlot_protocol.tasks import spawn
 
 _GREETING_SECONDS = 60
@@ -44,11 +43,11 @@ _REUSED_BYTES = 2 * 1024 * 1024
 
 
 def main() -> None:
-    settings = json.loads(os.environ.pop("SANDLOT_GUEST"))
-    listener = _listen(settings["listen"])
+    settings = decode(Settings, json.loads(os.environ.pop("SANDLOT_GUEST")))
+    listener = _listen(settings.listen)
     meminfo = Meminfo()
-    if user := settings.get("user"):
-        meminfo.cover(settings["memory"])
+    if user := settings.user:
+        meminfo.cover(settings.memory)
         os.setgid(user)
         os.setuid(user)
     variables.set_up()
@@ -86,28 +85,28 @@ def _listen(address: str | int) -> socket.socket:
     return socket.create_server(("", address), backlog=_BACKLOG)
 
 
-async def _serve(listener: socket.socket, settings: Message, meminfo: Meminfo) -> None:
-    children = Children(settings["processes"])
-    launcher = Launcher(children, settings["cpus"], settings["preload"])
-    disk = DiskMeter([paths.HOME, "/tmp"], settings["disk"])
-    runs = Runs(launcher, children, disk, settings["memory"])
+async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo) -> None:
+    children = Children(settings.processes)
+    launcher = Launcher(children, settings.cpus, settings.preload)
+    disk = DiskMeter([paths.HOME, "/tmp"], settings.disk)
+    runs = Runs(launcher, children, disk, settings.memory)
     desktop = browser.Desktop(children) if browser.is_installed() else None
-    watchdog = Watchdog(runs, children, disk, settings["memory"], meminfo, launcher.interpreters, desktop)
+    watchdog = Watchdog(runs, children, disk, settings.memory, meminfo, launcher.interpreters, desktop)
     launcher.set_env({})  # This starts Python, so it comes after the watchdog has seen what the guest alone takes.
     spawn("memory watchdog", watchdog.watch_memory_and_processes())
     spawn("disk watchdog", watchdog.watch_disk())
-    way_out = egress.Egress(runs.note_refusal)
+    outbound = egress.Egress(runs.note_refusal)
     # Until it is configured it has no files to save, and no user who could have sent the signal.
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: way_out.proxy or os._exit(0))
-    await way_out.listen()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: outbound.proxy or os._exit(0))
+    await outbound.listen()
     if desktop:
         await desktop.start()
         spawn("thread counter", watchdog.watch_threads())
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop)
-    operations = Operations(launcher, runs, disk, way_out, mcp, desktop, activity, snapshots)
-    answer = partial(_answer, operations, watchdog, settings["key"])
+    operations = Operations(launcher, runs, disk, outbound, mcp, desktop, activity, snapshots)
+    answer = partial(_answer, operations, watchdog, settings.key)
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     gc.freeze()
     await server.serve_forever()
@@ -122,10 +121,13 @@ async def _answer(
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         await asyncio.wait_for(greet_caller(channel, key), _GREETING_SECONDS)
         try:
-            while await operations.perform(channel, await request_json.receive(channel, watchdog.free_memory)):
-                pass
+            keep_alive = True
+            while keep_alive:
+                request, keep_alive = await request_json.receive(channel, watchdog.free_memory)
+                await operations.perform(channel, request)
+                del request  # The connection may now be idle for long.
         except Refusal as refusal:
-            await channel.send_message({"refusal": refusal.code, "message": str(refusal)})
+            await channel.refuse(refusal)
             # Closing on an upload that is still coming would reset the connection and lose the refusal.
             while await reader.read(CHUNK_BYTES):
                 pass

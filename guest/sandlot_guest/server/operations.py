@@ -1,15 +1,15 @@
-"""What a caller can ask of the guest, by the request's `op`."""
+"""What the guest does for each request."""
 
 from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from sandlot_guest.browser.desktop import Desktop
-from sandlot_guest.files import edits, folders, paths, queries
+from sandlot_guest.files import edits, folders, queries, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.mcp.servers import McpServers
 from sandlot_guest.network import tunnel
@@ -19,8 +19,12 @@ from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
 from sandlot_guest.snapshots.service import Snapshots
-from sandlot_guest.terminal import service
-from sandlot_protocol.framing import Channel, Message, Refusal
+from sandlot_guest.terminal import service as terminal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Channel
+from sandlot_protocol.messages import browser, control, files, mcp, network, runs
+from sandlot_protocol.messages.base import Done, Request
+from sandlot_protocol.messages.terminal import OpenTerminal
 
 # Older gVisors give this fixed build date; newer ones name themselves in the release.
 _IS_GVISOR = os.uname().version == "#1 SMP Sun Jan 10 15:06:54 PST 2016" or "gvisor" in os.uname().release
@@ -37,136 +41,109 @@ class Operations:
     activity: Activity
     snapshots: Snapshots
 
-    async def perform(self, channel: Channel, request: Message) -> bool:
-        """Return whether the connection may carry another request."""
-        operation: Callable[[Channel, Message], Awaitable[None]] | None = getattr(self, f"_{request['op']}", None)
-        if not operation:
-            raise Refusal("unsupported", f"The sandbox's image is too old for {request['op']}. Rebuild it.")
-        with self.activity.serving(request["op"]):
-            await operation(channel, request)
-        return bool(request.get("keepAlive"))
-
-    async def _describe(self, channel: Channel, request: Message) -> None:
-        """It answers once it is ready for a call."""
-        problem = await self.launcher.interpreters.first_loaded()
-        await channel.send_message({"gvisor": _IS_GVISOR, "browser": bool(self.desktop), "preloadProblem": problem})
-
-    async def _configure(self, channel: Channel, request: Message) -> None:
-        self.snapshots.carry_on()
-        await self.launcher.interpreters.first_loaded()
-        self.egress.proxy = proxy = request.get("proxy")
-        self.launcher.set_env({**bypassing(proxy["direct"] if proxy else []), **request["env"]})
-        self.mcp.set_listed(request.get("mcpServers", []))
-        if self.desktop:
-            self.desktop.bypass_proxy(proxy["direct"] if proxy else [])
-        await self._describe(channel, request)
-
-    async def _idleness(self, channel: Channel, request: Message) -> None:
-        await channel.send_message({"seconds": self.activity.idle_seconds()})
-
-    async def _thaw(self, channel: Channel, request: Message) -> None:
-        self.snapshots.carry_on()
-        await channel.send_message({})
-
-    async def _exit(self, channel: Channel, request: Message) -> None:
-        """SIGTERM does not end the guest, since its files may still have to be saved."""
-        os._exit(0)
-
-    async def _save(self, channel: Channel, request: Message) -> None:
-        await self.snapshots.save(channel, request)
-
-    async def _restore(self, channel: Channel, request: Message) -> None:
-        await self.snapshots.restore(channel, request)
-
-    async def _run(self, channel: Channel, request: Message) -> None:
-        """Start a run unless it is known, or only attach to it when there is nothing to start."""
-        if "start" in request:
-            run = self.runs.start(request["id"], request["fingerprint"], request.pop("start"))
+    async def perform(self, channel: Channel, request: Request[Any]) -> None:
+        if isinstance(request, control.ControlRequest):
+            await self._for_operator(channel, request)
         else:
-            run = self.runs.get(request["id"], request.get("fingerprint"))
-        await run.tell(channel, request["live"])
+            with self.activity.serving(request):
+                await self._for_user(channel, request)
 
-    async def _cancel(self, channel: Channel, request: Message) -> None:
-        self.runs.cancel(request["id"])
-        await channel.send_message({})
+    async def _for_operator(self, channel: Channel, request: control.ControlRequest) -> None:
+        """These do not count as use of the sandbox, and are served while it is frozen."""
+        match request:
+            case control.Describe():
+                await channel.reply(request, await self._describe())
+            case control.Configure():
+                await self._configure(request)
+                await channel.reply(request, await self._describe())
+            case control.GetIdleTime():
+                await channel.reply(request, control.IdleTime(seconds=self.activity.idle_seconds()))
+            case control.Save():
+                await self.snapshots.save(channel, request)
+            case control.Thaw():
+                self.snapshots.thaw()
+                await channel.reply(request, Done())
+            case control.Restore():
+                await self.snapshots.restore(channel, request)
+            case control.Shutdown():
+                os._exit(0)
 
-    async def _signal(self, channel: Channel, request: Message) -> None:
-        self.runs.get(request["id"]).signal(signal.Signals[request["signal"]])
-        await channel.send_message({})
+    async def _for_user(self, channel: Channel, request: Request[Any]) -> None:
+        match request:
+            case runs.FollowRun():
+                start, request.start = request.start, None  # It may be large, and the request lasts as long as the run.
+                run = self.runs.start_or_get(request.id, request.fingerprint, start)
+                del start
+                await run.send_to(channel, request.live)
+            case runs.CancelRun():
+                self.runs.cancel(request.id)
+                await channel.reply(request, Done())
+            case runs.SignalRun():
+                self.runs.get(request.id).signal(signal.Signals[request.signal])
+                await channel.reply(request, Done())
+            case runs.WriteStdin():
+                await self.runs.get(request.id).receive_stdin(channel, close=request.close)
+            case runs.StartProcess():
+                await channel.reply_with_document(request, await background.start(self.runs, request))
+            case runs.ListProcesses():
+                await channel.reply_with_document(request, background.listing(self.runs))
+            case runs.ReadOutput():
+                await channel.reply_with_document(request, await background.output(self.runs, request))
+            case runs.ListSessions():
+                await channel.reply_with_document(request, self.runs.sessions())
 
-    async def _stdin(self, channel: Channel, request: Message) -> None:
-        run = self.runs.get(request["id"])
-        await channel.send_message({})
-        async for chunk in channel.receive_body():
-            if not await run.feed(chunk):
-                raise Refusal("stdin_closed", "The run's stdin is closed.")
-        await run.feed(b"", close=request["close"])
-        await channel.send_message({})
+            case files.ReadFile():
+                await transfers.send(channel, request)
+            case files.WriteFile():
+                await transfers.receive(channel, request, self.disk)
+            case files.PackFolder():
+                await folders.send(channel, request.path)
+            case files.UnpackFolder():
+                await folders.receive(channel, request.path, self.disk)
+            case files.DeletePath():
+                await edits.delete(channel, request)
+                await channel.reply(request, Done())
+            case files.MakeFolder():
+                await channel.reply_with_document(request, edits.make_folder(request.path))
+            case files.MovePath():
+                await channel.reply_with_document(request, await edits.move(channel, request))
+            case files.ReplaceText():
+                await channel.reply_with_document(request, await edits.replace(request, self.disk))
+            case files.StatPath():
+                await channel.reply_with_document(request, queries.stat(request.path))
+            case files.ListFolder():
+                await channel.reply_with_document(request, await queries.listing(request))
+            case files.GlobFiles():
+                await channel.reply_with_document(request, await queries.glob(request))
+            case files.SearchFiles():
+                env = {**os.environ, "PYTHONNOUSERSITE": "1"}
+                start_worker = partial(self.launcher.interpreters.start_afresh, "files.search_worker", env, None)
+                await channel.reply_with_document(request, await queries.search(request, start_worker))
 
-    async def _mcp(self, channel: Channel, request: Message) -> None:
-        await self.mcp.serve(channel, request)
+            case network.OpenTunnel():
+                await tunnel.to_port(channel, request.port)
+            case network.ListRefusals():
+                await channel.reply_with_document(request, self.egress.refused.listing())
+            case OpenTerminal():
+                await terminal.serve(channel, request, self.launcher, self.runs)
+            case mcp.CallMcpServer():
+                await self.mcp.serve(channel, request)
+            case browser.AwaitBrowser() | browser.DescribeBrowser() | browser.TakeScreenshot() | browser.SendInput():
+                if not self.desktop:
+                    raise Refusal("no_browser", "This sandbox's image has no browser.")
+                await self.desktop.serve(channel, request)
+            case _:
+                raise Refusal("unsupported", f"The guest has no handler for {request.op}.")
 
-    async def _browser(self, channel: Channel, request: Message) -> None:
-        if not self.desktop:
-            raise Refusal("no_browser", "This sandbox's image has no browser.")
-        await self.desktop.serve(channel, request)
+    async def _describe(self) -> control.Description:
+        problem = await self.launcher.interpreters.first_loaded()
+        return control.Description(gvisor=_IS_GVISOR, browser=bool(self.desktop), preload_problem=problem)
 
-    async def _refusals(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(self.egress.refused.listing())
-
-    async def _tunnel(self, channel: Channel, request: Message) -> None:
-        await tunnel.to_port(channel, request["port"])
-
-    async def _read(self, channel: Channel, request: Message) -> None:
-        await paths.send(channel, request["path"], request.get("offset", 0))
-
-    async def _write(self, channel: Channel, request: Message) -> None:
-        await paths.receive(channel, request["path"], self.disk, request.get("append", False))
-
-    async def _delete(self, channel: Channel, request: Message) -> None:
-        await paths.delete(channel, request["path"], request["recursive"])
-        await channel.send_message({})
-
-    async def _stat(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(queries.stat(request["path"]))
-
-    async def _list(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await queries.listing(request))
-
-    async def _glob(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await queries.glob(request))
-
-    async def _search(self, channel: Channel, request: Message) -> None:
-        env = {**os.environ, "PYTHONNOUSERSITE": "1"}
-        start_worker = partial(self.launcher.interpreters.start_afresh, "files.search_worker", env, None)
-        await channel.send_document(await queries.search(request, start_worker))
-
-    async def _mkdir(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(edits.make_folder(request["path"]))
-
-    async def _move(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await edits.move(channel, request))
-
-    async def _replace(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await edits.replace(request, self.disk))
-
-    async def _pack(self, channel: Channel, request: Message) -> None:
-        await folders.send(channel, request["path"])
-
-    async def _unpack(self, channel: Channel, request: Message) -> None:
-        await folders.receive(channel, request["path"], self.disk)
-
-    async def _start(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await background.start(self.runs, request))
-
-    async def _processes(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(background.listing(self.runs))
-
-    async def _output(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(await background.output(self.runs, request))
-
-    async def _sessions(self, channel: Channel, request: Message) -> None:
-        await channel.send_document(self.runs.sessions())
-
-    async def _terminal(self, channel: Channel, request: Message) -> None:
-        await service.serve(channel, request, self.launcher, self.runs)
+    async def _configure(self, request: control.Configure) -> None:
+        self.snapshots.thaw()
+        await self.launcher.interpreters.first_loaded()
+        self.egress.proxy = request.proxy
+        self.launcher.set_env({**bypassing(request.proxy.direct), **request.env})
+        self.mcp.set_listed(request.mcp_servers)
+        if self.desktop:
+            self.desktop.bypass_proxy(request.proxy.direct)

@@ -8,16 +8,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from typing import Any
 
-from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame, Message, Refusal, WireError
+from sandlot_protocol.decoding import decode_request
+from sandlot_protocol.errors import Refusal, WireError
+from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame
+from sandlot_protocol.messages.base import Request
 
 _MAX_BYTES = 256 * 1024 * 1024
 # How many copies of a part may be made on its way to a process. One wide character makes a whole string wide.
 _INPUT_COPIES, _ASCII_COPIES, _WIDE_COPIES = 2, 4, 10
 
 
-async def receive(channel: Channel, room: Callable[[], int]) -> Message:
-    """`room` gives the bytes that are left of the memory limit. A small request is always taken."""
+async def receive(channel: Channel, room: Callable[[], int]) -> tuple[Request[Any], bool]:
+    """The request, and whether another may follow it.
+
+    `room` gives the bytes that are left of the memory limit. A small request is always taken.
+    """
     kind, length = await channel.receive_header(_MAX_BYTES)
     if kind is not Frame.MESSAGE:
         raise WireError("expected a message")
@@ -35,7 +42,7 @@ async def receive(channel: Channel, room: Callable[[], int]) -> Message:
         request = None
     if not isinstance(request, dict):
         raise WireError("expected a message")
-    return request
+    return decode_request(request), bool(request.get("keepAlive"))
 
 
 def _require(length: int, needed: int, room: int) -> None:

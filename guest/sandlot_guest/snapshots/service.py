@@ -1,4 +1,4 @@
-"""Answer the operations `save` and `restore`."""
+"""Answer `Save` and `Restore`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.registry import Runs
 from sandlot_guest.snapshots import packing, unpacking
 from sandlot_protocol.constants import SNAPSHOT_VERSION
-from sandlot_protocol.framing import Channel, Frame, Message, Refusal, WireError
+from sandlot_protocol.errors import Refusal, WireError
+from sandlot_protocol.framing import Channel, Frame
+from sandlot_protocol.messages.base import Done
+from sandlot_protocol.messages.control import Restore, Save
 
 T = TypeVar("T")
 # An operator whose node has died never hangs up, and the next one has to get its turn.
@@ -28,36 +31,36 @@ class Snapshots:
         self._runs = runs
         self._disk = disk
         self._desktop = desktop
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._is_restored = False
 
-    async def save(self, channel: Channel, request: Message) -> None:
+    async def save(self, channel: Channel, request: Save) -> None:
         """With `freeze`, nothing changes from now until the guest is thawed or configured, so no write is left out."""
-        async with self._turn:
+        async with self._lock:
             channel.require_open()
-            if request["freeze"]:
-                await self._send_frozen(channel, request.get("ifIdleFor"))
+            if request.freeze:
+                await self._send_frozen(channel, request.if_idle_for)
             else:
                 await _send(channel, [])
         await channel.send(Frame.DATA, b"")
 
-    async def restore(self, channel: Channel, request: Message) -> None:
-        if request["version"] > SNAPSHOT_VERSION:
+    async def restore(self, channel: Channel, request: Restore) -> None:
+        if request.version > SNAPSHOT_VERSION:
             raise Refusal("unsupported", "The sandbox's image is older than its snapshot. Rebuild it.")
-        async with self._turn:
+        async with self._lock:
             channel.require_open()
             if self._is_restored:
                 # The operator does not know that it wrote `Running`, and calls may have changed the files since.
-                await channel.send_message({})
+                await channel.send_message(Done())
                 async for _ in channel.receive_body():
                     pass
             else:
-                await self._receive(channel, request["isOwn"])
+                await self._receive(channel, request.is_own)
                 self._is_restored = True
-        self.carry_on()
-        await channel.send_message({})
+        self.thaw()
+        await channel.send_message(Done())
 
-    def carry_on(self) -> None:
+    def thaw(self) -> None:
         self._activity.reopen()
         process_tree.thaw()
         if self._desktop:
@@ -74,7 +77,7 @@ class Snapshots:
         except BaseException:
             # The operator may be gone, or may have sent its thaw already. But an earlier save may yet be used.
             if not was_frozen:
-                self.carry_on()
+                self.thaw()
             raise
         if not self._activity.is_closed:
             raise Refusal("busy", "The sandbox was thawed while its files were being saved.")
@@ -82,7 +85,7 @@ class Snapshots:
     async def _receive(self, channel: Channel, is_own: bool) -> None:
         if self._desktop:
             await self._desktop.close_browser()
-        await channel.send_message({})
+        await channel.send_message(Done())
         body, loop = channel.receive_body(), asyncio.get_running_loop()
 
         def read() -> bytes:
@@ -106,7 +109,7 @@ class Snapshots:
 
 async def _send(channel: Channel, run_ids: list[str]) -> None:
     """This takes no thread, so that it works with the process table full."""
-    await channel.send_message({"version": SNAPSHOT_VERSION})
+    await channel.send_message(Done())
     paths.reopen_home()
     with paths.naming(paths.HOME, inner=True), closing(packing.pack(paths.HOME, run_ids)) as pieces:
         for piece in pieces:

@@ -1,7 +1,4 @@
-"""A shell on a pseudo-terminal, for as long as the caller stays.
-
-Data frames carry the bytes both ways. A message from the caller is a new size, and the last to it has the exit status.
-"""
+"""A shell on a pseudo-terminal, for as long as the caller stays."""
 
 from __future__ import annotations
 
@@ -20,7 +17,10 @@ from sandlot_guest.processes.pipes import ReadEnd
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
 from sandlot_guest.terminal.keyboard import Keys
-from sandlot_protocol.framing import Channel, Frame, Message, Refusal, parse_message
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Channel, Frame, parse_message
+from sandlot_protocol.messages.base import Done
+from sandlot_protocol.messages.terminal import OpenTerminal, TerminalExit, TerminalSize
 from sandlot_protocol.tasks import spawn
 
 _LAST_KEYS_SECONDS = 2
@@ -31,13 +31,13 @@ _PROBE_SECONDS = 1
 _LAST_READS = 64
 
 
-async def serve(channel: Channel, request: Message, launcher: Launcher, runs: Runs) -> None:
+async def serve(channel: Channel, request: OpenTerminal, launcher: Launcher, runs: Runs) -> None:
     try:
         master, slave_path, shell = _start(request, launcher)
     except OSError as error:
         raise Refusal("cannot_start_process", f"The terminal cannot start: {error.strerror}.") from None
     screen, keys = ReadEnd(os.dup(master)), Keys(os.dup(master), slave_path)
-    channel.put(Frame.MESSAGE, b"{}")
+    channel.put_message(Done())
     showing = spawn("screen", _show(screen, channel))
     typing = spawn("keys", _type(channel, keys, master, shell.leader))
     try:
@@ -50,7 +50,7 @@ async def serve(channel: Channel, request: Message, launcher: Launcher, runs: Ru
                 if not (data := _take(screen)):
                     break
                 await channel.send(Frame.DATA, data)
-            await channel.send_message({"exit": shell.exit.result().code})
+            await channel.send_message(TerminalExit(exit=shell.exit.result().code))
             # Closing on keys that are still coming would reset the connection and lose the status.
             keys.close()
             await asyncio.wait([typing], timeout=_LAST_KEYS_SECONDS)
@@ -62,7 +62,7 @@ async def serve(channel: Channel, request: Message, launcher: Launcher, runs: Ru
         spawn("hang-up", _hang_up(shell, ReadEnd(master)))
 
 
-def _start(request: Message, launcher: Launcher) -> tuple[int, str, TerminalShell]:
+def _start(request: OpenTerminal, launcher: Launcher) -> tuple[int, str, TerminalShell]:
     master, slave = os.openpty()
     try:
         _set_size(master, request)
@@ -101,7 +101,7 @@ async def _type(channel: Channel, keys: Keys, master: int, session: int) -> None
         while True:
             kind, payload = await channel.receive()
             if kind is not Frame.DATA:
-                _set_size(master, parse_message(kind, payload))
+                _set_size(master, parse_message(TerminalSize, kind, payload))
                 _announce_size(session)
                 continue
             writing = spawn("keys", keys.type(payload))
@@ -110,8 +110,8 @@ async def _type(channel: Channel, keys: Keys, master: int, session: int) -> None
                 await channel.send(Frame.DATA, b"")
 
 
-def _set_size(master: int, size: Message) -> None:
-    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", size["rows"], size["cols"], 0, 0))
+def _set_size(master: int, size: OpenTerminal | TerminalSize) -> None:
+    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", size.rows, size.cols, 0, 0))
 
 
 def _announce_size(session: int) -> None:

@@ -1,20 +1,24 @@
 """What a guest is told as it starts, on either fleet."""
 
+import json
 import math
 from collections.abc import Sequence
 
 from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Limits
-from sandlot_protocol.framing import Message
+from sandlot_protocol.messages.control import Settings
 
 
-def guest_settings(key: str, listen: str | int, limits: Limits, preload: Sequence[str]) -> Message:
-    return {
-        "key": key,
-        "listen": listen,
-        "cpus": math.ceil(amount(limits.cpu)),
-        "memory": int(amount(limits.memory)),
-        "disk": int(amount(limits.disk)),
-        "processes": limits.processes,
-        "preload": list(preload),
-    }
+def guest_settings(key: str, listen: str | int, limits: Limits, preload: Sequence[str], user: int | None = None) -> str:
+    """The value of SANDLOT_GUEST."""
+    settings = Settings(
+        key=key,
+        listen=listen,
+        cpus=math.ceil(amount(limits.cpu)),
+        memory=int(amount(limits.memory)),
+        disk=int(amount(limits.disk)),
+        processes=limits.processes,
+        preload=list(preload),
+        user=user,
+    )
+    return json.dumps(settings.to_json())

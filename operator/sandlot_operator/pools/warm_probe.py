@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 
 from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.statuses import Obstacle
-from sandlot_protocol.framing import Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.control import Describe, Description
 from sandlot_protocol.tasks import spawn
 
 _KEEP_SECONDS = 3600
@@ -21,7 +22,7 @@ class RollCall:
     def __init__(self, machines: Machines, on_answer: Callable[[], None]) -> None:
         self._machines = machines
         self._on_answer = on_answer
-        self._asked: dict[str, asyncio.Task[Message]] = {}
+        self._asked: dict[str, asyncio.Task[Description]] = {}
 
     def take(self, pool: Sequence[Machine]) -> None:
         """Ask the machines that are new, and forget those that have left."""
@@ -31,16 +32,16 @@ class RollCall:
         for uid in present.keys() - self._asked.keys():
             self._asked[uid] = spawn("roll call", self._ask(present[uid]))
 
-    def answered(self) -> dict[str, Message]:
+    def answered(self) -> dict[str, Description]:
         """What the guests said of themselves, by their machines' UIDs."""
         return {uid: asked.result() for uid, asked in self._asked.items() if asked.done()}
 
-    async def _ask(self, machine: Machine) -> Message:
+    async def _ask(self, machine: Machine) -> Description:
         guest = self._machines.guest(machine)
         pause = _FIRST_KNOCK
         while True:
             try:
-                async with guest.repeatable({"op": "describe"}, keep_seconds=_KEEP_SECONDS) as (_, about):
+                async with guest.repeatable(Describe(), keep_seconds=_KEEP_SECONDS) as (_, about):
                     self._on_answer()
                     return about
             except (OSError, Refusal):
@@ -48,6 +49,6 @@ class RollCall:
                 pause = min(1.5 * pause, _LAST_KNOCK)
 
 
-def check_preload(about: Message, template: str) -> None:
-    if problem := about.get("preloadProblem"):
+def check_preload(about: Description, template: str) -> None:
+    if problem := about.preload_problem:
         raise Obstacle("PreloadFailed", f'the preload of template "{template}" failed: {problem}', final=True)

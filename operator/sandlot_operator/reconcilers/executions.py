@@ -39,6 +39,7 @@ from sandlot_core.resources.stored_results import fitted
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.shapes import spec_of
 from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_protocol.messages.runs import CancelRun
 from sandlot_protocol.tasks import spawn
 
 # Manifests that are applied together arrive in any order, so a missing sandbox or template gets this long.
@@ -112,7 +113,7 @@ class Executions:
             del self._attached[key]
             if attached.task.cancel():
                 with suppress(SandlotError):
-                    await attached.link.ask({"op": "cancel", "id": attached.uid})
+                    await attached.link.ask(CancelRun(id=attached.uid))
         for sandbox in self._store.cache.labelled(SANDBOX, key.namespace, EXECUTION_LABEL, key.name):
             if owner_of(sandbox) not in (None, active_uid):
                 await self._store.delete(SANDBOX, sandbox)
@@ -167,7 +168,7 @@ class Executions:
         if attached.task.done():
             return attached.task.result()
         if spec.cancel:
-            await attached.link.ask({"op": "cancel", "id": uid})
+            await attached.link.ask(CancelRun(id=uid))
         return None
 
     def _link(self, namespace: str, status: ExecutionStatus) -> Link:

@@ -19,7 +19,8 @@ from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, Sto
 from sandlot_operator.statuses import Obstacle
 from sandlot_protocol.client import Guest
 from sandlot_protocol.constants import SNAPSHOT_VERSION
-from sandlot_protocol.framing import Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.control import Restore, Save
 
 SWEEP = Kind("Snapshots", "snapshots")
 """Only a key for the work queue."""
@@ -65,7 +66,7 @@ class Snapshots:
         except StoreFailed as error:
             raise _store_failed(error) from None
 
-    async def save(self, owner: Key, guest: Guest, order: Message, disk: str) -> Snapshot:
+    async def save(self, owner: Key, guest: Guest, request: Save, disk: str) -> Snapshot:
         """`owner` is the sandbox whose status is to name it. The guest hears nothing until its turn has come."""
         name, checksum, size = uuid.uuid4().hex + _SUFFIX, hashlib.sha256(), 0
 
@@ -83,7 +84,7 @@ class Snapshots:
                 self._guest_turns.setdefault(guest, asyncio.Lock()),
                 self._saves.take(owner.namespace),
                 asyncio.timeout(_TRANSFER_SECONDS),
-                guest.download({"op": "save", **order}) as chunks,
+                guest.download(request) as chunks,
             ):
                 await self._store.put(owner.namespace, name, counted(_gathered(chunks)))
         except StoreFailed as error:
@@ -103,13 +104,13 @@ class Snapshots:
 
     async def restore(self, namespace: str, guest: Guest, snapshot: Snapshot) -> None:
         """After an `Obstacle` the guest may hold a part of the files, so it must get no call."""
-        order = {"op": "restore", "version": snapshot.version, "isOwn": snapshot.is_own}
+        request = Restore(version=snapshot.version, is_own=snapshot.is_own)
         try:
             async with self._restores.take(namespace), asyncio.timeout(_TRANSFER_SECONDS):
                 try:
                     async with aclosing(self._checked(namespace, snapshot)) as chunks:
                         # What the sockets hold may be minutes of work, if it is many small files.
-                        await guest.upload(order, chunks, is_slow=True)
+                        await guest.upload(request, chunks, is_slow=True)
                 except Refusal as refusal:
                     async for _ in self._checked(namespace, snapshot):
                         pass  # The guest may have met the damage before the checksum could show it.

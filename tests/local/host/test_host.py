@@ -16,12 +16,15 @@ import pytest
 from sandlot.errors import SetupError
 from sandlot.home import locked
 from sandlot.models.sandboxes import Limits
+from sandlot.models.work import Work
+from sandlot_core.guests.remote_run import spec_of
 from sandlot_operator.machines.local.builds import hold
 from sandlot_operator.machines.local.host import Host, prepare_host
 from sandlot_operator.machines.local.images.runtime import Runtime
 from sandlot_operator.machines.local.process import SandboxProcess
 from sandlot_protocol.client import Guest
 from sandlot_protocol.framing import OFFSET, Frame
+from sandlot_protocol.messages.runs import FollowRun
 from support.host_processes import descendants_of, mounts_in, processes_of
 from support.waiting import wait_until
 
@@ -65,8 +68,7 @@ def host(sandlot_home: Path) -> Host:
 
 
 async def shell(address: str, script: str) -> str:
-    start = {"shell": script, "stdin": "", "keepStdinOpen": False, "timeout": 60, "outputLimit": 10_000}
-    request = {"op": "run", "id": os.urandom(8).hex(), "fingerprint": "", "live": False, "start": start}
+    request = FollowRun(id=os.urandom(8).hex(), live=False, start=spec_of(Work(shell=script)))
     printed = b""
     async with Guest(address, KEY).operation(request) as (channel, _):
         while (frame := await channel.receive())[0] is not Frame.MESSAGE:

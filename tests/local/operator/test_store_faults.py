@@ -16,6 +16,8 @@ from sandlot_gateway.services.sandboxes import Sandboxes
 from sandlot_operator.machines.base import POOL_LABEL
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
 from sandlot_operator.machines.local.host import prepare_host
+from sandlot_protocol.messages.base import Done
+from sandlot_protocol.messages.runs import CancelRun
 
 NAMESPACE = wiring.NAMESPACE
 POOL = Key(TEMPLATE, NAMESPACE, "python")
@@ -88,7 +90,7 @@ def test_each_write_of_create_and_delete_can_fail_without_a_leak(running, loses_
     async def cycle(sandboxes):
         await persistently(lambda: sandboxes.create(CreateSandbox(name="one"), idempotency_key="key"))
         link = await sandboxes.link("one")
-        assert await link.ask({"op": "cancel", "id": "none"}) == {}
+        assert await link.ask(CancelRun(id="none")) == Done()
         with suppress(SandlotError):
             await sandboxes.delete("one")
         if sandboxes.store.cache.get(sandboxes.key("one")):
@@ -146,7 +148,7 @@ def test_a_machine_claimed_after_the_pool_listed_it_is_not_deleted(running):
             claimed = (await sandboxes.create(CreateSandbox(name="one")))["status"]["pod"]["name"]
             with pytest.raises(Conflict):
                 await machines.stop(next(machine for machine in listed if machine.name == claimed))
-            assert await (await sandboxes.link("one")).ask({"op": "cancel", "id": "none"}) == {}
+            assert await (await sandboxes.link("one")).ask(CancelRun(id="none")) == Done()
 
     asyncio.run(main())
 

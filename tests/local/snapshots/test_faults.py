@@ -23,12 +23,14 @@ from sandlot_operator.machines.local.host import prepare_host
 from sandlot_operator.reconcilers.sandboxes import reconciler
 from sandlot_operator.snapshots.stores.base import StoreFailed
 from sandlot_operator.snapshots.stores.folder import FolderStore
-from sandlot_protocol.framing import Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.control import Restore, Save, Thaw
+from sandlot_protocol.messages.files import StatPath
 
 NAME = "kept"
 WRITER = "(while :; do echo >> count; sleep 0.05; done) >/dev/null 2>&1 &"
 WRITER_GOES_ON = "rm -f count; until [ -s count ]; do sleep 0.05; done"
-SAVE = {"op": "save", "freeze": True}
+SAVE = Save(freeze=True)
 SAVE_STEPS = [f"{transfer} {moment}" for transfer in ("trial", "save") for moment in ("begins", "is midway", "ends")]
 RESTORE_STEPS = ["restore begins", "restore is midway", "restore ends"]
 
@@ -174,7 +176,7 @@ def test_a_store_that_stops_at_any_step_loses_no_file(rigged):
 def test_a_guest_stays_frozen_only_for_a_save_that_it_finished(rigged):
     async def is_open(link):
         with suppress(Refusal):
-            return await link.guest.ask({"op": "stat", "path": "."}) is not None
+            return await link.guest.ask(StatPath(path=".")) is not None
 
     async def main():
         async with rigged() as rig:
@@ -188,7 +190,7 @@ def test_a_guest_stays_frozen_only_for_a_save_that_it_finished(rigged):
             await rig.run(WRITER_GOES_ON)
 
             async with link.guest.download(SAVE) as chunks:
-                await link.guest.ask({"op": "thaw"})
+                await link.guest.ask(Thaw())
                 with pytest.raises(Refusal, match="thawed"):
                     _ = [chunk async for chunk in chunks]
 
@@ -201,7 +203,7 @@ def test_a_guest_stays_frozen_only_for_a_save_that_it_finished(rigged):
                 _ = [chunk async for chunk in chunks]
             assert (await first).status == "timeout"
             assert not (await asyncio.wait([late], timeout=0.5))[0], "A write that no snapshot holds was confirmed."
-            await link.guest.ask({"op": "thaw"})
+            await link.guest.ask(Thaw())
             assert (await late).ok
 
     asyncio.run(main())
@@ -230,7 +232,7 @@ def test_a_damaged_snapshot_is_reported_and_a_mended_one_is_restored_only_once(r
                 yield whole
 
             link = await rig.sandboxes.link(NAME)
-            await link.guest.upload({"op": "restore", "version": 1, "isOwn": True}, again())
+            await link.guest.upload(Restore(version=1, is_own=True), again())
             await rig.run("test -e newer")
 
     asyncio.run(main())

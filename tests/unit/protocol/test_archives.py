@@ -9,7 +9,7 @@ from tarfile import CHRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 import pytest
 
 from sandlot_protocol.archives.tar import BadArchive, unpack
-from sandlot_protocol.framing import WireError
+from sandlot_protocol.errors import WireError
 
 
 def tar(*members, format=tarfile.PAX_FORMAT):

@@ -1,6 +1,7 @@
 """The SDK's HTTP and the gateway's kept connections to guests, against servers that misbehave."""
 
 import asyncio
+import json
 import ssl
 import subprocess
 from contextlib import asynccontextmanager, suppress
@@ -12,8 +13,9 @@ from sandlot.connection import Connection, Dropped
 from sandlot.endpoint import Endpoint
 from sandlot.errors import SandlotError
 from sandlot_protocol.client import Guest
-from sandlot_protocol.framing import Channel
+from sandlot_protocol.framing import Channel, Frame
 from sandlot_protocol.handshake import greet_caller
+from sandlot_protocol.messages.base import Message, Request
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
@@ -154,19 +156,28 @@ def test_tls_needs_a_trusted_certificate_for_that_host(tmp_path, monkeypatch):
         asyncio.run(main("localhost"))
 
 
+class Number(Message):
+    number: int
+
+
+class Echo(Request[Number]):
+    op, want = "echo", None
+    number: int
+
+
 def test_a_kept_connection_to_a_guest_that_breaks_costs_no_call():
     async def guest(reader, writer):
         channel = Channel(reader, writer)
         await greet_caller(channel, "key")
         for _ in range(2):
-            await channel.send_message(await channel.receive_message())
+            await channel.send(Frame.MESSAGE, json.dumps(await channel.receive_message()).encode())
         await channel.receive_message()
 
     async def main():
         async with listening(guest) as (port, seen):
             for number in range(4):
-                async with Guest(f"127.0.0.1:{port}", "key").repeatable({"number": number}) as (_, reply):
-                    assert reply["number"] == number
+                async with Guest(f"127.0.0.1:{port}", "key").repeatable(Echo(number=number)) as (_, reply):
+                    assert reply.number == number
             return len(seen)
 
     assert asyncio.run(main()) == 2

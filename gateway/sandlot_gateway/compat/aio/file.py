@@ -20,6 +20,7 @@ from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio.envelope import Body, Count, Path, Reply, group, reply
 from sandlot_gateway.compat.aio.uploads import Form
 from sandlot_gateway.services import workspace
+from sandlot_protocol.messages.files import ReadFile
 
 router = group("file")
 _MOST = 10_000
@@ -220,7 +221,7 @@ async def list_folder(body: List, link: Linked) -> Reply:
 
 @router.get("/download")
 async def download(path: Path, link: Linked) -> Response:
-    return Download(link, {"op": "read", "path": path})
+    return Download(link, ReadFile(path=path))
 
 
 @router.post("/upload")

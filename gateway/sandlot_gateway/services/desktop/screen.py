@@ -1,19 +1,15 @@
 """See a sandbox's screen and work its mouse and keyboard. Each call waits for a browser that is starting."""
 
 import asyncio
-from typing import TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from sandlot.errors import ConflictError
 from sandlot.models.browser import Action, BrowserInfo, Point, Wait
 from sandlot_core import buffers
-from sandlot_core.guests.link import Link, UpstreamError, status_of
+from sandlot_core.guests.link import Link, UpstreamError, public, status_of
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_gateway.services.desktop.steps import steps_of
-from sandlot_protocol.framing import Message
-
-M = TypeVar("M", bound=BaseModel)
+from sandlot_protocol.messages.base import R, Request
+from sandlot_protocol.messages.browser import AwaitBrowser, DescribeBrowser, SendInput, TakeScreenshot
 
 _MAX_SCREENSHOT_BYTES = 32 * 1024 * 1024
 _SCREENSHOT_SECONDS = 90
@@ -30,11 +26,11 @@ def require_browser(sandbox: Object | None) -> None:
 
 async def ready(link: Link) -> None:
     """Return once Chromium listens for CDP."""
-    await _ask(link, {"want": "ready"})
+    await _ask(link, AwaitBrowser())
 
 
 async def info(link: Link) -> BrowserInfo:
-    return _parse(BrowserInfo, await _ask(link, {"want": "info"}))
+    return public(BrowserInfo, await _ask(link, DescribeBrowser()))
 
 
 async def cursor(link: Link) -> Point:
@@ -44,7 +40,7 @@ async def cursor(link: Link) -> Point:
 async def screenshot(link: Link) -> bytes:
     """The whole screen, as a PNG."""
     require_browser(link.cache.get(link.key))
-    request = {"op": "browser", "want": "screenshot"}
+    request = TakeScreenshot()
     async with link.guard(), asyncio.timeout(_SCREENSHOT_SECONDS), link.guest.download(request) as chunks:
         image, has_more = await buffers.read_up_to(chunks, _MAX_SCREENSHOT_BYTES)
         if has_more:
@@ -62,16 +58,9 @@ async def act(link: Link, *actions: Action) -> None:
             async with link.guard():
                 await asyncio.sleep(action.seconds)
         for start in range(0, len(steps), _STEPS_AT_ONCE):
-            await _ask(link, {"want": "input", "steps": steps[start : start + _STEPS_AT_ONCE]})
+            await _ask(link, SendInput(steps=steps[start : start + _STEPS_AT_ONCE]))
 
 
-async def _ask(link: Link, request: Message) -> Message:
+async def _ask(link: Link, request: Request[R]) -> R:
     require_browser(link.cache.get(link.key))
-    return await link.ask({"op": "browser", **request})
-
-
-def _parse(model: type[M], reply: Message) -> M:
-    try:
-        return model.model_validate(reply)
-    except ValidationError:
-        raise UpstreamError("The sandbox's description of its browser is malformed.") from None
+    return await link.ask(request)

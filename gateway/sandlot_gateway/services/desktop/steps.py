@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from sandlot.models import browser as actions
 from sandlot_gateway.services.desktop import keys
-
-Step = tuple[str, int, int]
+from sandlot_protocol.messages.browser import InputStep, StepKind
 
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}
+_PLACED = (actions.Move, actions.Click, actions.MouseDown, actions.MouseUp, actions.Scroll)
 _WHEEL_UP, _WHEEL_DOWN, _WHEEL_LEFT, _WHEEL_RIGHT = 4, 5, 6, 7
 
 
-def steps_of(action: actions.Action) -> Iterator[Step]:
-    if isinstance(action, actions.Move | actions.Click | actions.MouseDown | actions.MouseUp | actions.Scroll):
-        yield from [] if action.x is None or action.y is None else [("move", action.x, action.y)]
+def steps_of(action: actions.Action) -> Iterator[InputStep]:
+    if isinstance(action, _PLACED) and action.x is not None and action.y is not None:
+        yield "move", action.x, action.y
     match action:
         case actions.Click():
             yield from _tap("button", _BUTTONS[action.button]) * action.count
@@ -39,5 +39,5 @@ def steps_of(action: actions.Action) -> Iterator[Step]:
             yield from (("key", keysym, False) for keysym in reversed(keysyms))
 
 
-def _tap(kind: str, number: int) -> list[Step]:
+def _tap(kind: StepKind, number: int) -> list[InputStep]:
     return [(kind, number, True), (kind, number, False)]

@@ -109,7 +109,7 @@ class Shell(InteractiveShell):
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
         error = (exc_tuple or sys.exc_info())[1]
         if error is not None and not isinstance(error, (SystemExit, asyncio.CancelledError)):
-            sys.stderr.write(describe(self.trimmed(error))["traceback"])
+            sys.stderr.write(describe(self.trimmed(error)).traceback)
 
     def showsyntaxerror(self, *_: Any, **__: Any) -> None:
         if error := sys.exc_info()[1]:

@@ -20,6 +20,7 @@ from sandlot_guest.python.cells import HEADER
 from sandlot_guest.python.error_report import describe
 from sandlot_guest.python.result_json import NotJSON, dump_result
 from sandlot_guest.python.stdout_buffer import StdoutBuffer
+from sandlot_protocol.messages.reports import Report
 
 if TYPE_CHECKING:
     from sandlot_guest.python.cells.shell import Shell
@@ -93,7 +94,7 @@ def _obey(shell: Shell, order: dict[str, Any]) -> tuple[int, bytes]:
             stream.flush()
     error = None if ending is None or isinstance(ending, SystemExit) else describe(shell.trimmed(ending))
     outputs, truncated = shell.outputs.take(reserved=len(value))
-    head = json.dumps({"finished": ending is None, "error": error, "truncated": truncated}, ensure_ascii=False)
+    head = json.dumps(Report(finished=ending is None, error=error, truncated=truncated).to_json(), ensure_ascii=False)
     return code, b"\n".join([head.encode(), value, outputs])
 
 

@@ -13,14 +13,16 @@ import shlex
 import string
 from collections import deque
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, NamedTuple
 
 from sandlot_guest.files import paths, patterns
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child, Exit
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.run import Run
-from sandlot_protocol.framing import Frame, Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.framing import Frame
+from sandlot_protocol.messages.runs import RunSpec, SessionEntry, SessionOutcome, StopCause
 from sandlot_protocol.tasks import spawn
 
 MAX_SESSIONS = 64
@@ -66,13 +68,25 @@ shopt -s expand_aliases
 _UNBUFFERED = "[[ -v PYTHONUNBUFFERED ]] || { export PYTHONUNBUFFERED=1; __sandlot_unbuffered=1; }"
 
 
+def script_of(spec: RunSpec) -> str:
+    return shlex.join(spec.command) if spec.command else spec.shell or ""
+
+
+class _Setup(NamedTuple):
+    """What a spec resolved to when its command was queued."""
+
+    cwd: str | None
+    env: dict[str, str]
+    venv: str | None
+
+
 class Command(Run):
-    def __init__(self, fingerprint: str, request: Message) -> None:
-        super().__init__(fingerprint, request["outputLimit"], request["timeout"], background="background" in request)
+    def __init__(self, fingerprint: str | None, spec: RunSpec) -> None:
+        super().__init__(fingerprint, spec.output_limit, spec.timeout, background=spec.background)
         self.turn = asyncio.Event()  # Also set when it is stopped while it waits.
         self.began = asyncio.Event()
 
-    def stop(self, cause: str) -> None:
+    def stop(self, cause: StopCause) -> None:
         if not self.began.is_set():
             self.cause = self.cause or cause
             self.turn.set()
@@ -97,7 +111,7 @@ class _Session:
         self.commands.append(command)
         self._call_next()
 
-    async def perform(self, command: Command, request: Message) -> Exit | None:
+    async def perform(self, command: Command, spec: RunSpec, setup: _Setup) -> Exit | None:
         """Its timeout covers the wait. None means that it never began."""
         timer = asyncio.get_running_loop().call_later(command.timeout, command.stop, "timeout")
         fresh = False
@@ -107,11 +121,11 @@ class _Session:
             if command.cause:
                 return None
             fresh, saves = not self._state, self._saves
-            child = self._launch(request)
+            child = self._launch(spec, setup)
             self._tags.append(child.tag)
             command.adopt(child)
             # Queued on the pipe ahead of whatever is fed to it.
-            spawn("stdin", child.stdin.write(base64.b64decode(request["stdin"]), close=not request["keepStdinOpen"]))
+            spawn("stdin", child.stdin.write(base64.b64decode(spec.stdin), close=not spec.keep_stdin_open))
             command.began.set()
             ending = await command.supervise(child)
             # A background command that ends late must not undo what later commands did.
@@ -121,7 +135,7 @@ class _Session:
         finally:
             timer.cancel()
             command.began.set()
-            command.session = {"fresh": fresh, "alive": not self._ended}
+            command.session = SessionOutcome(fresh=fresh, alive=not self._ended)
             self.commands.remove(command)
             self._call_next()
 
@@ -136,22 +150,21 @@ class _Session:
         if first := next((command for command in self.commands if not command.background), None):
             first.turn.set()
 
-    def _launch(self, request: Message) -> Child:
-        cwd = request["cwd"] or self.cwd
+    def _launch(self, spec: RunSpec, setup: _Setup) -> Child:
+        cwd = setup.cwd or self.cwd
         if not os.path.isdir(cwd):
             self.cwd = paths.HOME
             # In another folder than was meant, the command might do harm.
             raise OSError(errno.ENOTDIR, f"It is gone, so nothing ran. The session is now in {paths.HOME}.", cwd)
-        script = request["shell"] if "shell" in request else shlex.join(request["command"])
-        lines = [f"__sandlot_script={shlex.quote(script)}", self._state, _SAVE]
+        lines = [f"__sandlot_script={shlex.quote(script_of(spec))}", self._state, _SAVE]
         if self._state:
-            lines += [f"export {shlex.quote(f'{name}={value}')}" for name, value in request["env"].items()]
-            if venv := request["venvFolder"]:
+            lines += [f"export {shlex.quote(f'{name}={value}')}" for name, value in spec.env.items()]
+            if venv := setup.venv:
                 lines.append(f"[[ $PATH == {venv}/bin:* ]] || PATH={venv}/bin:$PATH; export VIRTUAL_ENV={venv}")
-        if "background" in request:
+        if spec.background:
             lines.append(_UNBUFFERED)
         # The state holds every variable, so that one that was unset stays so.
-        env = {**({} if self._state else request["wholeEnv"]), "PWD": cwd}
+        env = {**({} if self._state else setup.env), "PWD": cwd}
         return self._launcher.start_bash(_MAIN, env, cwd, "\n".join([*lines, self._options]))
 
     def _keep(self, command: Command) -> None:
@@ -169,15 +182,14 @@ class BashSessions:
         self._launcher = launcher
         self._by_name: dict[str, _Session] = {}
 
-    def submit(self, command: Command, request: Message) -> Coroutine[Any, Any, Exit | None]:
+    def submit(self, name: str, command: Command, spec: RunSpec) -> Coroutine[Any, Any, Exit | None]:
         """Queue the command or raise a `Refusal`, at once. Awaiting the answer sees the command through."""
-        env, venv = self._launcher.surroundings(request)
-        cwd = request["cwd"] and paths.tidy(paths.folder(request["cwd"]))
-        name = request["session"]
+        env, venv = self._launcher.environment(spec.env, spec.venv)
+        cwd = spec.cwd and paths.tidy(paths.folder(spec.cwd))
         # Put back last, so that the order is that of last use.
         self._by_name[name] = self._by_name.pop(name) if name in self._by_name else self._new_session()
         self._by_name[name].enqueue(command)
-        return self._by_name[name].perform(command, {**request, "cwd": cwd, "wholeEnv": env, "venvFolder": venv})
+        return self._by_name[name].perform(command, spec, _Setup(cwd, env, venv))
 
     def _new_session(self) -> _Session:
         """A name that starts with _ lets an idle session be forgotten to make room. Its processes go on."""
@@ -193,8 +205,8 @@ class BashSessions:
             self._by_name.pop(name).end()
         return found
 
-    def describe(self) -> list[Message]:
+    def describe(self) -> list[SessionEntry]:
         return [
-            {"name": name, "kind": "shell", "busy": bool(session.commands), "cwd": patterns.as_text(session.cwd)}
+            SessionEntry(name=name, kind="shell", busy=bool(session.commands), cwd=patterns.as_text(session.cwd))
             for name, session in self._by_name.items()
         ]

@@ -13,9 +13,10 @@ from sandlot_guest.processes.children import Child, Exit
 from sandlot_guest.processes.pipes import ReadEnd
 from sandlot_guest.python import orders
 from sandlot_guest.python.cells import HEADER
+from sandlot_guest.python.orders import Order
 from sandlot_guest.runs.buffered_output import BufferedOutput
 from sandlot_guest.runs.run import Run
-from sandlot_protocol.framing import MAX_REPORT_BYTES, Frame, Message
+from sandlot_protocol.framing import MAX_REPORT_BYTES, Frame
 from sandlot_protocol.tasks import spawn
 
 
@@ -40,7 +41,7 @@ class Interpreter:
     def alive(self) -> bool:
         return not self._killed and not self._child.exit.done()
 
-    def begin(self, order: Message) -> None:
+    def begin(self, order: Order) -> None:
         """A tag for each cell tells its processes from those that earlier cells left running."""
         self.tag = process_tree.retag(self._child.pid)
         self.cells_begun += 1

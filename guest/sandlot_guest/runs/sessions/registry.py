@@ -14,7 +14,8 @@ from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.sessions.cell_input import CellInput
 from sandlot_guest.runs.sessions.session import Cell, Session
 from sandlot_protocol.constants import MAX_PYTHON_SESSIONS
-from sandlot_protocol.framing import Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.runs import PythonCode, RunSpec, SessionEntry
 from sandlot_protocol.tasks import spawn
 
 
@@ -24,19 +25,18 @@ class Sessions:
         self._by_name: dict[str, Session] = {}
         self._image_packages = site.getsitepackages()
 
-    def submit(self, cell: Cell, request: Message) -> Coroutine[Any, Any, Exit | None]:
+    def submit(self, name: str, cell: Cell, spec: RunSpec, code: PythonCode) -> Coroutine[Any, Any, Exit | None]:
         """Queue the cell or raise a `Refusal`, at once. Awaiting the answer sees the cell through."""
-        name = request["session"]
-        session = self._find_or_make(name, request["venv"])
-        env, venv = self._launcher.surroundings({**request, "venv": session.venv})
+        session = self._find_or_make(name, spec.venv)
+        env, venv = self._launcher.environment(spec.env, session.venv)
         order = {
-            **request["python"],
-            "stdin": request["stdin"],
-            "env": {variable: env[variable] for variable in request["env"]},
-            "cwd": request["cwd"] and paths.folder(request["cwd"]),
+            **code.to_json(),
+            "stdin": spec.stdin,
+            "env": {variable: env[variable] for variable in spec.env},
+            "cwd": spec.cwd and paths.folder(spec.cwd),
         }
         env = {**env, "SANDLOT_SESSION": ":".join([paths.HOME, *self._image_packages])}
-        if request["keepStdinOpen"]:
+        if spec.keep_stdin_open:
             cell.stdin = CellInput()
             order["stdinPipe"] = cell.stdin.path
             spawn("stdin", cell.feed(base64.b64decode(order.pop("stdin"))))
@@ -51,9 +51,12 @@ class Sessions:
             self._by_name.pop(name).end()
         return found
 
-    def describe(self) -> list[Message]:
-        in_use = {name: session for name, session in self._by_name.items() if session.in_use}
-        return [{"name": name, "kind": "python", "busy": each.busy, "venv": each.venv} for name, each in in_use.items()]
+    def describe(self) -> list[SessionEntry]:
+        return [
+            SessionEntry(name=name, kind="python", busy=session.busy, venv=session.venv)
+            for name, session in self._by_name.items()
+            if session.in_use
+        ]
 
     def _find_or_make(self, name: str, venv: str | None) -> Session:
         known = self._by_name.get(name)

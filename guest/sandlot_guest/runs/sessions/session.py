@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sandlot_guest.processes.children import Child, Exit
+from sandlot_guest.python.orders import Order
 from sandlot_guest.runs.run import Run
 from sandlot_guest.runs.sessions.cell_input import CellInput
 from sandlot_guest.runs.sessions.interpreter import Interpreter
-from sandlot_protocol.framing import Message
+from sandlot_protocol.messages.runs import SessionOutcome, StopCause
 
 # An interrupt is lost if it comes just before the cell starts, or during `os.system`, so it is repeated.
 _INTERRUPTS = 3
@@ -19,7 +20,7 @@ _SECONDS_PER_INTERRUPT = 1.5
 
 
 class Cell(Run):
-    def __init__(self, fingerprint: str, output_limit: int, timeout: float) -> None:
+    def __init__(self, fingerprint: str | None, output_limit: int, timeout: float) -> None:
         super().__init__(fingerprint, output_limit, timeout)
         self.is_python = True
         self.interpreter: Interpreter | None = None  # Only during its turn.
@@ -30,7 +31,7 @@ class Cell(Run):
     def tag(self) -> int | None:
         return self.interpreter.tag if self.interpreter else None
 
-    def stop(self, cause: str) -> None:
+    def stop(self, cause: StopCause) -> None:
         if not self.stopped.done() and not self.outcome.done():
             self.cause = self.cause or cause
             self.stopped.set_result(None)
@@ -69,7 +70,7 @@ class Session:
         self._turns[cell] = asyncio.get_running_loop().create_future()
         self._call_next()
 
-    async def perform(self, cell: Cell, order: Message, start_worker: Callable[[], Child]) -> Exit | None:
+    async def perform(self, cell: Cell, order: Order, start_worker: Callable[[], Child]) -> Exit | None:
         """Run a cell that was enqueued. Its timeout covers the wait. None means that it never began."""
         timer = asyncio.get_running_loop().call_later(cell.timeout, cell.stop, "timeout")
         fresh = False
@@ -86,7 +87,7 @@ class Session:
             if cell.stdin:
                 cell.stdin.close()
                 cell.stdin = None
-            cell.session = {"fresh": fresh, "alive": self._alive}
+            cell.session = SessionOutcome(fresh=fresh, alive=self._alive)
             del self._turns[cell]
             self._call_next()
 
@@ -101,7 +102,7 @@ class Session:
             turn.set_result(None)
 
 
-async def _take_turn(cell: Cell, order: Message, interpreter: Interpreter) -> Exit | None:
+async def _take_turn(cell: Cell, order: Order, interpreter: Interpreter) -> Exit | None:
     cell.interpreter, interpreter.listener = interpreter, cell
     try:
         await cell.wait_unless_stopped(interpreter.idle)

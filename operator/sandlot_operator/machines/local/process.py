@@ -164,8 +164,8 @@ class SandboxProcess:
     def _prepare(self, key: str, proxy: Path | None, preload: Sequence[str]) -> None:
         traces, limits = self._traces, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
-        settings = {**guest_settings(key, GUEST_SOCKET, limits, preload), "user": USER_ID}
-        command, env = ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"], {"SANDLOT_GUEST": json.dumps(settings)}
+        settings = guest_settings(key, GUEST_SOCKET, limits, preload, USER_ID)
+        command, env = ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"], {"SANDLOT_GUEST": settings}
         traces.bundle.write(traces.host.runtime, traces.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy)
         traces.record_cgroups()
         traces.cgroups.create(float(amount(limits.cpu)), memory + MEMORY_OVERHEAD_BYTES)

@@ -42,7 +42,8 @@ from sandlot_operator.machines.pods.quota_check import QuotaCheck
 from sandlot_operator.machines.shapes import spec_of
 from sandlot_operator.statuses import Obstacle
 from sandlot_protocol.client import CONNECT_SECONDS
-from sandlot_protocol.framing import Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.control import Shutdown
 from sandlot_protocol.tasks import spawn
 
 _SERVICE = Kind("Service", "services", "v1", cached=False)
@@ -173,7 +174,7 @@ class PodMachines(Machines):
             await self.store.cache.wait_for(Key(SANDBOX, namespace_of(pod), name), lambda now: not _runs_in(now, pod))
         with suppress(OSError, Refusal):
             async with asyncio.timeout(CONNECT_SECONDS):
-                await self.guest(self._read(pod)).ask({"op": "exit"})
+                await self.guest(self._read(pod)).ask(Shutdown())
         # A runtime that cannot end a frozen gVisor leaves its pod Terminating, where it would hold its quota.
         wait: float = _STOPPING_SECONDS
         with suppress(SandlotError):  # Kubernetes stops counting such a pod by itself, at its quotas' next resync.

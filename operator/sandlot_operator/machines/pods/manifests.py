@@ -1,7 +1,6 @@
 """What the operator asks Kubernetes for. No I/O."""
 
 import copy
-import json
 
 from sandlot.models.fields import amount
 from sandlot_core.config import FORBIDDEN_PROXY_PORT, PROXY_PORT, Config
@@ -55,7 +54,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
         "imagePullPolicy": config.pods.image_pull_policy,
         "command": ["python3", "-I", "/opt/sandlot/sandlot_guest"],
         "workingDir": _HOME,
-        "env": [{"name": "SANDLOT_GUEST", "value": json.dumps(settings)}],
+        "env": [{"name": "SANDLOT_GUEST", "value": settings}],
         "ports": [{"name": "guest", "containerPort": GUEST_PORT}],
         "resources": {
             "limits": {"cpu": limits.cpu, "memory": str(memory + MEMORY_OVERHEAD_BYTES), "ephemeral-storage": disk},

@@ -13,6 +13,7 @@ from sandlot_core.resources.objects import SANDBOX, Key, Object, uid_of
 from sandlot_core.store.base import Store
 from sandlot_operator.snapshots.transfers import Snapshots
 from sandlot_operator.statuses import Obstacle
+from sandlot_protocol.messages.control import Save
 
 
 @dataclass
@@ -59,6 +60,6 @@ class Sources:
         async with shared.turn:
             if not shared.latest or shared.begun_at < asked_at:
                 link, began = Link.to(source, self._store.cache, self._ring), time.monotonic()
-                shared.latest = await self._snapshots.save(key, link.guest, {"freeze": False}, link.limits["disk"])
+                shared.latest = await self._snapshots.save(key, link.guest, Save(freeze=False), link.limits["disk"])
                 shared.begun_at = began
             return shared.latest

@@ -15,7 +15,8 @@ from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible
 from sandlot_operator.snapshots.transfers import Snapshots
 from sandlot_operator.statuses import Obstacle, condition, report
 from sandlot_protocol.client import Guest
-from sandlot_protocol.framing import Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.control import GetIdleTime, Save, Thaw
 
 # A gateway that has not seen `Pausing` yet gets this long to make the call that it was about to.
 _NOTICE_SECONDS = 1.0
@@ -41,15 +42,15 @@ class Pauses:
             return left
         if spec.paused or not spec.idle_seconds:
             return 0 if spec.paused else None
-        idle = None
+        idle = 0.0
         try:
             async with asyncio.timeout(_ASK_SECONDS):
-                idle = (await guest.ask({"op": "idleness"})).get("seconds")
+                idle = (await guest.ask(GetIdleTime())).seconds
         except OSError:
             pass  # Too busy to answer is not idle.
         except Refusal as refusal:
             raise self._failed(sandbox, Obstacle("SnapshotFailed", str(refusal))) from None
-        left = spec.idle_seconds - idle if isinstance(idle, int | float) and 0 <= idle < 2**40 else spec.idle_seconds
+        left = spec.idle_seconds - idle
         return 0 if left <= 0 else max(0.2, min(left, spec.idle_seconds / 4, _LONGEST_LOOK_SECONDS))
 
     async def pause(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, guest: Guest) -> None:
@@ -64,8 +65,8 @@ class Pauses:
                 return
             async with interruptible(self._store.cache, sandbox):
                 await asyncio.sleep(0 if spec.paused else _NOTICE_SECONDS)
-                order = {"freeze": True, "ifIdleFor": None if spec.paused else spec.idle_seconds}
-                snapshot = await self._snapshots.save(key, guest, order, (status.resources or {})["disk"])
+                request = Save(freeze=True, if_idle_for=None if spec.paused else spec.idle_seconds)
+                snapshot = await self._snapshots.save(key, guest, request, (status.resources or {})["disk"])
                 latest = self._store.cache.get(key) or sandbox
         except Obstacle as obstacle:
             failure = self._failed(sandbox, obstacle)
@@ -84,7 +85,7 @@ async def thaw(guest: Guest) -> bool:
     """Let it carry on after a pause that did not come about. False if it may be frozen still."""
     try:
         async with asyncio.timeout(_ASK_SECONDS):
-            await guest.ask({"op": "thaw"})
+            await guest.ask(Thaw())
     except OSError:
         return False
     except Refusal:

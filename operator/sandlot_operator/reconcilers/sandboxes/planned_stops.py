@@ -16,6 +16,7 @@ from sandlot_operator.reconcilers.sandboxes.pauses import paused
 from sandlot_operator.snapshots.transfers import Snapshots
 from sandlot_operator.statuses import Obstacle, condition, report
 from sandlot_protocol.client import Guest
+from sandlot_protocol.messages.control import Save
 
 # The same drain may be moving the store's own pod.
 _STORE_SECONDS, _RETRY_SECONDS = 30.0, 2.0
@@ -55,7 +56,7 @@ class PlannedStops:
         give_up_at = time.monotonic() + _STORE_SECONDS
         while True:
             try:
-                return await self._snapshots.save(key, guest, {"freeze": True}, disk)
+                return await self._snapshots.save(key, guest, Save(freeze=True), disk)
             except Obstacle as failure:
                 if failure.reason != "SnapshotStoreFailed" or time.monotonic() > give_up_at:
                     raise

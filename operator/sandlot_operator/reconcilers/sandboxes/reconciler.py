@@ -31,7 +31,8 @@ from sandlot_operator.reconcilers.sandboxes.quota_queues import NotItsTurn, Quot
 from sandlot_operator.reconcilers.sandboxes.specs import Specs, as_applied
 from sandlot_operator.snapshots.transfers import Snapshots
 from sandlot_operator.statuses import Obstacle, condition, report
-from sandlot_protocol.framing import Message, Refusal
+from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.control import Configure, Description, ProxyAccess
 
 _RETRY_SECONDS = 2.0
 _IN_LINE_SECONDS = 60.0
@@ -217,7 +218,7 @@ class Sandboxes:
             unenforced_limits=self._machines.unenforced_limits,
             node_reachable=machine.reaches_node or None,
             warm_start=machine.was_warm,
-            browser=about.get("browser") is True or None,
+            browser=about.browser or None,
         )
 
     async def _require_latest(self, sandbox: Object) -> None:
@@ -233,15 +234,15 @@ class Sandboxes:
         machine: Machine,
         env: dict[str, str],
         template_servers: list[McpServer] | None,
-    ) -> Message:
+    ) -> Description:
         ring, namespace, guest = self._machines.ring, namespace_of(sandbox), self._machines.guest(machine)
-        proxy = {
-            "address": await self._machines.proxy_address(),
-            "credential": ring.egress_credential(namespace, name_of(sandbox), uid_of(sandbox), machine.ring_key),
-            "direct": self._machines.direct_ranges(namespace, spec.template),
-        }
+        proxy = ProxyAccess(
+            address=await self._machines.proxy_address(),
+            credential=ring.egress_credential(namespace, name_of(sandbox), uid_of(sandbox), machine.ring_key),
+            direct=self._machines.direct_ranges(namespace, spec.template),
+        )
         servers = [server.name for server in [*(template_servers or ()), *(spec.mcp_servers or ())]]
-        request = {"op": "configure", "env": env, "proxy": proxy, "mcpServers": servers}
+        request = Configure(env=env, proxy=proxy, mcp_servers=servers)
         try:
             async with (
                 asyncio.timeout(_CONFIGURE_SECONDS),
@@ -250,7 +251,7 @@ class Sandboxes:
                 reply = about
         except (OSError, Refusal):
             raise _NotListening from None
-        if reply.get("gvisor") is not True:
+        if not reply.gvisor:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise Obstacle("NotIsolated", message, final=True)
         return reply

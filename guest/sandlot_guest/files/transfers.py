@@ -1,0 +1,123 @@
+"""Send and receive one file."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+import stat
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, TypeVar
+
+from sandlot_guest.files import paths
+from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_guest.files.uploads import accepting_body
+from sandlot_protocol.archives.staging import make_folders
+from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame
+from sandlot_protocol.messages.base import Done
+from sandlot_protocol.messages.files import ReadFile, WriteFile
+from sandlot_protocol.time_slices import Steps, to_the_end
+
+Chunk = TypeVar("Chunk", bytes, memoryview)
+
+_CHECK_DISK_EVERY = 4 * 1024 * 1024
+_appending = asyncio.Lock()
+
+
+async def send(channel: Channel, request: ReadFile) -> None:
+    path = paths.resolve(request.path)
+    with paths.naming(path), paths.open_regular(path) as file:
+        if request.offset:
+            file.seek(request.offset)
+        await channel.send_message(Done())
+        while chunk := file.read(CHUNK_BYTES):
+            await channel.send(Frame.DATA, chunk)
+            await asyncio.sleep(0)
+    await channel.send(Frame.DATA, b"")
+
+
+async def receive(channel: Channel, request: WriteFile, disk: DiskMeter) -> None:
+    path = paths.resolve(request.path)
+    with paths.naming(path), (_scratch_file if request.append else replacing)(path) as file:
+        async with accepting_body(channel) as body:
+            async for chunk in within_disk_limit(disk, body):
+                file.write(chunk)
+        if request.append:  # Nothing is added until all of it has come.
+            async with _appending:
+                await to_the_end(_append(file, path))
+    await channel.send_message(Done())
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """Write beside the target and rename, so that a failure leaves the old file whole."""
+    target = _target(path)
+    mode = _prepare(target)
+    partial = paths.beside(target)
+    try:
+        with open(partial, "xb") as file:
+            yield file
+        if mode is not None:
+            os.chmod(partial, mode)
+        os.replace(partial, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+@contextmanager
+def _scratch_file(path: str) -> Iterator[BinaryIO]:
+    target = _target(path)
+    _prepare(target)
+    partial = paths.beside(target)
+    with open(partial, "x+b") as file:
+        try:
+            yield file
+        finally:
+            os.unlink(partial)
+
+
+def _append(addition: BinaryIO, path: str) -> Steps[None]:
+    addition.seek(0)
+    with open(path, "ab", buffering=0) as file:
+        length = file.tell()
+        try:
+            while chunk := addition.read(CHUNK_BYTES):
+                while chunk := chunk[file.write(chunk) :]:
+                    pass
+                yield
+        except OSError:
+            file.truncate(length)
+            raise
+
+
+def _target(path: str) -> str:
+    if path.endswith("/"):
+        raise paths.failure(errno.EISDIR)
+    return os.path.realpath(path)
+
+
+def _prepare(target: str) -> int | None:
+    """Make the parent folders; return the permissions of the file that is being replaced."""
+    try:
+        mode = os.stat(target).st_mode
+    except FileNotFoundError:
+        make_folders(os.path.dirname(target))
+        return None
+    paths.require_regular(mode)
+    if not os.access(target, os.W_OK):
+        raise paths.failure(errno.EACCES)
+    return stat.S_IMODE(mode)
+
+
+async def within_disk_limit(disk: DiskMeter, chunks: AsyncIterator[Chunk]) -> AsyncIterator[Chunk]:
+    unchecked = _CHECK_DISK_EVERY
+    async for chunk in chunks:
+        yield chunk
+        unchecked += len(chunk)
+        if unchecked >= _CHECK_DISK_EVERY:
+            unchecked = 0
+            if await disk.used() > disk.limit:
+                raise paths.failure(errno.ENOSPC)

@@ -1,0 +1,79 @@
+"""What the operator tells and asks a guest."""
+
+from typing import Annotated
+
+from sandlot_protocol.messages.base import Between, Done, Download, IfMalformed, Message, Request, Upload
+
+
+class Settings(Message):
+    """What a guest starts with, in the variable SANDLOT_GUEST."""
+
+    key: str
+    listen: str | int
+    """The path of a Unix socket, or a TCP port."""
+    cpus: int
+    memory: int
+    disk: int
+    processes: int
+    preload: list[str]
+    user: int | None = None
+    """The user to become, for a guest that starts as root only to make its socket and cover /proc/meminfo."""
+
+
+class Description(Message):
+    gvisor: Annotated[bool, IfMalformed(False)]
+    browser: Annotated[bool, IfMalformed(False)]
+    preload_problem: Annotated[str | None, IfMalformed("its error cannot be read.")] = None
+
+
+class Describe(Request[Description], op="describe"):
+    """The guest answers once it is ready for a run."""
+
+
+class ProxyAccess(Message):
+    address: str
+    credential: str
+    direct: list[str]
+    """The address ranges that the sandbox reaches without the proxy."""
+
+
+class Configure(Request[Description], op="configure"):
+    """Apply a Sandbox's spec. This also thaws the guest."""
+
+    env: dict[str, str]
+    proxy: ProxyAccess
+    mcp_servers: list[str]
+
+
+class IdleTime(Message):
+    seconds: Annotated[float, Between(0, 2**40), IfMalformed(0)]
+
+
+class GetIdleTime(Request[IdleTime], op="idleness"):
+    pass
+
+
+class Save(Download, op="save"):
+    """The body is a snapshot of the home folder."""
+
+    freeze: bool
+    """Whether nothing may change from now until the guest is thawed."""
+    if_idle_for: float | None = None
+    """Refuse with `busy` unless the sandbox has been idle for this many seconds."""
+
+
+class Thaw(Request[Done], op="thaw"):
+    pass
+
+
+class Restore(Upload, op="restore"):
+    version: int
+    is_own: bool
+    """Whether it is this sandbox's own snapshot, and not that of one which it was forked from."""
+
+
+class Shutdown(Request[Done], op="exit"):
+    """The guest exits with no reply. SIGTERM does not end it, since its files may still have to be saved."""
+
+
+ControlRequest = Describe | Configure | GetIdleTime | Save | Thaw | Restore | Shutdown
