@@ -18,8 +18,8 @@ nav:
   - Use:
       - The Python SDK: python.md
       - Sandboxed functions: functions.md
-      - Sessions: sessions.md
-      - What a sandbox has: templates.md
+      - Python sessions: sessions.md
+      - Templates: templates.md
       - Shell and files: shell-and-files.md
       - Network and packages: network.md
       - Ports and tickets: ports.md
@@ -32,28 +32,31 @@ nav:
       - The browser: browser.md
   - Migrate:
       - From Pybox or Cua: pybox-and-cua.md
-      - AIO's and Cua's clients: aio-and-cua-clients.md
+      - AIO Sandbox's and Cua's clients: aio-and-cua-clients.md
   - Install:
       - Platforms: platforms.md
       - On one machine: local.md
       - In a container: container.md
       - On Kubernetes: cluster.md
-      - gVisor on GKE, EKS, k3s and kind: gvisor.md
+      - gVisor on a cluster: gvisor.md
       - Your own image: images.md
       - Snapshot stores: snapshot-stores.md
   - Operate:
-      - Operating and upgrading: operating.md
+      - Upgrades and outages: operating.md
       - Tenants: tenants.md
       - Monitoring: monitoring.md
       - Security: security.md
       - Performance: performance.md
       - Sizing: sizing.md
+  - Troubleshooting: troubleshooting.md
   - Reference:
+      - Glossary: glossary.md
+      - Environment variables: reference/environment.md
       - Resources: reference/resources.md
       - Chart values: reference/chart.md
       - Commands: reference/cli.md
       - SDK: reference/sdk.md
-      - HTTP: http.md
+      - HTTP API: http.md
   - Contribute:
       - Architecture: architecture.md
       - Development: development.md
