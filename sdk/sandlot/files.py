@@ -68,10 +68,10 @@ class AsyncFiles:
 
         As with `cp`, a file goes inside a `path` that is a folder, or that ends in a slash.
         """
-        from sandlot_protocol.archives import tar
+        from sandlot_protocol.archives import reading
 
         if os.path.isdir(local):
-            archive = functools.partial(tar.pack, os.fspath(local))
+            archive = functools.partial(reading.pack, os.fspath(local))
             route = f"{self._route}/archive"
             await self._connection.request("PUT", route, params=_query(path), content=archive, timeout=_SLOW_SECONDS)
             return
@@ -298,9 +298,9 @@ async def _save(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> 
 
 
 async def _unpack(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> list[str]:
-    from sandlot_protocol.archives import tar
+    from sandlot_protocol.archives import reading
 
     try:
-        return await tar.unpack(chunks, os.fspath(local), outward_links=False)
-    except tar.BadArchive as error:
+        return await reading.unpack(chunks, os.fspath(local), outward_links=False)
+    except reading.BadArchive as error:
         raise FileError(f"The sandbox's archive of {_remote(path)} cannot be used: {error}.") from None

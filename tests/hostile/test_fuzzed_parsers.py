@@ -18,7 +18,7 @@ from sandlot.errors import AuthenticationError
 from sandlot.models.hosts import Hosts
 from sandlot_gateway.auth.tickets import Ticket
 from sandlot_protocol import json_limits
-from sandlot_protocol.archives.tar import BadArchive, unpack
+from sandlot_protocol.archives.reading import BadArchive, unpack
 from sandlot_protocol.errors import Refusal, WireError
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.handshake import greet_caller, greet_guest

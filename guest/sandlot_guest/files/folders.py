@@ -8,7 +8,7 @@ import os
 from sandlot_guest.files import paths, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.files.tree_walk import TreeWalk
-from sandlot_protocol.archives import tar
+from sandlot_protocol.archives import reading
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel, Frame
 from sandlot_protocol.messages.base import Done
@@ -20,7 +20,7 @@ async def send(channel: Channel, path: str) -> None:
     with paths.naming(path, inner=True):
         await in_turns(_check_readable(path), channel)
         await channel.send_message(Done())
-        async for chunk in tar.pack(path):
+        async for chunk in reading.pack(path):
             await channel.send_data(chunk)
     await channel.send(Frame.DATA, b"")
 
@@ -29,7 +29,7 @@ def _check_readable(root: str) -> Steps[None]:
     """Once the archive is on its way, a failure can only cut it off, with no word of why."""
     with TreeWalk(root) as walk:
         for name, is_folder, is_file in walk:
-            if len(os.fsencode(path := walk.path(name))) > tar.MAX_PATH_BYTES:
+            if len(os.fsencode(path := walk.path(name))) > reading.MAX_PATH_BYTES:
                 raise OSError(errno.ENAMETOOLONG, "The folders are too deep to download. Pack them with tar", path)
             if is_folder:
                 walk.enter(name)
@@ -44,7 +44,7 @@ async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
     try:
         with paths.naming(path, inner=True):
             body = transfers.within_disk_limit(disk, channel.receive_body())
-            await tar.unpack(body, path, outward_links=True, caller=channel)
-    except tar.BadArchive as error:
+            await reading.unpack(body, path, outward_links=True, caller=channel)
+    except reading.BadArchive as error:
         raise Refusal("invalid_request", f"The archive for {path} cannot be used: {error}.") from None
     await channel.send_message(Done())

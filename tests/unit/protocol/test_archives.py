@@ -8,7 +8,7 @@ from tarfile import CHRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 
 import pytest
 
-from sandlot_protocol.archives.tar import BadArchive, unpack
+from sandlot_protocol.archives.reading import BadArchive, unpack
 from sandlot_protocol.errors import WireError
 
 
