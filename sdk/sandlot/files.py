@@ -68,10 +68,10 @@ class AsyncFiles:
 
         As with `cp`, a file goes inside a `path` that is a folder, or that ends in a slash.
         """
-        from sandlot_protocol.archives import reading
+        from sandlot_protocol.archives import writing
 
         if os.path.isdir(local):
-            archive = functools.partial(reading.pack, os.fspath(local))
+            archive = functools.partial(writing.pack, os.fspath(local))
             route = f"{self._route}/archive"
             await self._connection.request("PUT", route, params=_query(path), content=archive, timeout=_SLOW_SECONDS)
             return

@@ -8,7 +8,7 @@ import os
 from sandlot_guest.files import paths, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.files.tree_walk import TreeWalk
-from sandlot_protocol.archives import reading
+from sandlot_protocol.archives import reading, writing
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel, Frame
 from sandlot_protocol.messages.base import Done
@@ -20,7 +20,7 @@ async def send(channel: Channel, path: str) -> None:
     with paths.naming(path, inner=True):
         await in_turns(_check_readable(path), channel)
         await channel.send_message(Done())
-        async for chunk in reading.pack(path):
+        async for chunk in writing.pack(path):
             await channel.send_data(chunk)
     await channel.send(Frame.DATA, b"")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 import tarfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
@@ -12,15 +11,10 @@ from functools import partial
 
 from sandlot_guest.files.tree_walk import TreeWalk
 from sandlot_guest.snapshots import RUNS_HEADER
+from sandlot_protocol.archives import writing
 from sandlot_protocol.framing import CHUNK_BYTES
 
 _GZIP = 16 + zlib.MAX_WBITS
-_TYPES = {
-    stat.S_IFREG: tarfile.REGTYPE,
-    stat.S_IFDIR: tarfile.DIRTYPE,
-    stat.S_IFLNK: tarfile.SYMTYPE,
-    stat.S_IFIFO: tarfile.FIFOTYPE,
-}
 _FLUSH_BYTES, _SMALLEST_WEIGHT = 64 * CHUNK_BYTES, 4096
 
 
@@ -42,7 +36,7 @@ def pack(root: str, run_ids: Sequence[str]) -> Generator[bytes, None, None]:
                 unsent = 0
             else:
                 yield b""
-    yield bytes(pending) + compressor.compress(bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
+    yield bytes(pending) + compressor.compress(writing.END_OF_ARCHIVE) + compressor.flush()
 
 
 def _pieces(root: str) -> Generator[bytes, None, None]:
@@ -80,19 +74,14 @@ def _close_again(walk: TreeWalk, name: str, mode: int) -> None:
 
 
 def _member(walk: TreeWalk, name: str, info: os.stat_result, linked: dict[int, str]) -> tarfile.TarInfo | None:
-    """None for a socket, which means nothing without its process."""
-    if stat.S_IFMT(info.st_mode) not in _TYPES:
+    if not (member := writing.member_for(walk.inner_path(name), info)):
         return None
-    member = tarfile.TarInfo(walk.inner_path(name))
-    member.type, member.mode = _TYPES[stat.S_IFMT(info.st_mode)], stat.S_IMODE(info.st_mode)
     seconds, nanoseconds = divmod(abs(info.st_mtime_ns), 10**9)
     member.pax_headers = {"mtime": f"{'-' * (info.st_mtime_ns < 0)}{seconds}.{nanoseconds:09}"}
     if member.issym():
         member.linkname = os.readlink(name, dir_fd=walk.fd)
     elif member.isreg() and info.st_nlink > 1 and info.st_ino in linked:
-        member.type, member.linkname = tarfile.LNKTYPE, linked[info.st_ino]
-    elif member.isreg():
-        member.size = info.st_size
+        member.type, member.linkname, member.size = tarfile.LNKTYPE, linked[info.st_ino], 0
     return member
 
 
@@ -101,14 +90,8 @@ def _file_pieces(walk: TreeWalk, name: str, member: tarfile.TarInfo) -> Iterator
         # Non-blocking, in case the file has just been swapped for a FIFO.
         handle = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=walk.fd)
     try:
-        yield member.tobuf()
-        left = member.size
-        while left:
-            wanted = min(left, CHUNK_BYTES)
-            chunk = os.read(handle, wanted) or bytes(wanted)  # It has shrunk, and its size has been sent.
-            left -= len(chunk)
-            yield chunk
-        yield bytes(-member.size % tarfile.BLOCKSIZE)
+        # A file that shrinks is filled with zeros, because its size has been sent.
+        yield from writing.file_pieces(member, lambda count: os.read(handle, count) or bytes(count), name)
     finally:
         os.close(handle)
 

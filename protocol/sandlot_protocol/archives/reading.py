@@ -1,4 +1,4 @@
-"""A folder as a stream of tar, and back. Both ends use this, so an archive is taken to be hostile.
+"""Unpack a stream of tar into a folder. Both ends use this, so an archive is taken to be hostile.
 
 `tarfile`'s own reader blocks, and takes a header's word for how much to hold in memory.
 """
@@ -6,17 +6,15 @@
 from __future__ import annotations
 
 import asyncio
-import errno
 import os
 import re
-import stat
 import sys
 import tarfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
 from sandlot_protocol.archives.staging import Entry, Placement
-from sandlot_protocol.framing import CHUNK_BYTES, Channel
+from sandlot_protocol.framing import Channel
 from sandlot_protocol.time_slices import Steps, in_turns, to_the_end
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -36,54 +34,6 @@ _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 
 class BadArchive(Exception):
     """It is not a whole tar archive, or it names a place outside its folder."""
-
-
-async def pack(root: str) -> AsyncIterator[bytes]:
-    """What the folder holds, but for sockets, pipes and devices. Links stay links."""
-    pending = bytearray()
-    for piece in _pieces(root):
-        pending += piece
-        if len(pending) >= CHUNK_BYTES:
-            yield bytes(pending)
-            pending.clear()
-        await asyncio.sleep(0)
-    yield bytes(pending) + bytes(2 * _BLOCK)
-
-
-def _pieces(root: str) -> Iterator[bytes]:
-    folders = [""]
-    while folders:
-        folder = folders.pop()
-        for name in sorted(os.listdir(os.path.join(root, folder))):
-            member, path = tarfile.TarInfo(folder + name), os.path.join(root, folder, name)
-            try:
-                info = os.lstat(path)
-            except FileNotFoundError:
-                continue
-            member.mode, member.mtime = stat.S_IMODE(info.st_mode), int(info.st_mtime)
-            if stat.S_ISREG(info.st_mode):
-                member.size = info.st_size
-                yield from _file_pieces(path, member)
-            elif stat.S_ISDIR(info.st_mode):
-                folders.append(f"{member.name}/")
-                member.type = tarfile.DIRTYPE
-                yield member.tobuf()
-            elif stat.S_ISLNK(info.st_mode):
-                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path).replace(os.sep, "/")
-                yield member.tobuf()
-
-
-def _file_pieces(path: str, member: tarfile.TarInfo) -> Iterator[bytes]:
-    # Non-blocking, in case the file has just been swapped for a FIFO.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
-        yield member.tobuf()
-        left = member.size
-        while left:
-            if not (chunk := file.read(min(left, CHUNK_BYTES))):
-                raise OSError(errno.EIO, "It shrank while it was being read", path)
-            left -= len(chunk)
-            yield chunk
-    yield bytes(-member.size % _BLOCK)
 
 
 class _Reader:
