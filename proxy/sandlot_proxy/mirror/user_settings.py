@@ -1,14 +1,12 @@
 """The indexes that this user's own pip, uv and npm would use, for the local fleet to mirror."""
 
 import base64
-import configparser
 import netrc
 import os
 import re
 import shutil
 import ssl
 import subprocess
-import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandlot.errors import SetupError
+from sandlot_core import pip_config
 from sandlot_proxy.mirror.indexes import Index, Sources, default_python_index
 
 _WEB = ("http://", "https://")
@@ -29,7 +28,7 @@ def user_sources() -> Sources:
 
 def _python_indexes() -> list[Index]:
     """Variables come before files, and uv's before pip's. Extra indexes come first, as they do in uv."""
-    env, pip, uv = os.environ, _pip_files(), _uv_files()
+    env, pip, uv = os.environ, pip_config.read_files(), _uv_files()
     listed = [entry for entry in uv.get("index", []) if not entry.get("explicit")]
     named = {entry.get("default", False): f"{entry.get('name', '')}={entry['url']}" for entry in reversed(listed)}
     variables = (env.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
@@ -62,20 +61,6 @@ def _config_folders() -> Iterator[Path]:
     """From the weakest to the strongest."""
     yield from map(Path, reversed((os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")))
     yield Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-
-
-def _pip_files() -> dict[str, str]:
-    if (chosen := os.environ.get("PIP_CONFIG_FILE", "")) == os.devnull:
-        return {}
-    *system, user = (folder / "pip/pip.conf" for folder in _config_folders())
-    own = [] if os.path.exists(chosen) else [Path.home() / ".pip/pip.conf", user]
-    parser = configparser.RawConfigParser()
-    try:
-        parser.read([*system, "/etc/pip.conf", *own, Path(sys.prefix, "pip.conf"), chosen])
-    except (configparser.Error, ValueError):
-        raise SetupError("The user's pip.conf is malformed. Check it with `pip config list`.") from None
-    sections = filter(parser.has_section, ("global", "install"))
-    return {name.replace("_", "-"): value for section in sections for name, value in parser.items(section)}
 
 
 def _uv_files() -> dict[str, Any]:
@@ -130,7 +115,7 @@ def _ask_npm() -> str:
 def _trust() -> ssl.SSLContext:
     context = ssl.create_default_context()
     variables = (os.environ.get(name) for name in ("PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"))
-    for bundle in {*variables, _pip_files().get("cert"), _npm_settings().get("cafile")}:
+    for bundle in {*variables, pip_config.read_files().get("cert"), _npm_settings().get("cafile")}:
         # One that cannot be read adds no trust, and the fetch that needed it says so.
         with suppress(OSError):
             if bundle:

@@ -1,7 +1,5 @@
 """Install locked PyPI packages into a root that cannot be entered, from the index that the user's pip or uv uses."""
 
-import configparser
-import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -9,10 +7,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from sandlot_core.pip_config import environment_for_uv
 from sandlot_operator.machines.local.images.debian import run_step
-
-# uv reads its own configuration but not pip's. These are its names for pip's settings.
-_UV_VARIABLES = {"index-url": "UV_DEFAULT_INDEX", "trusted-host": "UV_INSECURE_HOST", "cert": "SSL_CERT_FILE"}
 
 
 def unpack(locks: Sequence[Path], target: Path, scratch: Path, *more_options: str) -> None:
@@ -20,7 +16,7 @@ def unpack(locks: Sequence[Path], target: Path, scratch: Path, *more_options: st
     options = ["--quiet", "--no-deps", "--require-hashes", "--only-binary=:all:", f"--cache-dir={scratch}/cache"]
     command = [find_uv_bin(), "pip", "install", *options, f"--python={sys.executable}", f"--target={target}"]
     command += [*more_options, *(f"--requirement={lock}" for lock in locks)]
-    run_step(command, cwd=scratch, env={**_pip_settings(), **os.environ})
+    run_step(command, cwd=scratch, env=environment_for_uv())
 
 
 def install(locks: Sequence[Path], version: str, root: Path, scratch: Path) -> Path:
@@ -44,22 +40,3 @@ def _point_at_own_python(program: Path) -> None:
     # For a long path, uv writes two more lines that start Python through the shell.
     body = rest[2:] if first == b"#!/bin/sh\n" else rest
     program.write_bytes(b"".join([b"#!/usr/bin/python3\n", *body]))
-
-
-def _pip_settings() -> dict[str, str]:
-    system = os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg"
-    user = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-    files = [f"{folder}/pip/pip.conf" for folder in system.split(":")]
-    files += ["/etc/pip.conf", f"{Path.home()}/.pip/pip.conf", f"{user}/pip/pip.conf", f"{sys.prefix}/pip.conf"]
-    config = configparser.RawConfigParser(strict=False)
-    try:
-        config.read([*files, os.environ.get("PIP_CONFIG_FILE", os.devnull)])
-    except (configparser.Error, UnicodeError):
-        config.clear()
-    found = {}
-    for name, variable in _UV_VARIABLES.items():
-        values = [os.environ.get(f"PIP_{name.upper().replace('-', '_')}")]
-        values += [config.get(section, name, fallback=None) for section in ("install", "global")]
-        if value := next(filter(None, values), None):
-            found[variable] = value.replace("\n", " ").strip()
-    return found
