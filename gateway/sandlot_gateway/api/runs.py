@@ -17,7 +17,7 @@ from sandlot_core.resources.stored_results import dump
 from sandlot_gateway.api.parameters import BYTES, Linked, Wait
 from sandlot_gateway.auth.context import Caller, tenant_of
 from sandlot_gateway.server import routing
-from sandlot_gateway.server.run_replies import NDJSON, PatientReply, StreamedReply
+from sandlot_gateway.server.run_replies import NDJSON, SlowReply, StreamedReply
 from sandlot_gateway.services import processes
 from sandlot_gateway.services.fresh_runs import FreshRun
 from sandlot_gateway.services.sandboxes import DEFAULT_WAIT_SECONDS
@@ -52,7 +52,7 @@ class _Delivery:
         async def whole() -> bytes:
             return await dump(await run.result(), encoding)
 
-        return StreamedReply(run, encoding, self.offsets) if self.offsets else PatientReply(whole, run.started)
+        return StreamedReply(run, encoding, self.offsets) if self.offsets else SlowReply(whole, run.started)
 
     @classmethod
     def asked(cls, request: Request) -> "_Delivery":
@@ -103,7 +103,7 @@ async def run_in_fresh_sandbox(
     async def whole() -> bytes:
         return await dump(await run.result(key))
 
-    return PatientReply(whole, run.started)
+    return SlowReply(whole, run.started)
 
 
 @router.get("/sandboxes/{name}/runs/{run_id}", **_STREAMS)

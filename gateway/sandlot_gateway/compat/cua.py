@@ -17,7 +17,7 @@ from sandlot_core import audit, large_json
 from sandlot_gateway.auth.context import Caller, Tenant
 from sandlot_gateway.limits import bodies
 from sandlot_gateway.server import routing
-from sandlot_gateway.server.keep_alive import patiently
+from sandlot_gateway.server.keep_alive import with_keep_alive
 
 router = routing.router("/s/{name}", "Other products' clients")
 # The client gives up at 300 s, whatever it has been sent.
@@ -45,7 +45,7 @@ class _Reply(Response):
         self._name = name
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await patiently(self._serve, scope, receive, send)
+        await with_keep_alive(self._serve, scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         from sandlot_gateway.compat.cua_commands import perform

@@ -12,7 +12,7 @@ from sandlot.models.sandboxes import CreateSandbox, Network
 from sandlot_core.resources.objects import phase_of
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.compat import aio, cua
-from sandlot_gateway.server.keep_alive import patiently
+from sandlot_gateway.server.keep_alive import with_keep_alive
 from sandlot_gateway.server.problems import problem
 from sandlot_gateway.services.sandboxes import Sandboxes
 
@@ -33,7 +33,7 @@ class SingleSandbox:
         if scope["type"] == "lifespan" or not _PATHS.fullmatch(path := scope["path"]):
             await self._app(scope, receive, send)
         elif scope["type"] == "http" and (path == "/cmd" or (path.startswith("/v1/") and aio.is_json(path))):
-            await patiently(self._serve, scope, receive, send)
+            await with_keep_alive(self._serve, scope, receive, send)
         else:
             await self._serve(scope, receive, send)
 

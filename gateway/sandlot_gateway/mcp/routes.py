@@ -13,7 +13,7 @@ from sandlot_gateway.limits import bodies
 from sandlot_gateway.mcp.loading import load
 from sandlot_gateway.mcp.origin import OWN_ORIGIN
 from sandlot_gateway.server import routing
-from sandlot_gateway.server.run_replies import PatientReply
+from sandlot_gateway.server.run_replies import SlowReply
 
 router = routing.router("", "MCP")
 router.dependencies.append(OWN_ORIGIN)
@@ -77,4 +77,4 @@ async def _reply(method: object, answering: Coroutine[Any, Any, Response]) -> Re
 
     started = asyncio.Event()
     started.set()
-    return PatientReply(body, started)
+    return SlowReply(body, started)

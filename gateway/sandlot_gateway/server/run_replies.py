@@ -18,14 +18,15 @@ from starlette.types import Receive, Scope, Send
 from sandlot.models.work import Encoding
 from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_core.resources.stored_results import dump, encode
+from sandlot_gateway.server.keep_alive import ReplyWriter
 from sandlot_gateway.server.routing import while_connected
 
 NDJSON = "application/x-ndjson"
-_BEAT_SECONDS = 1.0
+_KEEP_ALIVE_SECONDS = 1.0
 
 
-class PatientReply(Response):
-    """One JSON document, after as many blanks as it takes."""
+class SlowReply(Response):
+    """One JSON document, after as many blank lines as it takes."""
 
     media_type = "application/json"
 
@@ -33,33 +34,22 @@ class PatientReply(Response):
         super().__init__()
         self._work = work
         self._started = started
-        self._is_open = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._send = send
+        self._writer = ReplyWriter(send, self.media_type)
         task = asyncio.create_task(self._work())
         try:
             with suppress(ClientDisconnect):
-                await while_connected(receive, self._see_through(task))
+                await while_connected(receive, self._write_result(task))
         finally:
             task.cancel()
 
-    async def _see_through(self, task: asyncio.Task[bytes]) -> None:
-        while not (await asyncio.wait([task], timeout=_BEAT_SECONDS))[0]:
-            if self._started.is_set():
-                await self._write(b"\n")
-        await self._write(task.result(), last=True)
-
-    async def _write(self, data: bytes, *, last: bool = False) -> None:
-        if not self._is_open:
-            self._is_open = True
-            extent = (b"content-length", b"%d" % len(data)) if last else (b"x-accel-buffering", b"no")
-            headers = [(b"content-type", self.media_type.encode()), extent]
-            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+    async def _write_result(self, task: asyncio.Task[bytes]) -> None:
+        await self._writer.keep_alive(task, _KEEP_ALIVE_SECONDS, self._started)
+        await self._writer.write(task.result(), last=True)
 
 
-class StreamedReply(PatientReply):
+class StreamedReply(SlowReply):
     """A line of JSON for each piece of output, then one for the Result."""
 
     media_type = NDJSON
@@ -84,4 +74,4 @@ class StreamedReply(PatientReply):
         else:
             text = encode(data, self._encoding)
         line = json.dumps({"type": stream, "data": text, "offset": end}) if text else ""
-        await self._write(f"{line}\n".encode())
+        await self._writer.write(f"{line}\n".encode())

@@ -8,7 +8,7 @@ from sandlot_gateway.server import keep_alive
 
 
 def test_a_slow_failure_comes_after_blanks_with_one_status(monkeypatch):
-    monkeypatch.setattr(keep_alive, "_BEAT_SECONDS", 0)
+    monkeypatch.setattr(keep_alive, "_INTERVAL_SECONDS", 0)
     sent = []
 
     async def send(message):
@@ -19,7 +19,7 @@ def test_a_slow_failure_comes_after_blanks_with_one_status(monkeypatch):
             await asyncio.sleep(0)
         await Response(b'{"success": false}', 404)(scope, receive, send)
 
-    asyncio.run(keep_alive.patiently(slow, {"type": "http"}, None, send))
+    asyncio.run(keep_alive.with_keep_alive(slow, {"type": "http"}, None, send))
 
     assert [message["status"] for message in sent if "status" in message] == [200]
     assert b"".join(message.get("body", b"") for message in sent).startswith(b"\n\n")

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from sandlot.errors import SandlotError
 from sandlot_core import audit
 from sandlot_gateway.server import routing
-from sandlot_gateway.server.keep_alive import patiently
+from sandlot_gateway.server.keep_alive import with_keep_alive
 
 router = routing.router("/s/{name}/v1", "Other products' clients")
 _RAW_BYTES = re.compile(r"/v1/(browser/screenshot|file/(up|down)load)$")
@@ -34,7 +34,7 @@ class _Handover(Response):
         app = app_for(scope["app"])
         inner = dict(scope)
         try:
-            await (patiently(app, inner, receive, send) if is_json(scope["path"]) else app(inner, receive, send))
+            await (with_keep_alive(app, inner, receive, send) if is_json(scope["path"]) else app(inner, receive, send))
         finally:
             audit.note(tool=inner["route"].path.partition("/v1/")[2])
 

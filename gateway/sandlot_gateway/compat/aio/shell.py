@@ -131,16 +131,16 @@ async def end_one_session(session: Label, link: Linked) -> Reply:
 async def _stalls(link: Link, run_id: str, body: Exec) -> bool:
     """Wait for its end or for `timeout`. Return true if it stays silent for too long before either."""
     deadline = time.monotonic() + (math.inf if body.timeout is None else body.timeout)
-    patience = body.no_change_timeout or math.inf
+    quiet_seconds = body.no_change_timeout or math.inf
     written, changed = 0, time.monotonic()
-    while (left := min(deadline, changed + patience) - time.monotonic()) > 0:
+    while (left := min(deadline, changed + quiet_seconds) - time.monotonic()) > 0:
         last_byte = OutputRequest(stdout_offset=-1, wait=min(left, 1), until_end=True, encoding="base64")
         seen = await processes.output(link, run_id, last_byte)
         if not seen.process.running:
             return False
         if seen.stdout_offset != written:
             written, changed = seen.stdout_offset, time.monotonic()
-    return changed + patience < deadline
+    return changed + quiet_seconds < deadline
 
 
 async def _view(link: Link, session: str, run_id: str, command: str, limit: int = 0) -> Reply:
