@@ -1,6 +1,7 @@
 """HTTP/1.1 for httpx, straight on asyncio and httptools.
 
-httpx's own transport would triple the client's work on a call. It is still the one for a proxy.
+aiohttp would make every program take a third longer to start, and `import sandlot` miss its benchmark's target.
+httpx's own transport triples the client's CPU time for a call, so it is used only through a proxy.
 """
 
 import asyncio

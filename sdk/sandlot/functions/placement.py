@@ -13,7 +13,8 @@ from sandlot.models.results import Result
 from sandlot.models.work import ExecRequest
 from sandlot_protocol.framing import CHUNK_BYTES
 
-# Not the folder itself, whose mode the sandbox's user cannot set.
+# `fork` needs a snapshot store, which a cluster may lack. A folder transfer would bring .cache, turn hard links into
+# copies and drop FIFOs. The archive omits the folder itself, whose mode the sandbox's user cannot set.
 _ARCHIVE = "find . -mindepth 1 -maxdepth 1 ! -name .cache -print0 | tar --create --null --files-from=-"
 _COPY = {"timeoutSeconds": 3600, "maxOutputBytes": 4096}
 _MAX_ARCHIVE_BYTES = 16 * 1024**3

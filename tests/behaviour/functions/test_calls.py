@@ -158,6 +158,18 @@ def test_map_spreads_over_copies_of_the_sandbox_in_order(gateway, capsys):
     wait_until(lambda: gateway.names() <= before, "its sandboxes to go")
 
 
+def test_maps_copies_keep_hard_links_and_fifos_but_not_the_cache(gateway):
+    with gateway.create() as box:
+        assert box.exec("touch /tmp/original one && ln one two && mkfifo pipe && mkdir -p .cache/mark").ok
+
+        @sandboxed(sandbox=box)
+        def look(_):
+            time.sleep(8 if os.path.exists("/tmp/original") else 0)
+            return os.path.samefile("one", "two"), pathlib.Path("pipe").is_fifo(), os.path.exists(".cache/mark")
+
+        assert look.map(range(2), concurrency=2, progress=False) == [(True, True, True), (True, True, False)]
+
+
 def test_map_stops_at_an_exception_and_says_which_item(gateway):
     before = gateway.names()
 
