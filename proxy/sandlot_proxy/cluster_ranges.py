@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 async def served_kinds(store: KubernetesStore) -> list[Kind]:
-    """Those to watch. Kubernetes has ServiceCIDRs from 1.33."""
+    """The kinds to watch. Kubernetes has ServiceCIDRs from 1.33."""
     try:
         await store.relist(SERVICE_CIDR, "")
     except Missing:

@@ -1,4 +1,4 @@
-"""Where a request wants to go, and the addresses at which the proxy is willing to find it."""
+"""A request's host and port, and the check of the addresses that it resolves to."""
 
 import asyncio
 import socket
@@ -15,7 +15,7 @@ from sandlot_proxy.exchange import CHUNK_BYTES, Denial
 
 Address = IPv4Address | IPv6Address
 
-# Listed by hand: `is_global` also rejects the documentation ranges, where nothing internal lives and test hosts do.
+# Listed explicitly: `is_global` also rejects the documentation ranges, where nothing internal lives and test hosts do.
 _INTERNAL = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
     *("192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"),
@@ -63,25 +63,25 @@ class Destination:
 class Addresses:
     def __init__(
         self,
-        opened: Iterable[str],
+        allow_private: Iterable[str],
         also_private: Iterable[str],
         setting: str,
         cluster: Iterable[IPv4Network | IPv6Network] = (),
     ) -> None:
         """`setting` is where an admin opens a range, for refusals to name. `cluster` is read at each check."""
         self._cluster = cluster
-        self._opened = [ip_network(cidr) for cidr in opened]
+        self._allow_private = [ip_network(cidr) for cidr in allow_private]
         self._internal = [ip_network(cidr) for cidr in (*_INTERNAL, *also_private)]
         self._setting = setting
         # A slow name server must not take the threads that the rest of the process uses.
         self._lookups = ThreadPoolExecutor(64, thread_name_prefix="lookup")
 
     def permits(self, address: Address) -> bool:
-        address = _embedded(address) or address
-        if any(address in network for network in self._opened):
+        address = _embedded_ipv4(address) or address
+        if any(address in network for network in self._allow_private):
             return True
         refused = chain(self._internal, self._cluster)
-        return not any(address in network for network in refused) and not _is_ours(address)
+        return not any(address in network for network in refused) and not _is_this_machine(address)
 
     async def look_up(self, destination: Destination) -> list[Address]:
         loop, name = asyncio.get_running_loop(), destination.host.encode()
@@ -111,13 +111,13 @@ class Addresses:
         raise Denial(502, f"{destination} is allowed, but it {why}.")
 
 
-def _embedded(address: Address) -> IPv4Address | None:
+def _embedded_ipv4(address: Address) -> IPv4Address | None:
     if isinstance(address, IPv4Address):
         return None
     return IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
 
 
-def _is_ours(address: Address) -> bool:
+def _is_this_machine(address: Address) -> bool:
     """This machine's public address leads behind its firewall, as loopback does. Choosing a route sends nothing."""
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:

@@ -24,11 +24,11 @@ async def tunnel(client: Peer, reader: asyncio.StreamReader, writer: asyncio.Str
 
 
 async def _splice(client: Peer, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    loop, patience = asyncio.get_running_loop(), IDLE_SECONDS
+    loop, idle_seconds = asyncio.get_running_loop(), IDLE_SECONDS
 
     def extend() -> None:
         if not idle.expired():
-            idle.reschedule(loop.time() + patience)
+            idle.reschedule(loop.time() + idle_seconds)
 
     async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
         while chunk := await source.read(CHUNK_BYTES):
@@ -37,14 +37,14 @@ async def _splice(client: Peer, reader: asyncio.StreamReader, writer: asyncio.St
             await sink.drain()
 
     async def send() -> None:
-        nonlocal patience
+        nonlocal idle_seconds
         with suppress(OSError):
             await copy(client.reader, writer)
             writer.write_eof()
-        patience = _HALF_CLOSED_SECONDS
+        idle_seconds = _HALF_CLOSED_SECONDS
         extend()
 
-    async with asyncio.timeout(patience) as idle:
+    async with asyncio.timeout(idle_seconds) as idle:
         sending = spawn("tunnel", send())
         try:
             await copy(reader, client.writer)
@@ -56,7 +56,11 @@ async def forward(client: Peer, request: h11.Request, destination: Destination, 
     url = urlsplit(request.target.decode())
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     # The Host is the one that was checked, so that a shared server cannot be asked for another of its sites.
-    headers = [(b"Host", url.netloc.rpartition("@")[2].encode()), (b"Connection", b"close"), *_end_to_end(request)]
+    headers = [
+        (b"Host", url.netloc.rpartition("@")[2].encode()),
+        (b"Connection", b"close"),
+        *_end_to_end_headers(request),
+    ]
     # A server may answer before it has the whole body.
     sending = spawn(
         "upload", _upload(client, h11.Request(method=request.method, target=target, headers=headers), server)
@@ -90,13 +94,15 @@ async def _download(server: Peer, client: Peer) -> None:
             await client.send(h11.InformationalResponse(status_code=100, headers=[]))
     if not isinstance(reply, h11.Response):
         raise ConnectionResetError
-    await client.send(h11.Response(status_code=reply.status_code, reason=reply.reason, headers=_end_to_end(reply)))
+    await client.send(
+        h11.Response(status_code=reply.status_code, reason=reply.reason, headers=_end_to_end_headers(reply))
+    )
     async for chunk in server.body():
         await client.send(h11.Data(chunk))
     await client.send(h11.EndOfMessage())
 
 
-def _end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+def _end_to_end_headers(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
     dropped = set(_HOP_BY_HOP)
     if any(name == b"transfer-encoding" for name, _ in message.headers):
         dropped.add(b"content-length")  # With both, the two ends could disagree on where the body ends.

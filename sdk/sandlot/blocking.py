@@ -26,7 +26,7 @@ _Callbacks = queue.SimpleQueue[Callable[[], None] | None]
 _callbacks: ContextVar[_Callbacks | None] = ContextVar("callbacks", default=None)
 
 
-class _Background:
+class _BackgroundLoop:
     def __init__(self) -> None:
         self.reset()
 
@@ -42,7 +42,7 @@ class _Background:
             return self._loop
 
 
-_background = _Background()
+_background = _BackgroundLoop()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_background.reset)
 
@@ -52,7 +52,7 @@ def wait(work: Awaitable[T]) -> T:
     loop = _background.loop()
     if asyncio._get_running_loop() is loop:
         raise RuntimeError("An async callback cannot make a blocking Sandlot call. Use AsyncSandbox.")
-    settled = threading.Event()
+    finished = threading.Event()
     callbacks: _Callbacks = queue.SimpleQueue()
 
     async def run() -> T:
@@ -60,7 +60,7 @@ def wait(work: Awaitable[T]) -> T:
         try:
             return await work
         finally:
-            settled.set()
+            finished.set()
 
     future: concurrent.futures.Future[T] = asyncio.run_coroutine_threadsafe(run(), loop)
     try:
@@ -70,7 +70,7 @@ def wait(work: Awaitable[T]) -> T:
         return future.result()
     finally:
         if future.cancel():
-            settled.wait(_CLEAN_UP_SECONDS)
+            finished.wait(_CLEAN_UP_SECONDS)
 
 
 def _next(callbacks: _Callbacks) -> Callable[[], None] | None:
@@ -81,7 +81,7 @@ def _next(callbacks: _Callbacks) -> Callable[[], None] | None:
 
 
 async def call_back(function: Callable[..., T], *args: object) -> T:
-    """Call the user's own code. In a blocking call it runs in the caller's thread, so it holds up no other call."""
+    """Call the user's own code. In a blocking call it runs in the caller's thread, so it delays no other call."""
     if not (callbacks := _callbacks.get()):
         return function(*args)
     answer: concurrent.futures.Future[T] = concurrent.futures.Future()

@@ -17,7 +17,7 @@ from sandlot.models.work import ExecRequest, PythonRequest
 
 NDJSON = "application/x-ndjson"
 _CANCEL_SECONDS = 5
-_LATE_SECONDS = 60
+_GRACE_SECONDS = 60
 
 OnOutput = Callable[[str, bytes], object]
 
@@ -40,7 +40,7 @@ class Call:
         self._path = f"/sandboxes/{sandbox}/runs/{self.id}"
         self._body = request.model_dump(mode="json", exclude_defaults=True)
         self._offsets = {"stdoutOffset": 0, "stderrOffset": 0}
-        self._pieces_heard = 0
+        self._chunks_received = 0
         self._timeout = request.timeout_seconds
 
     async def result(self, on_output: OnOutput | None = None, *, stdin: AsyncIterator[bytes] | None = None) -> Result:
@@ -49,7 +49,7 @@ class Call:
         With `keepStdinOpen`, the run is given the pieces of `stdin` as fast as it reads them, and then their end.
         """
         try:
-            result = await (self._see_through_fed(on_output, stdin) if stdin else self._see_through(on_output))
+            result = await (self._wait_with_stdin(on_output, stdin) if stdin else self._wait_with_retries(on_output))
         except BaseException as error:
             # A refused request must not be cancelled: it has no run.
             if self.started.is_set() or not isinstance(error, SandlotError):
@@ -67,13 +67,13 @@ class Call:
     async def write_stdin(self, data: bytes | AsyncIterator[bytes], *, close: bool = False) -> None:
         await standard_input.write(self._connection, self._path, data, close=close, wait=self._timeout, timeout=None)
 
-    async def _see_through_fed(self, on_output: OnOutput | None, stdin: AsyncIterator[bytes]) -> Result:
+    async def _wait_with_stdin(self, on_output: OnOutput | None, stdin: AsyncIterator[bytes]) -> Result:
         async def feed() -> None:
             await self.started.wait()
             await standard_input.feed(self._connection, self._path, stdin, self._timeout)
 
         # Only a streamed reply says at once that the run has started.
-        result = asyncio.create_task(self._see_through(on_output or (lambda *_: None)))
+        result = asyncio.create_task(self._wait_with_retries(on_output or (lambda *_: None)))
         feeding = asyncio.create_task(feed())
         try:
             await asyncio.wait([result, feeding], return_when=asyncio.FIRST_COMPLETED)
@@ -85,20 +85,20 @@ class Call:
             feeding.cancel()
             await asyncio.gather(result, feeding, return_exceptions=True)
 
-    async def _see_through(self, on_output: OnOutput | None) -> Result:
-        attempts, must_end = self._connection.attempts(), time.monotonic() + self._timeout + _LATE_SECONDS
+    async def _wait_with_retries(self, on_output: OnOutput | None) -> Result:
+        attempts, deadline = self._connection.attempts(), time.monotonic() + self._timeout + _GRACE_SECONDS
         while True:
-            heard = self._pieces_heard
+            received = self._chunks_received
             try:
-                return await self._listen(on_output)
+                return await self._read_reply(on_output)
             except Dropped:
-                # A long run may be cut off many times, so while it can be going, only failures in a row count.
-                if self._pieces_heard > heard and time.monotonic() < must_end:
+                # A long run may be cut off many times, so until its deadline only consecutive failures count.
+                if self._chunks_received > received and time.monotonic() < deadline:
                     attempts.reset()
                 if not await attempts.wait():
                     raise
 
-    async def _listen(self, on_output: OnOutput | None) -> Result:
+    async def _read_reply(self, on_output: OnOutput | None) -> Result:
         headers = {"Idempotency-Key": self.id, **({"Accept": NDJSON} if on_output else {})}
         offsets = self._offsets if on_output else None
         if self.started.is_set():
@@ -126,7 +126,7 @@ class Call:
 
     async def _counted(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         async for chunk in chunks:
-            self._pieces_heard += 1
+            self._chunks_received += 1
             yield chunk
 
 

@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-# The gateway sends a blank each second while a run is silent, so a read need not wait for as long as a run may.
-_SILENT_SECONDS = 120
+# The gateway sends a blank line each second while a run is silent, so a read need not wait for as long as a run may.
+_READ_TIMEOUT_SECONDS = 120
 _CONNECT_SECONDS = 10
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS, keepalive_expiry=IDLE_SECONDS)
 _url = functools.lru_cache(256)(httpx.URL)
 
 _Pool = dict[Endpoint, httpx.AsyncBaseTransport]
 _pools: dict[asyncio.AbstractEventLoop, tuple[_Pool, AsyncGenerator[None, None]]] = {}
-_have_answered: set[Endpoint] = set()
+_reached_endpoints: set[Endpoint] = set()
 
 
 class Dropped(errors.GatewayError):
@@ -69,8 +69,8 @@ class Connection:
                     raise
 
     def attempts(self) -> retries.Retries:
-        is_known = self.endpoint in _have_answered
-        return retries.Retries(retries.REATTACH_SECONDS if is_known else retries.STRANGER_SECONDS)
+        is_known = self.endpoint in _reached_endpoints
+        return retries.Retries(retries.REATTACH_SECONDS if is_known else retries.FIRST_CONTACT_SECONDS)
 
     async def request_once(self, method: str, path: str, **options: Any) -> bytes:
         async with self.stream(method, path, **options) as response:
@@ -81,10 +81,12 @@ class Connection:
         self, method: str, path: str, *, prefix: str = "/api/v1", **options: Any
     ) -> AsyncIterator[httpx.Response]:
         """A `content` that is a stream cannot be sent again after a 429. A function that makes one can."""
-        is_spent = isinstance(options.get("content"), AsyncIterable)
-        patience = 0 if is_spent else options.pop("patience", retries.RATE_LIMIT_SECONDS)
+        is_single_use = isinstance(options.get("content"), AsyncIterable)
+        retry_seconds = 0 if is_single_use else options.pop("patience", retries.RATE_LIMIT_SECONDS)
         try:
-            response = await _in_turn(lambda: self._accepted(method, prefix + path, options), patience)
+            response = await _retry_refusals(
+                lambda: self._send_and_check(method, prefix + path, options), retry_seconds
+            )
             try:
                 yield response
             finally:
@@ -98,7 +100,7 @@ class Connection:
             raise Dropped(f"{where} did not answer: {str(error) or type(error).__name__}") from error
 
     async def websocket(self, path: str, query: dict[str, Any]) -> "ClientConnection":
-        return await _in_turn(lambda: self._websocket(path, query), retries.RATE_LIMIT_SECONDS)
+        return await _retry_refusals(lambda: self._websocket(path, query), retries.RATE_LIMIT_SECONDS)
 
     async def _websocket(self, path: str, query: dict[str, Any]) -> "ClientConnection":
         from websockets.asyncio.client import connect, unix_connect
@@ -109,7 +111,7 @@ class Connection:
         options: dict[str, Any] = {
             "additional_headers": {"Authorization": f"Bearer {self.endpoint.api_key}"},
             "ssl": _tls() if url.scheme == "https" else None,
-            "open_timeout": _SILENT_SECONDS,
+            "open_timeout": _READ_TIMEOUT_SECONDS,
             "close_timeout": 2,
             "ping_interval": None,  # The gateway pings. Its answer to ours would wait behind output that is unread.
         }
@@ -120,18 +122,18 @@ class Connection:
         except InvalidStatus as refused:
             status, headers = refused.response.status_code, list(refused.response.headers.raw_items())
             response = httpx.Response(status, headers=headers, request=httpx.Request("GET", url))
-            raise _problem(response, bytes(refused.response.body)) from None
+            raise _error_from(response, bytes(refused.response.body)) from None
         except (WebSocketException, OSError) as error:
             raise Dropped(f"{self.endpoint.url} did not open a WebSocket: {error}") from error
 
-    async def _accepted(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
+    async def _send_and_check(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
         if callable(content := options.get("content")):
             options = {**options, "content": content()}
         response = await self._send(method, path, options)
         if not response.is_success:
             async with aclosing(response):
-                raise _problem(response, await response.aread())
-        _have_answered.add(self.endpoint)
+                raise _error_from(response, await response.aread())
+        _reached_endpoints.add(self.endpoint)
         return response
 
     async def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
@@ -153,7 +155,7 @@ class Connection:
         path: str,
         *,
         headers: dict[str, str] | None = None,
-        timeout: float | None = _SILENT_SECONDS,
+        timeout: float | None = _READ_TIMEOUT_SECONDS,
         **parts: Any,
     ) -> httpx.Request:
         url = _url(self.endpoint.url + path)
@@ -165,19 +167,19 @@ class Connection:
             raise errors.InvalidRequestError(f"The request cannot be encoded: {error}") from None
 
 
-async def _in_turn(ask: Callable[[], Awaitable[T]], patience: float) -> T:
+async def _retry_refusals(send: Callable[[], Awaitable[T]], seconds: float) -> T:
     """A request that a limit or a pause refused has done nothing, so it is safe to send again."""
-    attempts = retries.Retries(patience)
+    attempts = retries.Retries(seconds)
     while True:
         try:
-            return await ask()
+            return await send()
         except errors.GatewayError as refusal:
             may_wait = refusal.code in (errors.RateLimitError.code, "sandbox_pausing")
             if not (may_wait and await attempts.wait(getattr(refusal, "retry_after", 0))):
                 raise
 
 
-def _problem(response: httpx.Response, body: bytes) -> errors.SandlotError:
+def _error_from(response: httpx.Response, body: bytes) -> errors.SandlotError:
     try:
         problem = json.loads(body)
         error = errors.from_code(problem["code"], problem["detail"], response.status_code)
@@ -186,7 +188,7 @@ def _problem(response: httpx.Response, body: bytes) -> errors.SandlotError:
         return kind(f"HTTP {response.status_code} from {response.url}: {body[:200].decode(errors='replace')}")
     if isinstance(error, errors.RateLimitError) and (seconds := response.headers.get("retry-after", "")).isdecimal():
         error.retry_after = int(seconds)
-    # The gateway is starting, or the API server is away.
+    # The gateway is starting, or the API server is unreachable.
     return Dropped(str(error)) if error.code == Dropped.code else error
 
 

@@ -191,18 +191,18 @@ class AsyncFiles:
         self, route: str, path: AnyPath, limit: int | None, take: Callable[[AsyncIterator[bytes]], Awaitable[T]]
     ) -> T:
         """If the reply breaks off, `take` is given a new one from its start."""
-        attempts, begun = self._connection.attempts(), 0
+        attempts, tries = self._connection.attempts(), 0
         while True:
             try:
                 async with self._connection.stream(
                     "GET", route, params=_query(path), timeout=_SLOW_SECONDS
                 ) as response:
-                    begun += 1
-                    return await take(_at_most(limit, path, response.aiter_bytes()))
+                    tries += 1
+                    return await take(_limit_size(limit, path, response.aiter_bytes()))
             except Dropped as error:
-                if begun == _DOWNLOAD_TRIES:
+                if tries == _DOWNLOAD_TRIES:
                     raise GatewayError(
-                        f"The download of {_remote(path)} broke off {begun} times. "
+                        f"The download of {_remote(path)} broke off {tries} times. "
                         "A file may be changing, or the connection is bad."
                     ) from error
                 if not await attempts.wait():
@@ -252,7 +252,7 @@ async def _chunks(file: BinaryIO, start: int | None = None) -> AsyncIterator[byt
         yield chunk
 
 
-async def _at_most(limit: int | None, path: AnyPath, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _limit_size(limit: int | None, path: AnyPath, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     size = 0
     async for chunk in chunks:
         size += len(chunk)

@@ -86,11 +86,11 @@ class AsyncProcess:
 
     async def _feed(self, stdin: standard_input.Pieces, timeout: float | None) -> None:
         """Return once all is sent, or the process has stopped reading. The rest is then sent in the background."""
-        moved = asyncio.Event()
+        progressed = asyncio.Event()
 
         async def watched() -> standard_input.Pieces:
             async for piece in stdin:
-                moved.set()
+                progressed.set()
                 yield piece
 
         async def feed() -> None:
@@ -110,8 +110,8 @@ class AsyncProcess:
         _feeders.add(feeder := asyncio.create_task(feed()))
         feeder.add_done_callback(_feeders.discard)
         try:
-            while not (await asyncio.wait([feeder], timeout=_NOT_READING_SECONDS))[0] and moved.is_set():
-                moved.clear()
+            while not (await asyncio.wait([feeder], timeout=_NOT_READING_SECONDS))[0] and progressed.is_set():
+                progressed.clear()
         except asyncio.CancelledError:
             feeder.cancel()
             await asyncio.wait([feeder])

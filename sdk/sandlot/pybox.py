@@ -26,11 +26,11 @@ __all__ = ["Config", "ExecuteError", "Executor", "Payload", "execute"]
 TIMED_OUT = "Execution timed out"
 _REUSE_SECONDS = 3600
 # If this process is killed, a gateway's sandbox outlives its last possible run by this much.
-_SPARE_SECONDS = 300
+_TTL_MARGIN_SECONDS = 300
 _OWN_IMAGE = re.compile(r"(.+/sintef/)?pybox(:[\w.-]+)?", re.IGNORECASE)
 _LIMIT_FIELDS = {"cpu": "cpus", "memory": "memory", "disk": "tmpfs_size", "processes": "pids_limit"}
 _SMALLEST_MIB = {"memory": 16, "tmpfs_size": 1}
-_FIXED = {
+_UNSUPPORTED_SETTINGS = {
     "read_only_root": "a sandbox's root is always read-only; /workspace and /tmp are writable",
     "userns": "gVisor keeps a sandbox's users apart from the host's, and has no such setting",
     "apparmor_profile": "the code's system calls go to gVisor, where no AppArmor profile applies",
@@ -59,11 +59,11 @@ class Config(BaseModel):
     stdout_file: str | Path | None = None
     stderr_file: str | Path | None = None
 
-    @field_validator(*_FIXED)
+    @field_validator(*_UNSUPPORTED_SETTINGS)
     @classmethod
     def _check_unchanged(cls, value: object, info: ValidationInfo) -> object:
         if value != cls.model_fields[name := str(info.field_name)].default:
-            raise ValueError(_FIXED[name])
+            raise ValueError(_UNSUPPORTED_SETTINGS[name])
         return value
 
     @field_validator(*_SMALLEST_MIB)
@@ -153,7 +153,7 @@ class Executor:
     def __init__(self, config: Config | None = None) -> None:
         self.config = config or Config()
         self._lock = threading.Lock()
-        self._kept: _Kept | None = None
+        self._reused: _ReusedSandbox | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -165,7 +165,7 @@ class Executor:
         """The keys of `input` are the code's variables, and its `result` comes back."""
         config = self.config.model_copy()
         if config.fast_mode:
-            run = self._run_in_kept(config, code, input)
+            run = self._run_in_reused(config, code, input)
         else:
             with _start(config) as box:
                 run = _run(box, config, code, input)
@@ -175,40 +175,40 @@ class Executor:
     def close(self) -> None:
         """Free fast mode's sandbox. A later run starts another."""
         with self._lock:
-            kept, self._kept = self._kept, None
-        if kept:
-            kept.box.delete()
-            kept.finalizer.detach()
+            reused, self._reused = self._reused, None
+        if reused:
+            reused.box.delete()
+            reused.finalizer.detach()
 
-    def _run_in_kept(self, config: Config, code: str, input: Mapping[str, Any] | None) -> Result:
-        kept = self._keep(config)
+    def _run_in_reused(self, config: Config, code: str, input: Mapping[str, Any] | None) -> Result:
+        reused = self._reused_for(config)
         try:
-            return _run(kept.box, config, code, input)
+            return _run(reused.box, config, code, input)
         except (SandboxNotFoundError, SandboxGoneError):
             # It ended before this run. One that ends during a run gives a Result instead.
-            kept.fit_until = 0
-            kept = self._keep(config)
-            return _run(kept.box, config, code, input)
+            reused.reusable_until = 0
+            reused = self._reused_for(config)
+            return _run(reused.box, config, code, input)
 
-    def _keep(self, config: Config) -> "_Kept":
+    def _reused_for(self, config: Config) -> "_ReusedSandbox":
         with self._lock:
-            if not (self._kept and self._kept.suits(config)):
-                self._kept = _Kept(config)
-            return self._kept
+            if not (self._reused and self._reused.is_reusable_for(config)):
+                self._reused = _ReusedSandbox(config)
+            return self._reused
 
 
-class _Kept:
+class _ReusedSandbox:
     """Its sandbox is deleted once neither an Executor nor a run refers to it, or at exit."""
 
     def __init__(self, config: Config) -> None:
         self.box = _start(config, _REUSE_SECONDS)
-        self.fit_until = time.time() + _REUSE_SECONDS
+        self.reusable_until = time.time() + _REUSE_SECONDS
         self._config = config
-        self.finalizer = weakref.finalize(self, _abandon, self.box, os.getpid())
+        self.finalizer = weakref.finalize(self, _delete_if_owner, self.box, os.getpid())
 
-    def suits(self, config: Config) -> bool:
+    def is_reusable_for(self, config: Config) -> bool:
         same_files = {"stdout_file": self._config.stdout_file, "stderr_file": self._config.stderr_file}
-        return time.time() < self.fit_until and config.model_copy(update=same_files) == self._config
+        return time.time() < self.reusable_until and config.model_copy(update=same_files) == self._config
 
 
 def execute(code: str, input: Mapping[str, Any] | None = None, config: Mapping[str, Any] | Config | None = None) -> Any:
@@ -231,7 +231,7 @@ def _start(config: Config, reuse_seconds: int = 0) -> Sandbox:
             config.template,
             resources=config.resources.to_json(),
             network=None if config.network_disabled else {"allow": ["*"]},
-            ttl_seconds=reuse_seconds + math.ceil(config.timeout) + _SPARE_SECONDS,
+            ttl_seconds=reuse_seconds + math.ceil(config.timeout) + _TTL_MARGIN_SECONDS,
         )
     except SandboxStartError as error:
         causes = {f"resources.{limit}": name for limit, name in _LIMIT_FIELDS.items()}
@@ -245,7 +245,7 @@ def _run(box: Sandbox, config: Config, code: str, input: Mapping[str, Any] | Non
     return box.python(code, variables(input), timeout=config.timeout, max_output_bytes=MAX_OUTPUT_BYTES)
 
 
-def _abandon(box: Sandbox, owner_pid: int) -> None:
+def _delete_if_owner(box: Sandbox, owner_pid: int) -> None:
     # A forked child must leave its parent's sandbox alone. Where no request can be made, the sandbox expires.
     if os.getpid() == owner_pid:
         with suppress(SandlotError, RuntimeError):

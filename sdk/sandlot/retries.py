@@ -5,7 +5,7 @@ import random
 import time
 
 # A wrong URL fails soon. A gateway that has answered before gets time to restart, or to be replaced.
-STRANGER_SECONDS = 3.0
+FIRST_CONTACT_SECONDS = 3.0
 REATTACH_SECONDS = 30.0
 RATE_LIMIT_SECONDS = 60.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0

@@ -20,16 +20,16 @@ LARGE_BYTES = 23 * 1024 * 1024
 """In base64, this fits in the default body."""
 _PIECE_BYTES = 1024 * 1024
 _READ_BYTES = 64 * 1024
-_LATE_SECONDS = 60
+_GRACE_SECONDS = 60
 
 
-def prepare(stdin: Stdin | None, most_in_request: int) -> tuple[dict[str, Any], Pieces | None]:
+def prepare(stdin: Stdin | None, max_inline_bytes: int) -> tuple[dict[str, Any], Pieces | None]:
     """The request's fields, and what is left to `feed`."""
     if stdin is not None and hasattr(stdin, "read"):
         # From a pipe, `read1` gives what has come so far, where `read` would wait for more.
         return {"keepStdinOpen": True}, read_ahead(getattr(stdin, "read1", stdin.read))
     data = _as_bytes(stdin or b"")
-    if len(data) > most_in_request:
+    if len(data) > max_inline_bytes:
         return {"keepStdinOpen": True}, _split(data)
     return {"stdin": base64.b64encode(data).decode() or None, "keepStdinOpen": False}, None
 
@@ -40,7 +40,9 @@ async def feed(connection: Connection, run: str, pieces: Pieces, seconds: float 
     If this raises, stdin is left open, so that the code cannot take a part for the whole. The caller must stop it.
     """
     seconds = min(seconds or MAX_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS)
-    send = functools.partial(write, connection, run, wait=seconds + _LATE_SECONDS, timeout=seconds + 2 * _LATE_SECONDS)
+    send = functools.partial(
+        write, connection, run, wait=seconds + _GRACE_SECONDS, timeout=seconds + 2 * _GRACE_SECONDS
+    )
     try:
         async for piece in pieces:
             await send(piece, close=False)

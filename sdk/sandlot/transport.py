@@ -18,18 +18,18 @@ IDLE_SECONDS = 30
 IDLE_CONNECTIONS = 32
 _PIECE_BYTES = 1024 * 1024
 _MAX_HEAD_BYTES = 256 * 1024
-_UNREAD_PIECES = 8
+_MAX_UNREAD_PIECES = 8
 
 
-class _Reply:
-    """What httptools has made of one response so far."""
+class _ParsedResponse:
+    """What httptools has parsed of one response so far."""
 
     def __init__(self) -> None:
         self.parser = httptools.HttpResponseParser(self)
         self.headers: list[tuple[bytes, bytes]] = []
         self.status = 0
         self.unread: deque[bytes] = deque()
-        self.is_whole = False
+        self.is_complete = False
         self.keeps_connection = False
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -45,33 +45,33 @@ class _Reply:
         self.unread.append(piece)
 
     def on_message_complete(self) -> None:
-        self.is_whole = bool(self.status)
+        self.is_complete = bool(self.status)
 
     def on_eof(self) -> None:
         has_length = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
-        self.is_whole |= bool(self.status) and not has_length
+        self.is_complete |= bool(self.status) and not has_length
 
 
-class _Wire(asyncio.Protocol):
+class _HttpConnection(asyncio.Protocol):
     """One connection, which carries one exchange at a time."""
 
     def __init__(self) -> None:
         self.problem: str | None = None
         self.idle_since = 0.0
-        self._reply = _Reply()
-        self._head_room = 0
+        self._reply = _ParsedResponse()
+        self._head_bytes_left = 0
         self._is_sent = False
         self._is_writable = True
         self._changed = asyncio.Event()
 
     @property
     def is_reusable(self) -> bool:
-        return self._is_sent and self._reply.is_whole and self._reply.keeps_connection and not self.problem
+        return self._is_sent and self._reply.is_complete and self._reply.keeps_connection and not self.problem
 
-    async def exchange(self, request: httpx.Request, timeout: dict[str, float | None]) -> _Reply:
+    async def exchange(self, request: httpx.Request, timeout: dict[str, float | None]) -> _ParsedResponse:
         """Return once the reply's head has come. A refusal cuts an upload short."""
-        reply = self._reply = _Reply()
-        self._head_room, self._is_sent = _MAX_HEAD_BYTES, False
+        reply = self._reply = _ParsedResponse()
+        self._head_bytes_left, self._is_sent = _MAX_HEAD_BYTES, False
         async for piece in _encoded(request):
             await self._until(lambda: self._is_writable or reply.status, timeout["write"])
             if self.problem or reply.status >= 300:
@@ -84,12 +84,12 @@ class _Wire(asyncio.Protocol):
 
     async def body(self, seconds: float | None) -> AsyncIterator[bytes]:
         reply = self._reply
-        while reply.unread or not reply.is_whole:
+        while reply.unread or not reply.is_complete:
             if reply.unread:
                 yield reply.unread.popleft()
             else:
                 self._transport.resume_reading()
-                await self._until(lambda: reply.unread or reply.is_whole, seconds)
+                await self._until(lambda: reply.unread or reply.is_complete, seconds)
 
     def close(self) -> None:
         self._transport.abort()
@@ -115,16 +115,16 @@ class _Wire(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         reply = self._reply
-        if reply.is_whole:
+        if reply.is_complete:
             return self._fail("it sent more than was asked for")
         try:
             reply.parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             return self._fail("its reply is not HTTP")
-        self._head_room -= len(data)
-        if not reply.status and self._head_room < 0:
+        self._head_bytes_left -= len(data)
+        if not reply.status and self._head_bytes_left < 0:
             return self._fail("its reply's headers are too long")
-        if len(reply.unread) > _UNREAD_PIECES and not reply.is_whole:
+        if len(reply.unread) > _MAX_UNREAD_PIECES and not reply.is_complete:
             self._transport.pause_reading()
         return self._changed.set()
 
@@ -160,8 +160,10 @@ async def _encoded(request: httpx.Request) -> AsyncIterator[bytes | memoryview]:
 
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, wire: _Wire, seconds: float | None, release: Callable[[_Wire], None]) -> None:
-        self._wire = wire
+    def __init__(
+        self, connection: _HttpConnection, seconds: float | None, release: Callable[[_HttpConnection], None]
+    ) -> None:
+        self._wire = connection
         self._seconds = seconds
         self._release = release
 
@@ -178,17 +180,17 @@ class DirectTransport(httpx.AsyncBaseTransport):
     def __init__(self, tls: ssl.SSLContext | None, unix_socket: str | None) -> None:
         self._tls = tls
         self._unix_socket = unix_socket
-        self._idle: deque[_Wire] = deque()
+        self._idle: deque[_HttpConnection] = deque()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         timeout = request.extensions["timeout"]
-        wire = self._take_idle() or await self._connect(request.url, timeout["connect"])
+        connection = self._take_idle() or await self._connect(request.url, timeout["connect"])
         try:
-            reply = await wire.exchange(request, timeout)
+            reply = await connection.exchange(request, timeout)
         except BaseException:
-            wire.close()
+            connection.close()
             raise
-        body = _Body(wire, timeout["read"], self._release)
+        body = _Body(connection, timeout["read"], self._release)
         return httpx.Response(reply.status, headers=reply.headers, stream=body, request=request)
 
     async def aclose(self) -> None:
@@ -196,28 +198,30 @@ class DirectTransport(httpx.AsyncBaseTransport):
             self._idle.pop().close()
         await asyncio.sleep(0)  # Their sockets close in the loop's next turn.
 
-    def _take_idle(self) -> _Wire | None:
+    def _take_idle(self) -> _HttpConnection | None:
         while self._idle:
-            wire = self._idle.pop()
-            if wire.is_reusable and time.monotonic() < wire.idle_since + IDLE_SECONDS:
-                return wire
-            wire.close()
+            connection = self._idle.pop()
+            if connection.is_reusable and time.monotonic() < connection.idle_since + IDLE_SECONDS:
+                return connection
+            connection.close()
         return None
 
-    def _release(self, wire: _Wire) -> None:
-        if wire.is_reusable and len(self._idle) < IDLE_CONNECTIONS:
-            wire.idle_since = time.monotonic()
-            self._idle.append(wire)
+    def _release(self, connection: _HttpConnection) -> None:
+        if connection.is_reusable and len(self._idle) < IDLE_CONNECTIONS:
+            connection.idle_since = time.monotonic()
+            self._idle.append(connection)
         else:
-            wire.close()
+            connection.close()
 
-    async def _connect(self, url: httpx.URL, seconds: float | None) -> _Wire:
+    async def _connect(self, url: httpx.URL, seconds: float | None) -> _HttpConnection:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(seconds):
                 if self._unix_socket:
-                    return (await loop.create_unix_connection(_Wire, self._unix_socket))[1]
+                    return (await loop.create_unix_connection(_HttpConnection, self._unix_socket))[1]
                 host, port = url.raw_host.decode(), url.port or (443 if self._tls else 80)
-                return (await loop.create_connection(_Wire, host, port, ssl=self._tls, happy_eyeballs_delay=0.25))[1]
+                return (
+                    await loop.create_connection(_HttpConnection, host, port, ssl=self._tls, happy_eyeballs_delay=0.25)
+                )[1]
         except (OSError, ValueError, OverflowError) as error:
             raise httpx.ConnectError(str(error) or "the connection timed out") from error

@@ -18,7 +18,7 @@ class Index:
 
     @classmethod
     def at(cls, url: str, username: str = "", password: str = "", token: str = "") -> "Index":
-        """Credentials in the URL come before the others."""
+        """Credentials in the URL override the others."""
         parts = urlsplit(url)
         if parts.username or parts.password:
             username, password, token = unquote(parts.username or ""), unquote(parts.password or ""), ""
@@ -27,7 +27,7 @@ class Index:
 
     @property
     def is_anonymous(self) -> bool:
-        """Some indexes take a token as part of the path, so only short plain words pass for none."""
+        """Some indexes take a token as part of the path, so only a path of short plain words counts as anonymous."""
         return not self.authorization and bool(re.fullmatch(r"(/[a-z+_-]{1,15})*/", urlsplit(self.url).path))
 
 

@@ -47,10 +47,10 @@ class Mirror:
         self._upstream = Upstream(addresses)
         self._settings: dict[Callable[[], Any], Any] = {}
         self._loading = asyncio.Lock()
-        # A page is held whole, and takes several times its size to rewrite.
+        # A page is read whole into memory, and takes several times its size to rewrite.
         self._fetching = asyncio.Semaphore(16)
         self._rewriting = asyncio.Lock()
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._page_limits: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def close(self) -> None:
         await self._upstream.close()
@@ -62,21 +62,25 @@ class Mirror:
             raise Denial(400, "A request to the package mirror has no body.")
         path = unquote(request.target.decode().removeprefix(URL).partition("?")[0])
         if match := _PROJECT.fullmatch(path):
-            await self._page(client, request, granted, sandbox, "pypi", re.sub(r"[-_.]+", "-", match[1]).lower() + "/")
+            await self._serve_page(
+                client, request, granted, sandbox, "pypi", re.sub(r"[-_.]+", "-", match[1]).lower() + "/"
+            )
         elif match := _NPM_PACKAGE.fullmatch(path):
-            await self._page(client, request, granted, sandbox, "npm", match[1].replace("/", "%2f") + (match[2] or ""))
+            await self._serve_page(
+                client, request, granted, sandbox, "npm", match[1].replace("/", "%2f") + (match[2] or "")
+            )
         elif match := _NPM_TARBALL.fullmatch(path):  # As a lock file from elsewhere names it.
             index, *_ = (await self._indexes("npm", granted)).values()
-            await self._file(client, request, index, index.url + match[1])
+            await self._serve_file(client, request, index, index.url + match[1])
         elif path.startswith(FILES_PATH):
             kind, position, url = self._links.open(path)
-            if not (linking := (await self._indexes(kind, granted)).get(position)):
+            if not (linking_index := (await self._indexes(kind, granted)).get(position)):
                 raise Denial(403, _NOT_GRANTED)
-            await self._file(client, request, linking, url)
+            await self._serve_file(client, request, linking_index, url)
         else:
             raise Denial(404, f"The package mirror serves only {PYPI_PATH}NAME/ and {NPM_PATH}NAME.")
 
-    async def _setting(self, load: Callable[[], T]) -> T:
+    async def _cached_setting(self, load: Callable[[], T]) -> T:
         if load not in self._settings:
             async with self._loading:
                 try:
@@ -87,14 +91,18 @@ class Mirror:
         return value
 
     async def _indexes(self, kind: str, granted: Network) -> dict[int, Index]:
-        """Those that the sandbox may use, by position."""
+        """The indexes that the sandbox may use, by position."""
         if granted.packages or granted.allow:
-            known = enumerate(await self._setting(self._sources.pypi if kind == "pypi" else self._sources.npm))
-            if usable := {at: index for at, index in known if granted.packages or await self._is_open(index, granted)}:
+            known = enumerate(await self._cached_setting(self._sources.pypi if kind == "pypi" else self._sources.npm))
+            if usable := {
+                at: index
+                for at, index in known
+                if granted.packages or await self._is_directly_reachable(index, granted)
+            }:
                 return usable
         raise Denial(403, _NOT_GRANTED)
 
-    async def _is_open(self, index: Index, granted: Network) -> bool:
+    async def _is_directly_reachable(self, index: Index, granted: Network) -> bool:
         """Whether the sandbox could read it without the mirror."""
         destination = Destination.of_url(index.url)
         with suppress(Denial):
@@ -102,26 +110,26 @@ class Mirror:
                 return bool(await self._addresses.check(destination))
         return False
 
-    async def _page(
+    async def _serve_page(
         self, client: Peer, request: h11.Request, granted: Network, sandbox: str, kind: str, name: str
     ) -> None:
-        indexes, accept = await self._indexes(kind, granted), _asked(request, "accept")
-        async with self._turns.setdefault(sandbox, asyncio.Semaphore(_PAGES_PER_SANDBOX)):
+        indexes, accept = await self._indexes(kind, granted), _request_header(request, "accept")
+        async with self._page_limits.setdefault(sandbox, asyncio.Semaphore(_PAGES_PER_SANDBOX)):
             # A sandbox may be slow to read, so a large page waits for it on disk.
             with SpooledTemporaryFile(2 * CHUNK_BYTES) as page:
                 for position, index in indexes.items():
                     async with self._fetching:
-                        content_type = await self._rewrite(kind, position, index, name, accept, page)
+                        content_type = await self._fetch_page(kind, position, index, name, accept, page)
                     if content_type:
                         break
                 status = 200 if content_type else 404
                 await client.reply(status, content_type or "text/plain", page, head=request.method == b"HEAD")
 
-    async def _rewrite(
+    async def _fetch_page(
         self, kind: str, position: int, index: Index, name: str, headers: dict[str, str], into: IO[bytes]
     ) -> str | None:
-        """Give the page's content type, if the index has it."""
-        trust = await self._setting(self._sources.trust)
+        """Write the rewritten page to `into` and return its content type, or None if the index lacks it."""
+        trust = await self._cached_setting(self._sources.trust)
         async with self._upstream.fetch(index, "GET", index.url + name, headers, trust) as response:
             if response.status == 404:
                 return None
@@ -137,10 +145,10 @@ class Mirror:
             raise Denial(502, f"The index's page for {name} is not in a known format.") from None
         return content_type
 
-    async def _file(self, client: Peer, request: h11.Request, index: Index, url: str) -> None:
-        asked = {**_asked(request, "range"), "Accept-Encoding": "identity"}
-        trust = await self._setting(self._sources.trust)
-        async with self._upstream.fetch(index, request.method.decode(), url, asked, trust) as response:
+    async def _serve_file(self, client: Peer, request: h11.Request, index: Index, url: str) -> None:
+        request_headers = {**_request_header(request, "range"), "Accept-Encoding": "identity"}
+        trust = await self._cached_setting(self._sources.trust)
+        async with self._upstream.fetch(index, request.method.decode(), url, request_headers, trust) as response:
             _require_success(response)
             # aiohttp undoes an encoding that a server applies unasked, which changes the length.
             names = _FILE_HEADERS if "Content-Encoding" in response.headers else (*_FILE_HEADERS, "Content-Length")
@@ -151,14 +159,14 @@ class Mirror:
         await client.send(h11.EndOfMessage())
 
 
-def _asked(request: h11.Request, header: str) -> dict[str, str]:
+def _request_header(request: h11.Request, header: str) -> dict[str, str]:
     return {name.decode(): value.decode("latin-1") for name, value in request.headers if name == header.encode()}
 
 
 def _require_success(response: aiohttp.ClientResponse) -> None:
     """The body of an error is not passed on, since it may repeat the request's credentials."""
-    status, said = response.status, f"The package index at {response.url.host} answered {response.status}."
+    status, message = response.status, f"The package index at {response.url.host} answered {response.status}."
     if status in (401, 403):
-        raise Denial(403, f"{said} An admin must check the credentials that Sandlot has for it.")
+        raise Denial(403, f"{message} An admin must check the credentials that Sandlot has for it.")
     if status not in (200, 206):
-        raise Denial(status if status in (404, 405, 416, 429) else 502, said)
+        raise Denial(status if status in (404, 405, 416, 429) else 502, message)

@@ -75,7 +75,7 @@ class Upstream:
         if is_own and index.authorization:
             headers = {**headers, "Authorization": index.authorization}
         proxy = None if urllib.request.proxy_bypass(destination.host) else self._proxies.get(scheme)
-        # aiohttp asks no resolver about an address.
+        # aiohttp does not call the resolver for an IP address.
         if not is_own and (":" in destination.host or destination.host.replace(".", "").isdecimal()):
             await self._addresses.check(destination)
         session = self._configured if is_own or proxy else self._linked

@@ -58,7 +58,7 @@ def _python_index(setting: str) -> Index | None:
 
 
 def _config_folders() -> Iterator[Path]:
-    """From the weakest to the strongest."""
+    """From the lowest priority to the highest."""
     yield from map(Path, reversed((os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")))
     yield Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 

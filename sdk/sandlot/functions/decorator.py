@@ -70,11 +70,13 @@ def sandboxed(
     if type(max_retries) is not int or max_retries < 0:
         raise InvalidRequestError("max_retries must be a whole number, 0 or more.")
     venv = venv or (DEFAULT_VENV if requirements else None)
-    plan = Plan(Placement(_finder(sandbox), venv, requirement_list(requirements), options), timeout, max_retries)
+    plan = Plan(
+        Placement(_sandbox_getter(sandbox), venv, requirement_list(requirements), options), timeout, max_retries
+    )
     return functools.partial(_decorate, plan, not isinstance(sandbox, Sandbox | None))
 
 
-def _finder(sandbox: Target | None) -> Callable[[], AsyncSandbox] | None:
+def _sandbox_getter(sandbox: Target | None) -> Callable[[], AsyncSandbox] | None:
     if isinstance(sandbox, Sandbox | AsyncSandbox):
         box = sandbox._twin if isinstance(sandbox, Sandbox) else sandbox
         return lambda: box

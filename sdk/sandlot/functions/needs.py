@@ -17,7 +17,7 @@ from sandlot_protocol.functions.fragments import Fragment
 @dataclass(frozen=True)
 class Needs:
     names: dict[str, str]
-    """When each is needed: `now`, to define a class; `later`, when code runs; or `never`, but for an annotation."""
+    """When each is needed: `now`, to define a class; `later`, when code runs; or `never`, if it only annotates."""
     paths: dict[str, set[tuple[str, ...]]]
     """The attributes read from each name. An empty path means that it is used whole."""
     imports: list[ast.Import | ast.ImportFrom]

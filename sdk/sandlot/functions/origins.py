@@ -8,7 +8,7 @@ import sysconfig
 import types
 from typing import Any
 
-_OURS = ("sandlot", "sandlot_guest", "sandlot_protocol")
+_SANDLOT_PACKAGES = ("sandlot", "sandlot_guest", "sandlot_protocol")
 
 
 @functools.cache
@@ -34,7 +34,7 @@ def is_own_module(name: str, home: str = "") -> bool:
     top = name.partition(".")[0]
     if top in ("__main__", "__mp_main__", home):
         return True
-    if top in _OURS or top in sys.builtin_module_names:
+    if top in _SANDLOT_PACKAGES or top in sys.builtin_module_names:
         return False
     if (module := sys.modules.get(name)) is None:
         return top not in sys.stdlib_module_names and (top not in sys.modules or is_own_module(top))

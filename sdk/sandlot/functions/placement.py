@@ -15,8 +15,8 @@ from sandlot_protocol.framing import CHUNK_BYTES
 
 # `fork` needs a snapshot store, which a cluster may lack. A folder transfer would bring .cache, turn hard links into
 # copies and drop FIFOs. The archive omits the folder itself, whose mode the sandbox's user cannot set.
-_ARCHIVE = "find . -mindepth 1 -maxdepth 1 ! -name .cache -print0 | tar --create --null --files-from=-"
-_COPY = {"timeoutSeconds": 3600, "maxOutputBytes": 4096}
+_ARCHIVE_COMMAND = "find . -mindepth 1 -maxdepth 1 ! -name .cache -print0 | tar --create --null --files-from=-"
+_COPY_LIMITS = {"timeoutSeconds": 3600, "maxOutputBytes": 4096}
 _MAX_ARCHIVE_BYTES = 16 * 1024**3
 
 
@@ -31,7 +31,7 @@ class Placement:
     @asynccontextmanager
     async def main(self) -> AsyncIterator[AsyncSandbox]:
         if self.given:
-            yield await self._equipped(self.given())
+            yield await self._with_requirements(self.given())
             return
         network = {"network": {"packages": True}} if self.requirements else {}
         options: dict[str, Any] = {"ttl_seconds": MAX_TIMEOUT_SECONDS, **network, **self.options}
@@ -40,7 +40,7 @@ class Placement:
                 await box.venv_install(self.venv, self.requirements)
             yield box
 
-    async def _equipped(self, box: AsyncSandbox) -> AsyncSandbox:
+    async def _with_requirements(self, box: AsyncSandbox) -> AsyncSandbox:
         identity = box.name, box.info.created_at
         if self.venv and self.requirements and identity not in self._installed:
             await box.venv_install(self.venv, self.requirements)
@@ -66,14 +66,14 @@ class Copies:
 
             if needed:
                 # tar's status is 1 if a file changed while it was read.
-                _check(await original.call(ExecRequest, {"shell": _ARCHIVE, **_COPY}).result(keep), 1)
+                _check(await original.call(ExecRequest, {"shell": _ARCHIVE_COMMAND, **_COPY_LIMITS}).result(keep), 1)
             yield cls(original, archive)
 
     @asynccontextmanager
     async def another(self) -> AsyncIterator[AsyncSandbox]:
         async with self._original.create_alike() as box:
             command = ["tar", "--extract", "--preserve-permissions"]
-            call = box.call(ExecRequest, {"command": command, "keepStdinOpen": True, **_COPY})
+            call = box.call(ExecRequest, {"command": command, "keepStdinOpen": True, **_COPY_LIMITS})
             _check(await call.result(stdin=self._chunks()), 0)
             yield box
 
@@ -84,7 +84,7 @@ class Copies:
             yield chunk
 
 
-def _check(result: Result, worst: int) -> None:
-    if not result.finished or (result.exit_code or 0) > worst:
+def _check(result: Result, max_exit_code: int) -> None:
+    if not result.finished or (result.exit_code or 0) > max_exit_code:
         why = result.error.message if result.error else result.stderr.strip()
         raise FunctionError(f"Cannot copy the sandbox's files: {why}", result=result)

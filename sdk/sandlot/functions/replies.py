@@ -34,7 +34,7 @@ class _ReplyDecoder(Decoder):
         self._classes = classes
 
     def find_class(self, kind: str, name: Tree) -> type | None:
-        """One that the call shipped, or one that is loaded here and is safe to fill with a stranger's values."""
+        """One that the call shipped, or one that is loaded here and is safe to fill with untrusted values."""
         module, qualname, number = name
         cls = self._classes.get(number) or origins.loaded(module, qualname)
         if not isinstance(cls, type) or hasattr(cls, "__del__"):

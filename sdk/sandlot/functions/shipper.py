@@ -1,6 +1,6 @@
 """Describe a call so that a sandbox can make it: the function's source, and the present values of all that it uses.
 
-Each function, class, module and global is a numbered node, so that they can refer to each other in circles.
+Each function, class, module and global is a numbered node, so that they can refer to each other in cycles.
 """
 
 import ast
@@ -36,7 +36,7 @@ class Shipper(Encoder):
         self._frames = frames
         self._home = home
         self._nodes: list[Node] = []
-        self._numbers: dict[int, tuple[int, object]] = {}  # The object is held so that its id stays its own.
+        self._numbers: dict[int, tuple[int, object]] = {}  # Keeping the object stops its id from being reused.
         self._cells: dict[int, tuple[int, object]] = {}
         self._module_names: list[tuple[dict[str, Tree], str]] = []
 
@@ -83,7 +83,7 @@ class Shipper(Encoder):
         finally:
             self._depth = depth
 
-    def _if_possible(self, encode: Callable[[], Tree]) -> Tree:
+    def _try_encode(self, encode: Callable[[], Tree]) -> Tree:
         """None if it cannot be shipped, with no half-made node left behind."""
         nodes, names = len(self._nodes), len(self._module_names)
         try:
@@ -114,7 +114,7 @@ class Shipper(Encoder):
             node["value"] = tree
         return reference
 
-    def _uses(
+    def _fragment_with_values(
         self, source: Source, part: Any, scope: dict[str, Any], cells: Mapping[str, types.CellType], is_function: bool
     ) -> Node:
         """A fragment, with the values of the names that it takes from `cells` and from the globals."""
@@ -127,7 +127,7 @@ class Shipper(Encoder):
                 continue  # It is a built-in, or has no value here either.
             ship = functools.partial(self._variable, value, used.paths.get(name, {()}))
             try:
-                tree = self._if_possible(ship) if need == "never" else ship()
+                tree = self._try_encode(ship) if need == "never" else ship()
             except Unencodable as error:
                 raise error.within(f" -> {name}") from None
             if name != "__builtins__" and (tree is not None or need != "never"):
@@ -146,17 +146,17 @@ class Shipper(Encoder):
         source = sources.of_function(function)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         with self._node(function, "function") as (node, reference):
-            node |= self._uses(source, None, function.__globals__, cells, True)
+            node |= self._fragment_with_values(source, None, function.__globals__, cells, True)
             node["attributes"] = self.attributes({name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES})
-            node["attributes"] |= self._those_possible(vars(function))
+            node["attributes"] |= self._encode_shippable(vars(function))
             node["annotations"] = {
-                name: [str(value), self._if_possible(functools.partial(self.encode, value))]
+                name: [str(value), self._try_encode(functools.partial(self.encode, value))]
                 for name, value in _annotations(function).items()
             }
         return reference
 
-    def _those_possible(self, values: Mapping[str, Any]) -> dict[str, Tree]:
-        trees = {name: self._if_possible(functools.partial(self.encode, value)) for name, value in values.items()}
+    def _encode_shippable(self, values: Mapping[str, Any]) -> dict[str, Tree]:
+        trees = {name: self._try_encode(functools.partial(self.encode, value)) for name, value in values.items()}
         return {name: tree for name, tree in trees.items() if tree is not None or values[name] is None}
 
     def _decorated(self, wrapper: Any) -> Tree:
@@ -183,7 +183,7 @@ class Shipper(Encoder):
                 tree = self.encode(function)
                 for decorator in reversed(decorators):
                     with self._node(object(), "made") as (made, value):
-                        made |= self._uses(source, decorator, function.__globals__, cells, False)
+                        made |= self._fragment_with_values(source, decorator, function.__globals__, cells, False)
                     tree = ["call", value, tree]
             elif hasattr(wrapper, "cache_parameters"):
                 cache = ["call", self.encode(functools.lru_cache), *wrapper.cache_parameters().values()]
@@ -209,8 +209,8 @@ class Shipper(Encoder):
             cells = _as_cells(around | scopes.classes_named_by(cls)) | scopes.cells_of(cls)
         scope = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
         with self._node(cls, "made") as (node, reference):
-            node |= self._uses(source, None, scope, cells, False)
-            node |= {"qualname": cls.__qualname__, "attributes": self._those_possible(_class_data(cls))}
+            node |= self._fragment_with_values(source, None, scope, cells, False)
+            node |= {"qualname": cls.__qualname__, "attributes": self._encode_shippable(_class_data(cls))}
         return reference
 
     def _sourceless_class(self, cls: Any) -> Tree:
@@ -265,7 +265,7 @@ class Shipper(Encoder):
                     shipped[attribute] = None
                 ship = functools.partial(self._variable, value, [path[1:]])
                 try:
-                    shipped[attribute] = ship() if path else self._if_possible(ship)
+                    shipped[attribute] = ship() if path else self._try_encode(ship)
                 except Unencodable as error:
                     raise error.within(f".{attribute}") from None
         return ["node", number]
@@ -312,7 +312,7 @@ class Shipper(Encoder):
         if isinstance(value, types.FunctionType):
             raise Unencodable(f"is the function {value.__qualname__}, which a library made and no import gives")
         if cls.__name__ in ("TypeVar", "ParamSpec", "TypeVarTuple") and cls.__module__ == "typing":
-            return self._made_once(value, ["call", ["import", "typing", cls.__name__], value.__name__])
+            return self._shared_value(value, ["call", ["import", "typing", cls.__name__], value.__name__])
         try:
             reducer = copyreg.dispatch_table.get(cls)
             recipe = reducer(value) if reducer else value.__reduce_ex__(2)
@@ -322,7 +322,7 @@ class Shipper(Encoder):
                 raise TypeError
         except Exception:
             if cls is object:
-                return self._made_once(value, ["call", ["import", "builtins", "object"]])
+                return self._shared_value(value, ["call", ["import", "builtins", "object"]])
             raise Unencodable(f"is of type {type_name(cls)}, which cannot be copied to a sandbox") from None
         with self._node(value, "object") as (node, reference):
             node["new"] = ["call", self.encode(maker), *self.items(arguments)]
@@ -332,7 +332,7 @@ class Shipper(Encoder):
             node["contents"] = ["tuple", [state, self.encode(list(items or ())), self.encode(list(pairs or ()))]]
         return reference
 
-    def _made_once(self, value: object, tree: Tree) -> Tree:
+    def _shared_value(self, value: object, tree: Tree) -> Tree:
         with self._node(value, "value") as (node, reference):
             node["value"] = tree
         return reference

@@ -61,7 +61,7 @@ def of_function(function: types.FunctionType) -> Source:
         raise Unencodable(f"is the function {code.co_name}, which has no source. Define it in a file or a notebook")
     found = _functions(lines).get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:
-        found = [node for node in found if _holds(node.body, code)] if code.co_name == "<lambda>" else found
+        found = [node for node in found if _contains_code(node.body, code)] if code.co_name == "<lambda>" else found
     if not found:
         raise Unencodable(f"is the function {code.co_name}, whose source has changed since {code.co_filename} was run")
     return Source(code.co_filename, lines, max(found, key=lambda node: node.col_offset))
@@ -94,7 +94,7 @@ def _first_line(node: Any) -> int:
     return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]))
 
 
-def _holds(body: Any, code: types.CodeType) -> bool:
+def _contains_code(body: Any, code: types.CodeType) -> bool:
     spans = [span for span in code.co_positions() if None not in span and span[2] != span[3]]
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     return all(start <= (line, column) and (last, edge) <= end for line, last, column, edge in spans)

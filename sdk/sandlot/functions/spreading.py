@@ -13,7 +13,7 @@ from sandlot.functions.placement import Copies, Placement
 from sandlot.functions.replies import Reply
 
 
-class _Failed(Exception):
+class _ItemFailed(Exception):
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
 
@@ -26,7 +26,7 @@ class Plan:
 
     async def call(self, parcel: Parcel) -> Reply:
         async with self.placement.main() as box:
-            return await self._attempt(parcel, box)
+            return await self._call_with_retries(parcel, box)
 
     async def map(
         self, parcels: Iterator[Parcel], count: int, concurrency: int, on_done: Callable[[], object]
@@ -37,14 +37,14 @@ class Plan:
 
         async def work(box: AsyncSandbox) -> None:
             for place, parcel in pending:
-                if (reply := await self._attempt(parcel, box)).error:
+                if (reply := await self._call_with_retries(parcel, box)).error:
                     reply.error.add_note(f"It was raised for item {place}.")
-                    raise _Failed(reply)
+                    raise _ItemFailed(reply)
                 values[place] = reply.value
                 on_done()
 
-        async def assist(copies: Copies) -> None:
-            with suppress(CapacityError):  # The sandboxes that there is room for do it all.
+        async def work_in_copy(copies: Copies) -> None:
+            with suppress(CapacityError):  # The sandboxes that did start take its share.
                 async with copies.another() as box:
                     await work(box)
 
@@ -52,12 +52,12 @@ class Plan:
             return Reply([])
         async with self.placement.main() as box, Copies.of(box, needed=extra > 0) as copies:
             try:
-                await _together([work(box), *(assist(copies) for _ in range(extra))])
-            except _Failed as failure:
+                await _run_all([work(box), *(work_in_copy(copies) for _ in range(extra))])
+            except _ItemFailed as failure:
                 return failure.reply
         return Reply(values)
 
-    async def _attempt(self, parcel: Parcel, box: AsyncSandbox) -> Reply:
+    async def _call_with_retries(self, parcel: Parcel, box: AsyncSandbox) -> Reply:
         for _ in range(self.max_retries):
             with suppress(FunctionError):
                 if not (reply := await parcel.call(box, self.placement.venv, self.timeout)).error:
@@ -65,7 +65,7 @@ class Plan:
         return await parcel.call(box, self.placement.venv, self.timeout)
 
 
-async def _together(coroutines: Sequence[Any]) -> None:
+async def _run_all(coroutines: Sequence[Any]) -> None:
     """Like a TaskGroup, but the first exception is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:

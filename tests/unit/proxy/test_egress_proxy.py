@@ -59,7 +59,7 @@ def test_what_entries_cover(entries, wanted, covered):
     ],
 )
 def test_an_internal_address_is_refused_unless_opened(address, monkeypatch):
-    monkeypatch.setattr(destinations, "_is_ours", lambda _: False)
+    monkeypatch.setattr(destinations, "_is_this_machine", lambda _: False)
     assert not Addresses([], ["192.0.2.0/24"], "").permits(ip_address(address))
     assert Addresses(["0.0.0.0/0", "::/0"], [], "").permits(ip_address(address))
 
