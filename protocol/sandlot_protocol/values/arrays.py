@@ -5,13 +5,10 @@ from __future__ import annotations
 import importlib
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from sandlot_protocol.values.interfaces import ValueDecoder, ValueEncoder
 from sandlot_protocol.values.packet import Tree, Undecodable, Unencodable
-
-if TYPE_CHECKING:
-    from sandlot_protocol.values.decoder import Decoder
-    from sandlot_protocol.values.encoder import Encoder
 
 # No objects: their bytes are pointers.
 _PLAIN_TYPE = r"[<>|=]([biufcSU]\d{1,9}|[mM]8(\[\d{0,9}[a-zA-Z]{1,2}\])?)"
@@ -25,7 +22,7 @@ def load(library: str) -> Any:
         raise Undecodable(f"it holds a {library} value, and {library} is not installed on the receiving side") from None
 
 
-def encode(encoder: Encoder, value: Any) -> Tree:
+def encode(encoder: ValueEncoder, value: Any) -> Tree:
     numpy = load("numpy")
     if isinstance(value, numpy.generic):
         # A receiver with no numpy takes the plain Python value.
@@ -47,7 +44,7 @@ def encode(encoder: Encoder, value: Any) -> Tree:
     return ["numpy", "plain", shape, value.dtype.str, encoder.packet.add(data)]
 
 
-def decode(decoder: Decoder, form: str, *parts: Any) -> Any:
+def decode(decoder: ValueDecoder, form: str, *parts: Any) -> Any:
     if form == "scalar":
         try:
             load("numpy")
@@ -69,7 +66,7 @@ def _array(numpy: Any, value: Any) -> Any:
     return value
 
 
-def _plain(numpy: Any, decoder: Decoder, shape: list[int], kind: str, place: list[int]) -> Any:
+def _plain(numpy: Any, decoder: ValueDecoder, shape: list[int], kind: str, place: list[int]) -> Any:
     if not re.fullmatch(_PLAIN_TYPE, kind):
         raise Undecodable(f"it holds an array of the type {ascii(kind)[:40]}")
     data = bytearray(decoder.packet.take(place))
@@ -79,14 +76,14 @@ def _plain(numpy: Any, decoder: Decoder, shape: list[int], kind: str, place: lis
     return array.reshape(shape)
 
 
-def _objects(numpy: Any, decoder: Decoder, shape: list[int], items: list[Tree]) -> Any:
+def _objects(numpy: Any, decoder: ValueDecoder, shape: list[int], items: list[Tree]) -> Any:
     array = numpy.empty(len(items), object)
     for index, item in enumerate(decoder.items(items)):
         array[index] = item
     return array.reshape(shape)
 
 
-def _fields(numpy: Any, decoder: Decoder, shape: list[int], trees: dict[str, Tree], titles: dict[str, str]) -> Any:
+def _fields(numpy: Any, decoder: ValueDecoder, shape: list[int], trees: dict[str, Tree], titles: dict[str, str]) -> Any:
     columns = {name: _array(numpy, column) for name, column in decoder.attributes(trees).items()}
     if not columns or any(list(column.shape[: len(shape)]) != shape for column in columns.values()):
         raise Undecodable("an array's fields are not of its shape")

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from sandlot_protocol.values import records
+from sandlot_protocol.values import arrays, frames, records
 from sandlot_protocol.values.encoder import FACTORIES
 from sandlot_protocol.values.packet import MAX_DEPTH, PacketReader, Tree, Undecodable
 
@@ -49,8 +49,8 @@ _READERS: dict[str, Callable[..., Any]] = {
     "uuid": lambda d, digits: _library("uuid").UUID(digits),
     "path": lambda d, flavour, text: _PATHS[flavour](text),
     "record": lambda d, kind, name, state: d.record(kind, name, d.attributes(state)),
-    "numpy": lambda d, *parts: _library("sandlot_protocol.values.arrays").decode(d, *parts),
-    "pandas": lambda d, *parts: _library("sandlot_protocol.values.frames").decode(d, *parts),
+    "numpy": arrays.decode,
+    "pandas": frames.decode,
 }
 
 

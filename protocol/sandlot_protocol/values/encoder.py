@@ -9,7 +9,7 @@ import pathlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from sandlot_protocol.values import records
+from sandlot_protocol.values import arrays, frames, records
 from sandlot_protocol.values.packet import MAX_DEPTH, PacketWriter, Tree, Unencodable
 
 _LONG_TEXT = 64 * 1024
@@ -17,6 +17,7 @@ _BASES: tuple[Any, ...] = (str, int, float, bytes, dict, list, tuple, set)
 _SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
 _MAPPINGS: dict[type, str] = {dict: "dict", collections.OrderedDict: "ordered", collections.Counter: "counter"}
 FACTORIES = {kind.__name__: kind for kind in (list, set, dict, int, float, str, collections.Counter)}
+_LIBRARIES = {"numpy": arrays.encode, "pandas": frames.encode}
 # By name, so that nothing has to be imported for a type that is not in use.
 _TEXTS: dict[str, Callable[[Any], Tree]] = {
     "decimal.Decimal": lambda value: ["decimal", str(value)],
@@ -137,16 +138,8 @@ class Encoder:
 
     def _instance(self, value: Any) -> Tree:
         library = str(type(value).__module__).partition(".")[0]
-        if library == "numpy":
-            from sandlot_protocol.values import arrays
-
-            if tree := arrays.encode(self, value):
-                return tree
-        elif library == "pandas":
-            from sandlot_protocol.values import frames
-
-            if tree := frames.encode(self, value):
-                return tree
+        if library in _LIBRARIES and (tree := _LIBRARIES[library](self, value)):
+            return tree
         if kind := records.kind_of(type(value)):
             return ["record", kind, self.name_class(type(value)), self.attributes(records.state_of(kind, value))]
         return self.encode_other(value)

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sandlot_protocol.values.arrays import load
+from sandlot_protocol.values.interfaces import ValueDecoder, ValueEncoder
 from sandlot_protocol.values.packet import Tree, Undecodable
-
-if TYPE_CHECKING:
-    from sandlot_protocol.values.decoder import Decoder
-    from sandlot_protocol.values.encoder import Encoder
 
 _NULLABLE = r"U?Int(8|16|32|64)|Float(32|64)|boolean"
 _FREQUENCY = r"-?\d{0,9}[A-Za-z]{1,4}(-[A-Z]{3})?"
 
 
-def encode(encoder: Encoder, value: Any) -> Tree:
+def encode(encoder: ValueEncoder, value: Any) -> Tree:
     parts = _taken_apart(load("pandas"), encoder, value)
     return parts and ["pandas", parts[0], encoder.attributes(parts[1])]
 
 
-def _taken_apart(pd: Any, encoder: Encoder, value: Any) -> tuple[str, dict[str, Any]] | None:
+def _taken_apart(pd: Any, encoder: ValueEncoder, value: Any) -> tuple[str, dict[str, Any]] | None:
     if isinstance(value, pd.DataFrame):
         data = [_values(pd, column) for _, column in value.items()]
         return "frame", {"index": value.index, "columns": value.columns, "data": data}
@@ -54,12 +51,12 @@ def _values(pd: Any, column: Any) -> Any:
     return column.array if isinstance(column.dtype, pd.api.extensions.ExtensionDtype) else column.to_numpy()
 
 
-def _zone(encoder: Encoder, zone: Any) -> Any:
+def _zone(encoder: ValueEncoder, zone: Any) -> Any:
     tree = encoder.zone(zone)
     return tree and (tree[1] if tree[0] == "zone" else zone.utcoffset(None))
 
 
-def _extension(pd: Any, encoder: Encoder, array: Any) -> tuple[str, dict[str, Any]] | None:
+def _extension(pd: Any, encoder: ValueEncoder, array: Any) -> tuple[str, dict[str, Any]] | None:
     kind = array.dtype
     if isinstance(kind, pd.CategoricalDtype):
         return "categorical", {"codes": array.codes, "categories": array.categories, "ordered": bool(array.ordered)}
@@ -78,7 +75,7 @@ def _extension(pd: Any, encoder: Encoder, array: Any) -> tuple[str, dict[str, An
     return "dense", {"items": array.to_numpy()}
 
 
-def decode(decoder: Decoder, form: str, trees: dict[str, Tree]) -> Any:
+def decode(decoder: ValueDecoder, form: str, trees: dict[str, Tree]) -> Any:
     return _BUILDERS[form](load("pandas"), **decoder.attributes(trees))
 
 
