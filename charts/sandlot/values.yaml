@@ -10,7 +10,7 @@ imagePullSecrets: []
 # The RuntimeClass that runs pods in gVisor. The chart does not create it.
 runtimeClassName: gvisor
 
-# Sandboxes start only where NetworkPolicy is seen to hold. With true they start anyway, and may reach the whole cluster.
+# Sandboxes start only where NetworkPolicy is seen to be enforced. With true they start anyway, and may reach the whole cluster.
 allowUnenforcedNetworkPolicy: false
 
 # How long a gateway or a proxy that is told to stop lets calls and connections finish.
@@ -164,7 +164,7 @@ metrics:
   serviceMonitor:
     # A ServiceMonitor and a headless Service. The Prometheus Operator's resource definitions must be installed.
     enabled: false
-    # Those by which your Prometheus selects ServiceMonitors.
+    # The labels by which your Prometheus selects ServiceMonitors.
     labels: {}
     # Between scrapes, such as 30s. Prometheus's own, if empty.
     interval: ""
@@ -216,7 +216,7 @@ gateway:
       nodePort: 0
       previewPort: 8453
       previewNodePort: 0
-  # For each replica, whoever's they are. Past this, the one that has been idle longest is closed.
+  # For each replica, from all tenants together. Past this, the one that has been idle longest is closed.
   maxConnections: 10000
   resources:
     requests: {cpu: 100m, memory: 192Mi}

@@ -21,7 +21,7 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class TenantLimits(Request):
-    """What one tenant may use of a gateway or a proxy. Each replica counts by itself, but for what is stored."""
+    """What one tenant may use of a gateway or a proxy. Each replica counts separately, except for what is stored."""
 
     body_size: Disk = "32Mi"
     # The JSON parser takes no more.

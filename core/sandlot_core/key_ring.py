@@ -41,7 +41,7 @@ class KeyRing:
         return cls(ring["keys"], ring["current"]) if ring else None
 
     async def follow(self, store: Store, namespace: str, on_rotation: Callable[[], object] = lambda: None) -> None:
-        """While the Store is away, the last known ring stands."""
+        """While the Store is unreachable, the last known ring is used."""
         while True:
             await asyncio.sleep(_REFRESH_SECONDS)
             try:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from sandlot_protocol.json_limits import MAX_DEPTH, TooComplex, weigh
+from sandlot_protocol.json_limits import MAX_DEPTH, TooComplex, check_complexity
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ async def off_loop(size: float, work: Callable[[], T]) -> T:
 
 def unparsed(data: bytes, max_depth: int = MAX_DEPTH) -> Unparsed:
     """Raises `ValueError` unless it is JSON within the limits. It is put on one line."""
-    weigh(data, max_depth=max_depth, max_values=math.inf)
+    check_complexity(data, max_depth=max_depth, max_values=math.inf)
     for _ in codecs.iterdecode(_slices(data), "utf-8"):
         pass  # msgspec checks all else about what it skips.
     _decode(data, Unparsed)

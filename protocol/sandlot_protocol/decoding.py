@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from sandlot_protocol.errors import Malformed, Refusal, RefusalCode, WireError
-from sandlot_protocol.json_limits import weigh
+from sandlot_protocol.json_limits import check_complexity
 from sandlot_protocol.messages.base import REQUESTS, REQUIRED, Between, Field, IfMalformed, Json, Message, R, Request
 
 MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
@@ -37,7 +37,7 @@ def decode_request(value: Json) -> Request[Any]:
 
 def parse_document(kind: type[R], data: bytes) -> R:
     try:
-        weigh(data, _DOCUMENT_PARTS)
+        check_complexity(data, _DOCUMENT_PARTS)
         return decode(kind, json.loads(data.decode()))
     except ValueError as error:
         raise Malformed(str(error)) from None

@@ -1,4 +1,4 @@
-"""Weigh JSON from outside before it is parsed. A limit on its bytes is not enough: `{},` becomes seventy of ours."""
+"""Check untrusted JSON before it is parsed. A limit on its size is not enough: `{},` takes seventy bytes of memory."""
 
 from array import array
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class TooComplex(ValueError):
     pass
 
 
-def weigh(
+def check_complexity(
     data: bytes | bytearray, max_parts: int = MAX_PARTS, max_depth: int = MAX_DEPTH, max_values: float = MAX_VALUES
 ) -> None:
     """Raise `TooComplex` if it has too many values, or arrays and objects, or nests them too deeply."""

@@ -16,33 +16,33 @@ from sandlot_protocol.framing import Channel
 T = TypeVar("T")
 Steps = Generator[None, None, T]
 
-_TURN_SECONDS = 0.002
+_SLICE_SECONDS = 0.002
 
 
-async def in_turns(steps: Steps[T], caller: Channel | None = None) -> T:
+async def run_in_slices(steps: Steps[T], caller: Channel | None = None) -> T:
     """Let other tasks run between the steps. It stops with a `WireError` if the caller hangs up."""
     with closing(steps):
         while True:
             if caller:
                 caller.require_open()
             try:
-                _take_turn(steps)
+                _run_slice(steps)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             await asyncio.sleep(0)
 
 
-async def to_the_end(steps: Steps[None]) -> None:
+async def run_to_completion(steps: Steps[None]) -> None:
     """For work that must not be left half done. A cancellation is dropped, so the request must end with it."""
     with suppress(StopIteration):
         while True:
-            _take_turn(steps)
+            _run_slice(steps)
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0)
 
 
-def _take_turn(steps: Steps[T]) -> None:
-    deadline = time.monotonic() + _TURN_SECONDS
+def _run_slice(steps: Steps[T]) -> None:
+    deadline = time.monotonic() + _SLICE_SECONDS
     next(steps)
     while time.monotonic() < deadline:
         next(steps)

@@ -116,7 +116,13 @@ class AsyncSandbox:
         if connection.endpoint.socket and not detach:
             headers[OWNER_HEADER] = str(os.getpid())
         body = request.model_dump(mode="json", exclude_unset=True)
-        options = {"json": body, "headers": headers, "params": {"wait": wait}, "timeout": wait + 60, "patience": wait}
+        options = {
+            "json": body,
+            "headers": headers,
+            "params": {"wait": wait},
+            "timeout": wait + 60,
+            "retry_seconds": wait,
+        }
         try:
             reply = await connection.request("POST", route, **options)
         except asyncio.CancelledError:
@@ -166,7 +172,7 @@ class AsyncSandbox:
     ) -> Opening[AsyncSandbox]:
         """Start a sandbox with this one's home folder, but no process. Await this, or use it in `async with`.
 
-        It has this one's settings, but for `changes`, which are arguments of `create`, such as `env` or `network`.
+        It has this one's settings, except for `changes`, which are arguments of `create`, such as `env` or `network`.
         """
         route, endpoint = f"/sandboxes/{self.name}/fork", self._connection.endpoint
         return Opening(self._create({**changes, "name": name}, detach, wait, lambda: endpoint, route))

@@ -82,7 +82,7 @@ class Connection:
     ) -> AsyncIterator[httpx.Response]:
         """A `content` that is a stream cannot be sent again after a 429. A function that makes one can."""
         is_single_use = isinstance(options.get("content"), AsyncIterable)
-        retry_seconds = 0 if is_single_use else options.pop("patience", retries.RATE_LIMIT_SECONDS)
+        retry_seconds = 0 if is_single_use else options.pop("retry_seconds", retries.RATE_LIMIT_SECONDS)
         try:
             response = await _retry_refusals(
                 lambda: self._send_and_check(method, prefix + path, options), retry_seconds

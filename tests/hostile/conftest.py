@@ -20,7 +20,7 @@ def shared_fleet(tmp_path_factory):
 @pytest.fixture
 def fleet(shared_fleet, monkeypatch, caplog):
     """No lie may raise anything that was not foreseen, or cost the honest sandbox its next call."""
-    monkeypatch.setattr(link, "_VERDICT_SECONDS", 0)
+    monkeypatch.setattr(link, "_STATUS_WAIT_SECONDS", 0)
     monkeypatch.setattr(remote_run, "_REATTACH_SECONDS", -1)
     yield shared_fleet
     shared_fleet.behave(guest.honest)

@@ -90,7 +90,7 @@ def test_json_is_weighed_as_a_parser_would_find_it(value, slice_bytes, max_depth
         patch.setattr(json_limits, "_SLICE_BYTES", slice_bytes)
         passes = False
         with suppress(json_limits.TooComplex):
-            json_limits.weigh(json.dumps(value).encode(), max_parts, max_depth)
+            json_limits.check_complexity(json.dumps(value).encode(), max_parts, max_depth)
             passes = True
     assert passes == (count <= max_parts and depth <= max_depth)
 

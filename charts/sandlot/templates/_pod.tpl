@@ -91,7 +91,7 @@ env:
   - {name: SANDLOT_CONFIG, value: /etc/sandlot/config.json}
 {{- end }}
 
-{{/* Sandboxes can keep every core of a node busy, and a restart would only add to the load, so these are patient. */}}
+{{/* Sandboxes can keep every core of a node busy, and a restart would only add to the load, so these wait long. */}}
 {{- define "sandlot.probes" -}}
 startupProbe:
   httpGet: {path: /healthz, port: http}

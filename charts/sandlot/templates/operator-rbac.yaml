@@ -22,7 +22,7 @@ rules:
     resources: [leases]
     resourceNames: [sandlot-operator]
     verbs: [get, update]
-  # In case it is deleted. A right to create cannot be held to one name.
+  # In case it is deleted. A right to create cannot be limited to one name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -23,7 +23,7 @@ from sandlot_protocol.messages.base import Message, Query, R, Request
 M = TypeVar("M", bound=BaseModel)
 
 # A dying sandbox drops its connections a moment before the operator has written down why.
-_VERDICT_SECONDS = 10
+_STATUS_WAIT_SECONDS = 10
 _DOCUMENT_SECONDS = 90
 _REFUSALS: dict[RefusalCode, int] = {
     "file_not_found": 404,
@@ -144,6 +144,6 @@ class Link:
 
     async def _explain(self, error: OSError) -> errors.SandlotError:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.cache.wait_for(self.key, lambda _: bool(self._gone())), _VERDICT_SECONDS)
+            await asyncio.wait_for(self.cache.wait_for(self.key, lambda _: bool(self._gone())), _STATUS_WAIT_SECONDS)
         why = str(error) or "it is silent"
         return self._gone() or errors.SandboxUnavailableError(f'Sandbox "{self.key.name}" does not answer: {why}.')

@@ -13,7 +13,7 @@ from sandlot_core.guests.rich_outputs import read_outputs
 from sandlot_core.large_json import LARGE_BYTES, unparsed
 from sandlot_protocol.decoding import parse_document
 from sandlot_protocol.errors import Malformed
-from sandlot_protocol.json_limits import TooComplex, weigh
+from sandlot_protocol.json_limits import TooComplex, check_complexity
 from sandlot_protocol.messages.reports import PythonError, Report
 from sandlot_protocol.messages.runs import Outcome, StopCause
 
@@ -34,14 +34,16 @@ def ended(run_id: str, outcome: Outcome, report: bytes | None, timeout: float, l
     if reported.error and not error:
         error = public(RunError, reported.error)
     if outcome.met_process_limit and status != "ok":
-        error = _noted(error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}.")
+        error = _with_note(
+            error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}."
+        )
     if outcome.network_refusal and status != "ok":
-        error = _noted(error, "NetworkRefused", _printable(outcome.network_refusal[:_REFUSAL_CHARACTERS]))
+        error = _with_note(error, "NetworkRefused", _printable(outcome.network_refusal[:_REFUSAL_CHARACTERS]))
     if outcome.session and not outcome.session.alive:
         status = "error" if status == "ok" else status
-        error = _noted(error, "SessionLost", "The session's state is lost, and its next cell starts afresh.")
+        error = _with_note(error, "SessionLost", "The session's state is lost, and its next cell starts afresh.")
     elif outcome.session and error and outcome.cause:
-        error = _noted(error, error.type, "The session's state is kept.")
+        error = _with_note(error, error.type, "The session's state is kept.")
     return Result(
         id=run_id,
         status=status,
@@ -72,7 +74,7 @@ def cancelled(run_id: str) -> Result:
     return Result(id=run_id, status="cancelled", error=RunError(type="Cancelled", message="It was cancelled."))
 
 
-def _noted(error: RunError | None, kind: str, note: str) -> RunError:
+def _with_note(error: RunError | None, kind: str, note: str) -> RunError:
     error = error or RunError(type=kind)
     return error.model_copy(update={"message": f"{error.message} {note}".strip()})
 
@@ -104,10 +106,10 @@ def _stopped(
 def _read_report(head: bytes, value: bytes) -> tuple[Report, Any]:
     """A report that is missing or cut short means that the code did not finish."""
     try:
-        weigh(head)
+        check_complexity(head)
         if len(value) > LARGE_BYTES:
             return parse_document(Report, head), unparsed(value)
-        weigh(value)
+        check_complexity(value)
         return parse_document(Report, head), pydantic_core.from_json(value, allow_inf_nan=False)
     except TooComplex as why:
         error = PythonError(type="ResultTooLarge", message=f"result cannot be read: {why}. Write it to a file instead.")

@@ -1,4 +1,4 @@
-"""Start a run in a guest, or attach to it, and see it through to a Result."""
+"""Start a run in a guest, or attach to it, and wait for its Result."""
 
 import asyncio
 import base64

@@ -6,7 +6,7 @@ from typing import Any
 import pydantic_core
 
 from sandlot_protocol.constants import MAX_OUTPUTS
-from sandlot_protocol.json_limits import weigh
+from sandlot_protocol.json_limits import check_complexity
 
 _MAX_TYPES = 32
 _MIME_TYPE = re.compile(r"[a-z]{1,32}/[A-Za-z0-9.+_-]{1,127}")
@@ -16,7 +16,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/\n]*={0,2}\n?")
 def read_outputs(data: bytes) -> tuple[list[dict[str, Any]], bool]:
     """The well-formed ones, and whether anything was left out."""
     try:
-        weigh(data)
+        check_complexity(data)
         claimed = pydantic_core.from_json(data or b"[]", allow_inf_nan=False)
     except ValueError:
         return [], True

@@ -40,7 +40,7 @@ async def fork_sandbox(
     key: routing.IdempotencyKey = None,
     owner: Owner = None,
 ) -> SandboxInfo:
-    """A new sandbox with this one's home folder and, but for the fields in the body, its spec. No process is copied."""
+    """A new sandbox with this one's home folder and spec. The body overrides fields. No process is copied."""
     forking = caller.sandboxes.fork(name, changes, wait=wait, idempotency_key=key, owner_pid=caller.owner(owner))
     return await _created(caller, request, forking, key)
 

@@ -14,7 +14,7 @@ from sandlot_core.guests.link import Link, UpstreamError
 from sandlot_gateway.forwarding import relay
 from sandlot_gateway.services.desktop import screen
 from sandlot_protocol.constants import CDP_PORT, DOWNLOADS
-from sandlot_protocol.json_limits import weigh
+from sandlot_protocol.json_limits import check_complexity
 
 # Chromium refuses any other name. It refuses an Origin too, so none of the caller's headers is passed on.
 _HOST = f"localhost:{CDP_PORT}"
@@ -77,7 +77,7 @@ async def _ask(link: Link, method: str, command: str, query: str = "") -> Any:
     if reply.status != 200:
         raise (NotFoundError if reply.status == 404 else UpstreamError)(f"The browser says: {words}")
     try:
-        weigh(body, _MAX_REPLY_PARTS)
+        check_complexity(body, _MAX_REPLY_PARTS)
         # Written and read again, it has no half of a surrogate pair, which a page's title may hold.
         strict = json.dumps(json.loads(body.decode(errors="replace")), ensure_ascii=False, allow_nan=False)
         return pydantic_core.from_json(strict.encode(errors="replace"))

@@ -13,7 +13,7 @@ from sandlot_core import buffers, large_json
 from sandlot_core.large_json import LARGE_BYTES, Unparsed, off_loop
 from sandlot_gateway.limits import metering
 from sandlot_gateway.limits.usage import Usage
-from sandlot_protocol.json_limits import TooComplex, weigh
+from sandlot_protocol.json_limits import TooComplex, check_complexity
 
 # Parsing this much costs about as much as a small request does.
 _BYTES_PER_REQUEST = 64 * 1024
@@ -29,7 +29,9 @@ async def read_json(request: Request) -> bytes:
     usage = _usage(request)
     data = await _read(request, usage)
     with _explained():
-        await off_loop(len(data), lambda: weigh(data, max_depth=usage.limits.json_depth, max_values=MAX_VALUES))
+        await off_loop(
+            len(data), lambda: check_complexity(data, max_depth=usage.limits.json_depth, max_values=MAX_VALUES)
+        )
     return data
 
 
@@ -54,7 +56,7 @@ def _split(data: bytes, max_depth: int) -> tuple[bytes, dict[str, Unparsed]]:
         if len(given := fields.get("input", b"")) > LARGE_BYTES and bytes(memoryview(given)[:1]) == b"{":
             variables = large_json.members(fields.pop("input"))
             data = large_json.encode(fields)
-    weigh(data, max_depth=max_depth, max_values=MAX_VALUES)
+    check_complexity(data, max_depth=max_depth, max_values=MAX_VALUES)
     return data, variables
 
 

@@ -10,7 +10,7 @@ from mcp.types import AudioContent, CallToolResult, ContentBlock, Tool, ToolAnno
 
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
-from sandlot_protocol.json_limits import weigh
+from sandlot_protocol.json_limits import check_complexity
 
 MAX_NAME_LENGTH = 64
 _MAX_DESCRIPTION = 4096
@@ -23,7 +23,7 @@ _UNIONS = ("anyOf", "oneOf", "allOf")
 
 def read_json(data: bytes) -> dict[str, Any]:
     """Raises `ValueError`."""
-    weigh(data, _MAX_PARTS)
+    check_complexity(data, _MAX_PARTS)
     try:
         value = pydantic_core.from_json(data, allow_inf_nan=False)
     except ValueError:

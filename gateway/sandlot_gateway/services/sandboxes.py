@@ -72,7 +72,7 @@ class Sandboxes(Records):
         return sandbox
 
     async def discard(self, sandbox: Object) -> None:
-        """If the Store is away, its ttlSeconds will do it."""
+        """If the Store is unreachable, its ttlSeconds will remove it."""
         with suppress(SandlotError):
             await self.store.delete(SANDBOX, sandbox)
 
@@ -85,7 +85,7 @@ class Sandboxes(Records):
         return Link.to(await self._awake(await self.get(name), DEFAULT_WAIT_SECONDS), self.store.cache, self.ring)
 
     async def fork(self, name: str, changes: CreateSandbox, **options: Any) -> Object:
-        """It gets the source's spec, but for the fields that `changes` was given. Takes the options of `create`."""
+        """It gets the source's spec, except for the fields set in `changes`. Takes the options of `create`."""
         spec = {field: value for field, value in (await self.get(name))["spec"].items() if field != "paused"}
         spec.setdefault("ttlSeconds", None)  # A resource without one never expires, while a request gets an hour.
         with checked():

@@ -44,7 +44,7 @@ ENVIRONMENT = {
 _PROFILE = f"{paths.HOME}/.browser"
 # Under the time that a caller waits for a reply, so that it hears the reason.
 _START_SECONDS = 55
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _DISPLAY = [
     *("Xtigervnc", x11.DISPLAY, "-geometry", "1280x800", "-depth", "24", "-desktop", "Sandlot"),
     *("-rfbport", str(VNC_PORT), "-interface", "127.0.0.1", "-SecurityTypes", "None", "-AlwaysShared"),
@@ -115,7 +115,7 @@ class Desktop:
         try:
             version = await asyncio.wait_for(_until_it_works(_version), _START_SECONDS)
         except asyncio.TimeoutError:
-            words = (self._chromium.last_words or self._display.last_words).decode(errors="replace").strip()
+            words = (self._chromium.stderr_tail or self._display.stderr_tail).decode(errors="replace").strip()
             message = f"The browser does not answer. It may be short of memory, disk or processes. It said: {words}"
             raise Refusal("browser_unavailable", message) from None
         try:
@@ -151,7 +151,7 @@ async def _until_it_works(attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         with suppress(OSError, ValueError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             return await attempt()
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _version() -> Json:

@@ -15,7 +15,7 @@ _GLIDE_STEPS, _GLIDE_PAUSE = 10, 0.02
 _BUTTON_MS = 5
 _LEFT = 1
 # The button does not come up while a viewer holds it.
-_RELEASE_SECONDS, _LOOK_SECONDS = 2.0, 0.005
+_RELEASE_SECONDS, _POLL_SECONDS = 2.0, 0.005
 # A program looks up a key when it gets round to the event, so a keycode must keep its meaning until then.
 _CATCH_UP_SECONDS = 8.0
 # A key that comes together with its new mapping can be lost. Waiting for each would make a long text too slow.
@@ -28,7 +28,7 @@ _SPARE_KEYCODES += [217, *range(219, 223), 226, *range(228, 232), *range(244, 24
 class InputDevices:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
-        self._lent = 0
+        self._remapped = 0
 
     async def perform(self, steps: Sequence[InputStep]) -> None:
         async with self._lock, x11.connect() as display:
@@ -44,19 +44,19 @@ class InputDevices:
                         await _await_release(display)
                 else:
                     if not (keycodes := _find(keyboard, first)):
-                        keycodes = [await self._lend(display, keyboard, first)]
+                        keycodes = [await self._remap_spare_key(display, keyboard, first)]
                         if len(steps) <= _STEPS_OF_ONE_KEY:
                             await display.ping(_NEW_MAPPING_SECONDS)
                     for keycode in keycodes if second else reversed(keycodes):
                         await display.fake(x11.KEY_PRESS if second else x11.KEY_RELEASE, keycode)
             await display.pointer()
 
-    async def _lend(self, display: x11.Connection, keyboard: dict[int, tuple[int, int]], keysym: int) -> int:
-        if self._lent == len(_SPARE_KEYCODES):
+    async def _remap_spare_key(self, display: x11.Connection, keyboard: dict[int, tuple[int, int]], keysym: int) -> int:
+        if self._remapped == len(_SPARE_KEYCODES):
             await display.ping(_CATCH_UP_SECONDS)
-            self._lent = 0
-        keycode = _SPARE_KEYCODES[self._lent]
-        self._lent += 1
+            self._remapped = 0
+        keycode = _SPARE_KEYCODES[self._remapped]
+        self._remapped += 1
         display.remap(keycode, keysym)
         keyboard[keycode] = keysym, keysym
         return keycode
@@ -75,7 +75,7 @@ async def _await_release(display: x11.Connection) -> None:
     """The window manager holds up what follows a left press. The server drops a release that a press has overtaken."""
     deadline = time.monotonic() + _RELEASE_SECONDS
     while await display.is_down(_LEFT) and time.monotonic() < deadline:
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _glide(display: x11.Connection, x: int, y: int) -> None:

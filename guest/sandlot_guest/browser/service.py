@@ -24,7 +24,7 @@ _EXIT_SECONDS = 15
 class Service:
     def __init__(self, children: Children, argv: Sequence[str], env: Mapping[str, str]) -> None:
         self.env = env
-        self.last_words = b""
+        self.stderr_tail = b""
         self._children = children
         self._argv = argv
         self._child: Child | None = None
@@ -45,7 +45,7 @@ class Service:
                 if self.is_wanted.is_set():
                     await self._run_once()
             except OSError as error:
-                self.last_words = str(error).encode(errors="replace")
+                self.stderr_tail = str(error).encode(errors="replace")
             pause = _SHORTEST_PAUSE if time.monotonic() - started > _HEALTHY_SECONDS else min(2 * pause, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
 
@@ -78,4 +78,4 @@ class Service:
     async def _drain(self, pipe: ReadEnd) -> None:
         while not pipe.closed:
             await pipe.ready()
-            self.last_words = (self.last_words + pipe.take())[-_KEPT_BYTES:]
+            self.stderr_tail = (self.stderr_tail + pipe.take())[-_KEPT_BYTES:]

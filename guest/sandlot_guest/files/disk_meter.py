@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from sandlot_guest.files import sparse_files
 from sandlot_guest.files.tree_walk import TreeWalk
-from sandlot_protocol.time_slices import Steps, in_turns
+from sandlot_protocol.time_slices import Steps, run_in_slices
 
 _LARGE_BYTES = 1024 * 1024
 _SAMPLES_PER_LIMIT = 16
@@ -38,17 +38,17 @@ class DiskMeter:
         self._free, _ = self._read_disks()
         self._at_most = 0
         self._large: dict[_Inode, _LargeFile] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def used(self) -> int:
-        """An upper bound. Above the limit it is exact, but for what sparse files hold in a pod."""
-        async with self._turn:
+        """An upper bound. Above the limit it is exact, except for what sparse files hold in a pod."""
+        async with self._lock:
             held, before = self._at_most, self._free
             self._free, taken = self._read_disks()
             # On one machine the folders are disks of their own, so all that is taken there is the sandbox's.
             self._at_most = min(held + _lost(before, self._free), taken)
             if self._at_most > self.limit and before != self._free:
-                self._at_most = min(await in_turns(self._count()), taken)
+                self._at_most = min(await run_in_slices(self._count()), taken)
             # A walk misses a write that is under way, and a file with no name. A disk that has just filled shows both.
             filled = any(old and not new for old, new in zip(before, self._free, strict=True))
             # Only growth counts, so that a later call can delete files.

@@ -12,13 +12,13 @@ from sandlot_protocol.archives import reading, writing
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel, Frame
 from sandlot_protocol.messages.base import Done
-from sandlot_protocol.time_slices import Steps, in_turns
+from sandlot_protocol.time_slices import Steps, run_in_slices
 
 
 async def send(channel: Channel, path: str) -> None:
     path = paths.folder(path)
-    with paths.naming(path, inner=True):
-        await in_turns(_check_readable(path), channel)
+    with paths.errors_as_refusals(path, inner=True):
+        await run_in_slices(_check_readable(path), channel)
         await channel.send_message(Done())
         async for chunk in writing.pack(path):
             await channel.send_data(chunk)
@@ -39,10 +39,10 @@ def _check_readable(root: str) -> Steps[None]:
 
 
 async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
-    path = paths.tidy(path)
+    path = paths.normalize(path)
     await channel.send_message(Done())
     try:
-        with paths.naming(path, inner=True):
+        with paths.errors_as_refusals(path, inner=True):
             body = transfers.within_disk_limit(disk, channel.receive_body())
             await reading.unpack(body, path, outward_links=True, caller=channel)
     except reading.BadArchive as error:

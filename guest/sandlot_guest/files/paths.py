@@ -32,17 +32,17 @@ def resolve(path: str) -> str:
     return os.path.join(HOME, path.removeprefix("./"))
 
 
-def tidy(path: str) -> str:
+def normalize(path: str) -> str:
     """An absolute path with no needless steps. A `..` stays, since it may follow a link."""
     return "/" + "/".join(step for step in resolve(path).split("/") if step not in ("", "."))
 
 
-def beside(path: str) -> str:
+def temporary_sibling(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".sandlot-{os.urandom(8).hex()}")
 
 
 @contextmanager
-def naming(path: str, *, inner: bool = False) -> Iterator[None]:
+def errors_as_refusals(path: str, *, inner: bool = False) -> Iterator[None]:
     """With `inner`, an error names the file inside the folder that it is about."""
     try:
         yield
@@ -57,13 +57,13 @@ def naming(path: str, *, inner: bool = False) -> Iterator[None]:
         raise Refusal(code, f"{path}: {error.strerror or error}") from None
 
 
-def failure(number: int) -> OSError:
+def os_error(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
 def require_regular(mode: int) -> None:
     if stat.S_ISDIR(mode):
-        raise failure(errno.EISDIR)
+        raise os_error(errno.EISDIR)
     if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "Not a regular file")
 
@@ -78,11 +78,11 @@ def reopen_home() -> None:
 def folder(path: str) -> str:
     reopen_home()
     path = resolve(path)
-    with naming(path):
+    with errors_as_refusals(path):
         if not stat.S_ISDIR(os.stat(path).st_mode):
-            raise failure(errno.ENOTDIR)
+            raise os_error(errno.ENOTDIR)
         if not os.access(path, os.X_OK):
-            raise failure(errno.EACCES)
+            raise os_error(errno.EACCES)
     return path
 
 

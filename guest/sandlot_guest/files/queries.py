@@ -24,7 +24,7 @@ from sandlot_protocol.messages.files import (
     SearchMatch,
     SearchMatches,
 )
-from sandlot_protocol.time_slices import Steps, in_turns
+from sandlot_protocol.time_slices import Steps, run_in_slices
 
 _WALK_SECONDS = 20
 _START_SECONDS = 10
@@ -33,8 +33,8 @@ _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
 
 
 def stat(path: str) -> FileEntry:
-    path = paths.tidy(path)
-    with paths.naming(path):
+    path = paths.normalize(path)
+    with paths.errors_as_refusals(path):
         return patterns.describe(path)
 
 
@@ -54,7 +54,7 @@ async def glob(request: GlobFiles) -> FileEntries:
 
 
 async def _collect(root: str, pattern: str, request: ListFolder | GlobFiles) -> FileEntries:
-    root, exclude = paths.tidy(root), request.exclude if isinstance(request, GlobFiles) else ()
+    root, exclude = paths.normalize(root), request.exclude if isinstance(request, GlobFiles) else ()
     try:
         walk = patterns.Walk(root, pattern, hidden=request.hidden, seconds=_WALK_SECONDS, exclude=exclude)
     except ValueError as error:
@@ -74,13 +74,13 @@ async def _collect(root: str, pattern: str, request: ListFolder | GlobFiles) -> 
                 room -= len(json.dumps(entries[-1].to_json()))
         return FileEntries(entries=entries, truncated=walk.truncated)
 
-    with paths.naming(root):
-        return await in_turns(collect())
+    with paths.errors_as_refusals(root):
+        return await run_in_slices(collect())
 
 
 async def search(request: SearchFiles, start_worker: Callable[[], Child]) -> SearchMatches:
-    path = paths.tidy(request.path)
-    with paths.naming(path):
+    path = paths.normalize(request.path)
+    with paths.errors_as_refusals(path):
         if os.path.isdir(path):
             os.scandir(path).close()
         else:

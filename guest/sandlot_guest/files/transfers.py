@@ -17,7 +17,7 @@ from sandlot_protocol.archives.staging import make_folders
 from sandlot_protocol.framing import CHUNK_BYTES, Channel, Frame
 from sandlot_protocol.messages.base import Done
 from sandlot_protocol.messages.files import ReadFile, WriteFile
-from sandlot_protocol.time_slices import Steps, to_the_end
+from sandlot_protocol.time_slices import Steps, run_to_completion
 
 Chunk = TypeVar("Chunk", bytes, memoryview)
 
@@ -27,7 +27,7 @@ _appending = asyncio.Lock()
 
 async def send(channel: Channel, request: ReadFile) -> None:
     path = paths.resolve(request.path)
-    with paths.naming(path), paths.open_regular(path) as file:
+    with paths.errors_as_refusals(path), paths.open_regular(path) as file:
         if request.offset:
             file.seek(request.offset)
         await channel.send_message(Done())
@@ -39,13 +39,13 @@ async def send(channel: Channel, request: ReadFile) -> None:
 
 async def receive(channel: Channel, request: WriteFile, disk: DiskMeter) -> None:
     path = paths.resolve(request.path)
-    with paths.naming(path), (_scratch_file if request.append else replacing)(path) as file:
+    with paths.errors_as_refusals(path), (_scratch_file if request.append else replacing)(path) as file:
         async with accepting_body(channel) as body:
             async for chunk in within_disk_limit(disk, body):
                 file.write(chunk)
         if request.append:  # Nothing is added until all of it has come.
             async with _appending:
-                await to_the_end(_append(file, path))
+                await run_to_completion(_append(file, path))
     await channel.send_message(Done())
 
 
@@ -54,7 +54,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     """Write beside the target and rename, so that a failure leaves the old file whole."""
     target = _target(path)
     mode = _prepare(target)
-    partial = paths.beside(target)
+    partial = paths.temporary_sibling(target)
     try:
         with open(partial, "xb") as file:
             yield file
@@ -71,7 +71,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 def _scratch_file(path: str) -> Iterator[BinaryIO]:
     target = _target(path)
     _prepare(target)
-    partial = paths.beside(target)
+    partial = paths.temporary_sibling(target)
     with open(partial, "x+b") as file:
         try:
             yield file
@@ -95,7 +95,7 @@ def _append(addition: BinaryIO, path: str) -> Steps[None]:
 
 def _target(path: str) -> str:
     if path.endswith("/"):
-        raise paths.failure(errno.EISDIR)
+        raise paths.os_error(errno.EISDIR)
     return os.path.realpath(path)
 
 
@@ -108,7 +108,7 @@ def _prepare(target: str) -> int | None:
         return None
     paths.require_regular(mode)
     if not os.access(target, os.W_OK):
-        raise paths.failure(errno.EACCES)
+        raise paths.os_error(errno.EACCES)
     return stat.S_IMODE(mode)
 
 
@@ -120,4 +120,4 @@ async def within_disk_limit(disk: DiskMeter, chunks: AsyncIterator[Chunk]) -> As
         if unchecked >= _CHECK_DISK_EVERY:
             unchecked = 0
             if await disk.used() > disk.limit:
-                raise paths.failure(errno.ENOSPC)
+                raise paths.os_error(errno.ENOSPC)

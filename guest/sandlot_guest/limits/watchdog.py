@@ -1,7 +1,7 @@
 """Stop code that passes the memory or disk limit before the host has to end the whole sandbox.
 
 This is a courtesy that keeps the sandbox's files and names the cause. The limits that protect others are
-held from outside, a little higher.
+enforced from outside, a little higher.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ class Watchdog:
             room = self.free_memory()
             self._meminfo.show_free(room)
             if room < 0:
-                with process_tree.crowd_stopped():
+                with process_tree.all_stopped_if_many():
                     self._kill_largest()
                 await asyncio.sleep(_BUSY_PAUSE)  # The memory comes back only as they exit.
             if self._runs.active and self._children.at_limit():

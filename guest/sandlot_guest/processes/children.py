@@ -68,13 +68,13 @@ class Child:
             pipe.close()
 
 
-class Plumbing:
+class ChildPipes:
     """The pipes of a process that is about to start: its standard streams, then a worker's orders and report."""
 
     def __init__(self, *, worker: bool) -> None:
         is_inward = (True, False, False, True, False)[: 5 if worker else 3]
-        pipes = [os.pipe()[:: -1 if inward else 1] for inward in is_inward]
-        self._ours, self._theirs = zip(*pipes, strict=True)
+        pairs = [os.pipe()[:: -1 if inward else 1] for inward in is_inward]
+        self._ours, self._theirs = zip(*pairs, strict=True)
 
     @contextmanager
     def handing_over(self) -> Iterator[Sequence[int]]:
@@ -104,7 +104,7 @@ class Children:
         self.threads = 0  # Counted only where there is a browser, which has hundreds.
         self._waiting: dict[int, asyncio.Future[Exit]] = {}
         self._started: dict[int, subprocess.Popen[bytes]] = {}  # One that is dropped would reap its own process.
-        self._kept_awake: set[int] = set()
+        self._never_stopped: set[int] = set()
         ceiling = process_limit + 2 * RESERVED_PROCESSES
         resource.setrlimit(resource.RLIMIT_NPROC, (ceiling, ceiling))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -114,7 +114,7 @@ class Children:
         # Threads count against the limit but are not listed, and the guest may have a few.
         return len(process_tree.pids()) + self.threads >= self.process_limit - 2
 
-    def require_room_to_stay(self) -> None:
+    def require_room_for_long_process(self) -> None:
         """For a process that may never end. It leaves half of the reserve to the calls that clean up."""
         if len(process_tree.pids()) + self.threads >= self.process_limit + RESERVED_PROCESSES // 2:
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN))
@@ -124,8 +124,8 @@ class Children:
     ) -> Child:
         """A worker's last two arguments name the pipes for its orders and its report. It inherits `keep` too."""
         limit = self._next_limit()
-        plumbing = Plumbing(worker=worker)
-        with plumbing.handing_over() as (stdin, stdout, stderr, *extra), process_tree.new_tag() as tag:
+        pipes = ChildPipes(worker=worker)
+        with pipes.handing_over() as (stdin, stdout, stderr, *extra), process_tree.new_tag() as tag:
             process = subprocess.Popen(
                 [*argv, *map(str, extra)],
                 stdin=stdin,
@@ -136,12 +136,12 @@ class Children:
                 cwd=cwd,
                 start_new_session=True,
             )
-        return plumbing.child(process.pid, tag, self._watch(process, limit))
+        return pipes.child(process.pid, tag, self._watch(process, limit))
 
     def start_on_terminal(self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int) -> TerminalShell:
-        self.require_room_to_stay()
+        self.require_room_for_long_process()
         limit = self._next_limit()
-        hear, report = os.pipe()
+        reported, report = os.pipe()
         try:
             with process_tree.new_tag():
                 process = subprocess.Popen(
@@ -154,11 +154,11 @@ class Children:
                     start_new_session=True,
                     preexec_fn=lambda: terminal_leader.split(report),
                 )
-            shell = int(os.read(hear, 16))
+            shell = int(os.read(reported, 16))
         except subprocess.SubprocessError:  # The leader could not fork.
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
         finally:
-            _close(hear, report)
+            _close(reported, report)
         process_tree.retag(process.pid)  # Ending the shell's jobs must spare it.
         _limit_processes(shell, limit)
         process_tree.stop_if_frozen(shell)
@@ -183,7 +183,7 @@ class Children:
         return pid in self._waiting
 
     def settle(self, pid: int, ending: Exit) -> None:
-        self._kept_awake.discard(pid)
+        self._never_stopped.discard(pid)
         if process := self._started.pop(pid, None):
             process.returncode = ending.code
         if ended := self._waiting.pop(pid, None):
@@ -194,9 +194,9 @@ class Children:
         for pid in pids - set(process_tree.pids()):
             self.settle(pid, Exit(-signal.SIGKILL, 0, 0))
 
-    def keep_awake(self, pid: int) -> None:
+    def continue_if_stopped(self, pid: int) -> None:
         """For a process that reports the ends of others: if code stops it, it is continued."""
-        self._kept_awake.add(pid)
+        self._never_stopped.add(pid)
 
     def reap(self) -> None:
         with suppress(ChildProcessError):
@@ -204,7 +204,7 @@ class Children:
                 pid, status, usage = changed
                 if not os.WIFSTOPPED(status):
                     self.settle(pid, Exit.of(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss))
-                elif pid in self._kept_awake:
+                elif pid in self._never_stopped:
                     os.kill(pid, signal.SIGCONT)
 
 

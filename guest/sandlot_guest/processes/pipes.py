@@ -78,7 +78,7 @@ class ReadEnd(_End):
 class WriteEnd(_End):
     def __init__(self, fd: int) -> None:
         super().__init__(fd)
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def write_what_fits(self, data: bytes) -> memoryview:
         """Return the rest."""
@@ -89,7 +89,7 @@ class WriteEnd(_End):
 
     async def write(self, data: bytes | memoryview, *, close: bool = False) -> bool:
         """Return whether the reader was still there to take it all."""
-        async with self._turn:
+        async with self._lock:
             rest = memoryview(data)
             while rest and not self.closed:
                 try:

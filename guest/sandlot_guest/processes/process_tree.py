@@ -17,7 +17,7 @@ from typing import NamedTuple
 _tags = itertools.count(1 << 40)
 _MAX_SWEEPS = 50
 _GENTLE_SWEEPS = 3
-_CROWD = 32
+_MANY_PROCESSES = 32
 _is_frozen = False
 
 
@@ -93,7 +93,7 @@ def members(tag: int, spared: int | None = None) -> set[int]:
 def kill(tag: int, spared: int | None = None) -> None:
     # Stopping them all first keeps a fork bomb from refilling the places that the killed ones free.
     stopped: set[int] = set()
-    with crowd_stopped():
+    with all_stopped_if_many():
         for _ in range(_MAX_SWEEPS):
             if not (fresh := members(tag, spared) - stopped):
                 break
@@ -106,7 +106,7 @@ def kill_only(processes: list[Process]) -> None:
     send({process.pid for process in processes}, signal.SIGKILL)
 
 
-def kill_around(tag: int, spared: int) -> None:
+def kill_all_except(tag: int, spared: int) -> None:
     """End all but one. Stopping them is the last resort, since gVisor then hangs up their whole process group."""
     killed: set[int] = set()
     for _ in range(_GENTLE_SWEEPS):
@@ -118,10 +118,10 @@ def kill_around(tag: int, spared: int) -> None:
 
 
 @contextmanager
-def crowd_stopped() -> Iterator[None]:
+def all_stopped_if_many() -> Iterator[None]:
     """Many busy processes leave the guest too little CPU to read /proc in time, so pause them all meanwhile."""
     # Only for a sandbox's process 1 does "every process" mean just the sandbox's.
-    everyone = {-1} if os.getpid() == 1 and not _is_frozen and len(pids()) > _CROWD else set()
+    everyone = {-1} if os.getpid() == 1 and not _is_frozen and len(pids()) > _MANY_PROCESSES else set()
     send(everyone, signal.SIGSTOP)
     try:
         yield

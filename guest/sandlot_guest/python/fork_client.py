@@ -1,4 +1,4 @@
-"""The guest's hold on a fork server, and on the spare worker that it has forked ahead."""
+"""The guest's side of a fork server, and the spare worker that it has forked ahead."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from sandlot_guest.processes import process_tree
-from sandlot_guest.processes.children import Child, Children, Exit, Plumbing
+from sandlot_guest.processes.children import Child, ChildPipes, Children, Exit
 from sandlot_guest.processes.pipes import ReadEnd
-from sandlot_guest.python.quick_exit import FAREWELL
+from sandlot_guest.python.quick_exit import EXIT_REPORT
 from sandlot_protocol.tasks import spawn
 
 # Waiting holds up the whole guest, as starting any process does. Past this, a new interpreter is the better bet.
 _FORK_SECONDS = 1.0
-_NEWS_BYTES = 8192
+_MESSAGE_BYTES = 8192
 
 
-class Forks:
+class ForkClient:
     def __init__(
         self, children: Children, command: Sequence[str], env: Mapping[str, str], preload: Sequence[str]
     ) -> None:
@@ -35,15 +35,15 @@ class Forks:
             self._server = children.start(argv, env, "/", keep=[theirs.fileno()])
         self._is_slow_to_load = bool(preload)
         self._is_retired = False
-        self._asked: tuple[Plumbing, ReadEnd] | None = None
+        self._asked: tuple[ChildPipes, ReadEnd] | None = None
         self._deadline: float | None = None  # Runs share one wait for each fork.
         self._spare: Child | None = None
         self._workers: set[int] = set()
         self.loaded: asyncio.Future[str | None] = self._loop.create_future()  # What went wrong, if anything.
         self._control.setblocking(False)
-        self._loop.add_reader(self._control, self._hear)
+        self._loop.add_reader(self._control, self._receive)
         self._server.exit.add_done_callback(self._server_ended)
-        children.keep_awake(self._server.pid)
+        children.continue_if_stopped(self._server.pid)
 
     @property
     def tag(self) -> int:
@@ -69,7 +69,7 @@ class Forks:
             poll = select.poll()
             poll.register(self._control, select.POLLIN)
             while self._asked and poll.poll(1000 * max(0, self._deadline - time.monotonic())):
-                self._hear()
+                self._receive()
         worker, self._spare = self._spare, None
         return worker
 
@@ -83,28 +83,28 @@ class Forks:
             self._server.discard()
 
     def _ask(self) -> None:
-        plumbing = Plumbing(worker=True)
-        with plumbing.handing_over() as ends:
+        pipes = ChildPipes(worker=True)
+        with pipes.handing_over() as ends:
             ours, theirs = os.pipe()
-            farewell = ReadEnd(ours)
+            exit_pipe = ReadEnd(ours)
             try:
                 socket.send_fds(self._control, [b"\0"], [*ends, theirs])
             except OSError:
-                farewell.close()
+                exit_pipe.close()
                 raise
             finally:
                 os.close(theirs)
-        self._asked, self._deadline = (plumbing, farewell), None
+        self._asked, self._deadline = (pipes, exit_pipe), None
 
     def _drop_spare(self) -> None:
         if self._spare:
             self._spare.discard()
             self._spare = None
 
-    def _hear(self) -> bool:
-        """Return whether there was any news."""
+    def _receive(self) -> bool:
+        """Return whether there was a message."""
         try:
-            data = self._control.recv(_NEWS_BYTES)
+            data = self._control.recv(_MESSAGE_BYTES)
         except BlockingIOError:
             return False
         except OSError:
@@ -112,36 +112,36 @@ class Forks:
         if not data:
             self._hang_up()
             return False
-        news = json.loads(data)
-        if "loaded" in news:
-            self.loaded.set_result(news["loaded"])
-        elif "forked" in news:
-            self._adopt(news["forked"])
-        elif (pid := news["ended"][0]) in self._workers:
+        message = json.loads(data)
+        if "loaded" in message:
+            self.loaded.set_result(message["loaded"])
+        elif "forked" in message:
+            self._adopt(message["forked"])
+        elif (pid := message["ended"][0]) in self._workers:
             self._workers.remove(pid)
-            self._children.settle(pid, Exit.of(*news["ended"][1:]))
+            self._children.settle(pid, Exit.of(*message["ended"][1:]))
         else:
             self.retire()  # A worker died before it gave its pid, and its pipes will never be claimed.
         return True
 
     def _adopt(self, pid: int | None) -> None:
         if self._asked:
-            (plumbing, farewell), self._asked = self._asked, None
+            (pipes, exit_pipe), self._asked = self._asked, None
             if pid:
                 self._workers.add(pid)
-                self._spare = plumbing.child(pid, process_tree.retag(pid), self._children.expect(pid))
-                spawn("farewell", self._hear_farewell(pid, farewell))
+                self._spare = pipes.child(pid, process_tree.retag(pid), self._children.expect(pid))
+                spawn("exit report", self._read_exit_report(pid, exit_pipe))
             else:
-                plumbing.abandon()
-                farewell.close()
+                pipes.abandon()
+                exit_pipe.close()
         if self._is_retired:
             self._drop_spare()
 
-    async def _hear_farewell(self, pid: int, pipe: ReadEnd) -> None:
+    async def _read_exit_report(self, pid: int, pipe: ReadEnd) -> None:
         """A worker with nothing left to do says how it will exit, and its run does not wait for the kernel."""
         await pipe.ready()
-        if len(words := pipe.take()) == FAREWELL.size:
-            code, microseconds, peak_kilobytes = FAREWELL.unpack(words)
+        if len(report := pipe.take()) == EXIT_REPORT.size:
+            code, microseconds, peak_kilobytes = EXIT_REPORT.unpack(report)
             self._children.settle(pid, Exit(code, microseconds / 1e6, 1024 * peak_kilobytes))
         self._loop.call_later(0.001, pipe.close)  # After the run's reply.
 
@@ -153,7 +153,7 @@ class Forks:
             self._control.close()
 
     def _server_ended(self, ending: asyncio.Future[Exit]) -> None:
-        while self._hear():
+        while self._receive():
             pass
         self._hang_up()
         self._server.discard()

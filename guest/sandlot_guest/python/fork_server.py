@@ -3,7 +3,7 @@
 It never sees a call: a worker reads its order from a pipe of its own, after the fork. So no worker inherits anything
 from an earlier one.
 
-A request is one byte, with the worker's pipes attached: those of any worker, then one for its farewell.
+A request is one byte, with the worker's pipes attached: those of any worker, then one for its exit report.
 Each reply is a JSON object with one key: `loaded` (null, or what went wrong), `forked` (a pid, or null) or `ended`
 (a pid, its wait status, its CPU seconds and its peak kilobytes).
 """
@@ -32,10 +32,10 @@ def main() -> None:
     os.set_inheritable(control.fileno(), False)
     _silence()
     problem = _import(sys.argv[2:])
-    _tell(control, loaded=problem)
+    _send(control, loaded=problem)
     if problem:
         return
-    worker.rehearse()
+    worker.warm_up()
     inherited = set(sys.modules)
     # A collection in a worker would write to every inherited object, and so copy every page.
     gc.freeze()
@@ -60,9 +60,9 @@ def _import(modules: list[str]) -> str | None:
     return None
 
 
-def _tell(control: _socket.socket, **news: object) -> None:
+def _send(control: _socket.socket, **message: object) -> None:
     with suppress(OSError):  # The guest has let go of this server, which will find that out at its next read.
-        control.send(json.dumps(news).encode())
+        control.send(json.dumps(message).encode())
 
 
 def _serve(control: _socket.socket) -> tuple[int, ...] | None:
@@ -88,7 +88,7 @@ def _serve(control: _socket.socket) -> tuple[int, ...] | None:
             is_worker = os.fork() == 0
         except OSError:
             is_worker = False
-            _tell(control, forked=None)
+            _send(control, forked=None)
         if is_worker:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, usual)
@@ -103,24 +103,24 @@ def _reap(control: _socket.socket) -> None:
     with suppress(ChildProcessError):
         while (ended := os.wait4(-1, os.WNOHANG))[0]:
             pid, status, usage = ended
-            _tell(control, ended=[pid, status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss])
+            _send(control, ended=[pid, status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss])
 
 
 def _become_worker(control: _socket.socket, pipes: tuple[int, ...], inherited: set[str]) -> None:
     # The guest learns the pid only once a signal to its group would arrive.
     os.setsid()
-    _tell(control, forked=os.getpid())
+    _send(control, forked=os.getpid())
     control.close()
-    *standard, orders, report, farewell = pipes
+    *standard, orders, report, exit_pipe = pipes
     for stream, pipe in enumerate(standard):
         os.dup2(pipe, stream)
         os.close(pipe)
     _reseed()
-    ending = quick_exit.Ending(inherited, farewell)
+    quick = quick_exit.QuickExit(inherited, exit_pipe)
     # Each page that a worker touches is faulted in, and copied if it is written. A spare has the time for that.
-    worker.rehearse()
-    ending.rehearse()
-    ending.leave(*worker.work(orders, report))
+    worker.warm_up()
+    quick.warm_up()
+    quick.leave(*worker.work(orders, report))
 
 
 def _reseed() -> None:

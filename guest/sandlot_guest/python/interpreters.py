@@ -12,7 +12,7 @@ from sandlot_guest.files import paths
 from sandlot_guest.processes import bootstrap
 from sandlot_guest.processes.children import Child, Children
 from sandlot_guest.python import orders
-from sandlot_guest.python.fork_client import Forks
+from sandlot_guest.python.fork_client import ForkClient
 from sandlot_guest.python.orders import Order
 
 USER_BASE = f"{paths.HOME}/.local"
@@ -30,10 +30,10 @@ class Interpreters:
         self._children = children
         self._preload = preload
         self._env: Mapping[str, str] = {}
-        self._servers: dict[str | None, tuple[Forks, object]] = {}
-        self._first: Forks | None = None
+        self._servers: dict[str | None, tuple[ForkClient, object]] = {}
+        self._first: ForkClient | None = None
         self._last_venv: str | None = None
-        self._is_spent = False
+        self._spare_was_taken = False
 
     @property
     def tags(self) -> set[int]:
@@ -51,34 +51,34 @@ class Interpreters:
 
     def prepare_soon(self) -> None:
         """After a run, replace the spare that it took."""
-        if self._is_spent:
-            self._is_spent = False
+        if self._spare_was_taken:
+            self._spare_was_taken = False
             asyncio.get_running_loop().call_later(_PREPARE_SECONDS, self._prepare)
 
     def run(self, order: Order, venv: str | None) -> Child:
         return self._worker(order["env"], venv).order(orders.line(order), last=False)
 
-    def turn_into(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
+    def start_module(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A worker that runs the `main` of one of the guest's modules, and speaks before it reads more orders."""
         order = {"module": f"sandlot_guest.{module}", "env": env}
         return self._worker(env, venv).order(orders.line(order), last=False)
 
-    def start_afresh(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
+    def start_new_interpreter(self, module: str, env: Mapping[str, str], venv: str | None) -> Child:
         """A new interpreter that runs the `main` of one of the guest's modules."""
         return self._children.start(_command(module, venv), env, "/", worker=True)
 
     def _worker(self, env: Mapping[str, str], venv: str | None) -> Child:
-        self._last_venv, self._is_spent = venv, True
-        server = self._fitting(env, venv)
-        return (server and server.take()) or self.start_afresh("python.worker", env, venv)
+        self._last_venv, self._spare_was_taken = venv, True
+        server = self._matching_server(env, venv)
+        return (server and server.take()) or self.start_new_interpreter("python.worker", env, venv)
 
-    def _fitting(self, env: Mapping[str, str], venv: str | None) -> Forks | None:
+    def _matching_server(self, env: Mapping[str, str], venv: str | None) -> ForkClient | None:
         server, startup = self._servers.get(venv, (None, None))
         return server if server and server.alive and startup == _startup(env, venv) else None
 
     def _prepare(self) -> None:
         venv = self._last_venv
-        if not (server := self._fitting(self._env, venv)):
+        if not (server := self._matching_server(self._env, venv)):
             for outdated in [other for other in self._servers if other == venv or (venv and other)]:
                 self._servers.pop(outdated)[0].retire()
             if self._children.at_limit():
@@ -88,10 +88,12 @@ class Interpreters:
         if server:
             server.prepare()
 
-    def _start_server(self, venv: str | None) -> Forks:
+    def _start_server(self, venv: str | None) -> ForkClient:
         startup = _startup(self._env, venv)
         # An environment does not see the image's packages.
-        server = Forks(self._children, _command("python.fork_server", venv), self._env, () if venv else self._preload)
+        server = ForkClient(
+            self._children, _command("python.fork_server", venv), self._env, () if venv else self._preload
+        )
         self._servers[venv] = server, startup
         self._first = self._first or server
         return server

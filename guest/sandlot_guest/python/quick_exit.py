@@ -18,7 +18,7 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 from typing import Any, NoReturn
 
-FAREWELL = struct.Struct("BQI")  # The exit code, microseconds of CPU time, and peak kilobytes.
+EXIT_REPORT = struct.Struct("BQI")  # The exit code, microseconds of CPU time, and peak kilobytes.
 _DEFINITIONS = (types.ModuleType, types.FunctionType, type)
 _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _KEPT = ("__builtins__", "__name__")
@@ -36,32 +36,32 @@ def _find_fflush() -> Callable[[None], object] | None:
 _fflush = _find_fflush()
 
 
-class Ending:
+class QuickExit:
     """Made in a new worker, before any code runs. `inherited` names the modules that it has by then."""
 
-    def __init__(self, inherited: Set[str], farewell: int) -> None:
+    def __init__(self, inherited: Set[str], exit_pipe: int) -> None:
         self._inherited = inherited
-        self._farewell = farewell
+        self._exit_pipe = exit_pipe
         self._pid = os.getpid()
         self._descriptors = _count_descriptors() - 2  # The pipes for its order and its report will be closed.
 
-    def rehearse(self) -> None:
-        self._tidy_up({"number": 1})
-        _last_words(0)
+    def warm_up(self) -> None:
+        self._clean_up({"number": 1})
+        _exit_report(0)
 
     def leave(self, status: Any, variables: dict[str, Any]) -> NoReturn:
         # Only the interpreter can wait for threads and stop them, and it has its own ways with an unusual status.
         if _thread._count() or not _fflush or not (status is None or (type(status) is int and 0 <= status < 256)):
             raise SystemExit(status)
         atexit._run_exitfuncs()
-        code = (status or 0) if self._tidy_up(variables) else _FLUSH_FAILED
+        code = (status or 0) if self._clean_up(variables) else _FLUSH_FAILED
         # A descriptor that is still open may hold a port or a lock, which the next call must find free.
         with suppress(OSError):
             if os.getpid() == self._pid and _count_descriptors() == self._descriptors:
-                os.write(self._farewell, _last_words(code))
+                os.write(self._exit_pipe, _exit_report(code))
         os._exit(code)
 
-    def _tidy_up(self, variables: dict[str, Any]) -> bool:
+    def _clean_up(self, variables: dict[str, Any]) -> bool:
         """Return whether the standard streams took all that was written to them."""
         is_flushed = _flush_streams()
         # Objects with a `__del__` go first, and modules and classes last, so that it finds what it uses.
@@ -87,10 +87,10 @@ def _count_descriptors() -> int:
     return len(os.listdir("/proc/self/fd"))
 
 
-def _last_words(code: int) -> bytes:
+def _exit_report(code: int) -> bytes:
     both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     seconds = sum(usage.ru_utime + usage.ru_stime for usage in both)
-    return FAREWELL.pack(code, round(seconds * 1e6), max(usage.ru_maxrss for usage in both))
+    return EXIT_REPORT.pack(code, round(seconds * 1e6), max(usage.ru_maxrss for usage in both))
 
 
 def _collect() -> None:

@@ -43,21 +43,21 @@ def work(orders: int, report: int) -> tuple[object, dict[str, Any]]:
     variables = _become_main(order)
     buffer.start()
     atexit.register(buffer.stop)
-    return _obey(order, variables, report), variables
+    return _run_order(order, variables, report), variables
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Do what every call does, so that what is built or copied at first use is there before the call."""
     order = json.loads(json.dumps({"env": dict(os.environ), "input": {"number": 1}}).encode())
     _set_env(order["env"])
     with open(os.devnull, "w") as nowhere:
         variables = vars(types.ModuleType("__main__")) | order["input"] | {"nowhere": nowhere}
-        _execute("result = [number * 2]\nprint(number, file=nowhere)", "<rehearsal>", variables)
+        _execute("result = [number * 2]\nprint(number, file=nowhere)", "<warm-up>", variables)
     _report(True, None, dump_result(variables["result"]))
-    del linecache.cache["<rehearsal>"]
+    del linecache.cache["<warm-up>"]
 
 
-def _obey(order: dict[str, Any], variables: dict[str, Any], report: int) -> object:
+def _run_order(order: dict[str, Any], variables: dict[str, Any], report: int) -> object:
     pid = os.getpid()
     ending = _execute(order["source"], order["filename"], variables)
     error = None

@@ -12,7 +12,7 @@ from sandlot_guest.python.stdout_buffer import FILE_BYTES, HEADER, path_of
 from sandlot_guest.runs.output import Output
 from sandlot_protocol.framing import Frame
 
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
 class BufferedOutput:
@@ -21,15 +21,15 @@ class BufferedOutput:
         self._pipe = pipe
         self._file: int | None = None
         self._output: Output | None = None
-        self._next_look: asyncio.TimerHandle | None = None
+        self._next_poll: asyncio.TimerHandle | None = None
 
     def follow(self, output: Output | None) -> None:
         """Add to that output from now on."""
-        if self._next_look:
-            self._next_look.cancel()
+        if self._next_poll:
+            self._next_poll.cancel()
         self._output = output
         if output:
-            self._next_look = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
+            self._next_poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, self._poll)
 
     def finish(self) -> None:
         """Once the worker has exited."""
@@ -39,7 +39,7 @@ class BufferedOutput:
             os.close(self._file)
             self._file = None
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         # Leaving it there makes a slow follower slow the writer, as a pipe would.
         if self._output and not self._output.has_slow_follower:
             self._take(has_exited=False)

@@ -39,7 +39,7 @@ class Runs:
         self.busy = asyncio.Event()
         self.background: list[str] = []
         self.last_ended = 0.0
-        self.made_earlier: dict[str, None] = {}  # The ids of those from before a pause.
+        self.ids_before_pause: dict[str, None] = {}  # The ids of those from before a pause.
         self._launcher = launcher
         self._bash_sessions = BashSessions(launcher)
         self._sessions = Sessions(launcher)
@@ -53,7 +53,7 @@ class Runs:
 
     @property
     def ids(self) -> list[str]:
-        return [*self.made_earlier, *self._by_id][-REMEMBERED_RUNS:]
+        return [*self.ids_before_pause, *self._by_id][-REMEMBERED_RUNS:]
 
     def get(self, run_id: str, fingerprint: str | None = None) -> Run:
         self._refuse_earlier(run_id)
@@ -65,7 +65,7 @@ class Runs:
         return run
 
     def start_or_get(self, run_id: str, fingerprint: str | None, spec: RunSpec | EndSession | None) -> Run:
-        if not spec or run_id in self._by_id or run_id in self.made_earlier:
+        if not spec or run_id in self._by_id or run_id in self.ids_before_pause:
             return self.get(run_id, fingerprint)
         if isinstance(spec, EndSession):
             self._end_session(spec.end_session, spec.kind)
@@ -84,7 +84,7 @@ class Runs:
         return SessionEntries(items=self._bash_sessions.describe() + self._sessions.describe())
 
     def _refuse_earlier(self, run_id: str) -> None:
-        if run_id in self.made_earlier:
+        if run_id in self.ids_before_pause:
             raise Refusal("run_forgotten", "That run was made before the sandbox was paused. Its answer is gone.")
 
     def _end_session(self, name: str, kind: SessionKind | None) -> None:
@@ -96,7 +96,7 @@ class Runs:
     def _start(self, run_id: str, fingerprint: str | None, spec: RunSpec) -> Run:
         if spec.background:
             try:
-                self._children.require_room_to_stay()
+                self._children.require_room_for_long_process()
             except OSError as error:
                 run = Run(fingerprint, spec.output_limit, spec.timeout, background=True)
                 self._finish(run_id, run, _not_started(run, error))
@@ -131,8 +131,8 @@ class Runs:
         self._finish(run_id, run, None)
 
     @contextmanager
-    def watching_terminal(self, shell: int, say: Callable[[bytes], None]) -> Iterator[None]:
-        self.terminals.add(jobs := TerminalJobs(shell, say, self._disk.overflows))
+    def watching_terminal(self, shell: int, write: Callable[[bytes], None]) -> Iterator[None]:
+        self.terminals.add(jobs := TerminalJobs(shell, write, self._disk.overflows))
         self.busy.set()  # This wakes the watchdog, which stays awake for as long as it finds the shell.
         if not self.active:
             self.busy.clear()

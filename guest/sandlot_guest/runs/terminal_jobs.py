@@ -14,13 +14,13 @@ from sandlot_protocol.tasks import spawn
 
 _NOTICE = b"\r\nsandlot: The sandbox's files passed its disk limit, so this terminal's jobs were stopped.\r\n"
 _INTERACTIVE = b"/bin/bash\0"
-_LOOKS, _LOOK_SECONDS = 100, 0.02
+_LOOKS, _POLL_SECONDS = 100, 0.02
 
 
 class TerminalJobs:
-    def __init__(self, shell: int, say: Callable[[bytes], None], overflows: int) -> None:
+    def __init__(self, shell: int, write: Callable[[bytes], None], overflows: int) -> None:
         self._shell = shell
-        self._say = say
+        self._write = write
         self._overflows = overflows
 
     def note_overflows(self, overflows: int) -> None:
@@ -34,17 +34,17 @@ class TerminalJobs:
                 os.kill(self._shell, signal.SIGSTOP)
                 # The signal goes first, or the shell would go on with its loop or its line.
                 os.kill(self._shell, signal.SIGINT)
-                process_tree.kill_around(tag, spared=self._shell)
+                process_tree.kill_all_except(tag, spared=self._shell)
                 spawn("shell", self._continue_after_jobs(tag))
             else:
                 process_tree.kill(tag)
-            self._say(_NOTICE)
+            self._write(_NOTICE)
 
     async def _continue_after_jobs(self, tag: int) -> None:
         """The shell must not take its terminal back while they are still ending: see `terminal_leader`."""
         for _ in range(_LOOKS):
             if not process_tree.members(tag, spared=self._shell):
                 break
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         process_tree.send([self._shell], signal.SIGCONT)
         process_tree.stop_if_frozen(self._shell)

@@ -6,16 +6,16 @@ import asyncio
 import selectors
 import time
 
-_PATIENCE_SECONDS = 0.002
+_POLL_SECONDS = 0.002
 
 
-class _SparingSelector(selectors.DefaultSelector):
+class _ThrottledSelector(selectors.DefaultSelector):
     """asyncio polls between every two steps of its tasks. While they have work, this polls only now and then."""
 
     _polled_at = 0.0
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout == 0 and time.monotonic() < self._polled_at + _PATIENCE_SECONDS:
+        if timeout == 0 and time.monotonic() < self._polled_at + _POLL_SECONDS:
             return []
         ready = super().select(timeout)
         self._polled_at = time.monotonic()
@@ -23,4 +23,4 @@ class _SparingSelector(selectors.DefaultSelector):
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.SelectorEventLoop(_SparingSelector())
+    return asyncio.SelectorEventLoop(_ThrottledSelector())

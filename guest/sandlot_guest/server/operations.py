@@ -117,7 +117,9 @@ class Operations:
                 await channel.reply_with_document(request, await queries.glob(request))
             case files.SearchFiles():
                 env = {**os.environ, "PYTHONNOUSERSITE": "1"}
-                start_worker = partial(self.launcher.interpreters.start_afresh, "files.search_worker", env, None)
+                start_worker = partial(
+                    self.launcher.interpreters.start_new_interpreter, "files.search_worker", env, None
+                )
                 await channel.reply_with_document(request, await queries.search(request, start_worker))
 
             case network.OpenTunnel():

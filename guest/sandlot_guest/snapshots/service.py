@@ -94,7 +94,7 @@ class Snapshots:
         run_ids = await _in_thread(lambda: unpacking.unpack(paths.HOME, read))
         used = await self._disk.used()  # Counted now, so that its first run is not blamed for them.
         if is_own:
-            self._runs.made_earlier = dict.fromkeys(run_ids)
+            self._runs.ids_before_pause = dict.fromkeys(run_ids)
         elif used > self._disk.limit:
             raise Refusal("disk_full", "The files do not fit within this sandbox's disk limit.")
 
@@ -111,7 +111,7 @@ async def _send(channel: Channel, run_ids: list[str]) -> None:
     """This takes no thread, so that it works with the process table full."""
     await channel.send_message(Done())
     paths.reopen_home()
-    with paths.naming(paths.HOME, inner=True), closing(packing.pack(paths.HOME, run_ids)) as pieces:
+    with paths.errors_as_refusals(paths.HOME, inner=True), closing(packing.pack(paths.HOME, run_ids)) as pieces:
         for piece in pieces:
             if piece:
                 await _unless_silent(channel.send_data(piece))
@@ -127,7 +127,7 @@ async def _unless_silent(step: Awaitable[T]) -> T:
 
 async def _in_thread(work: Callable[[], T]) -> T:
     try:
-        with paths.naming(paths.HOME, inner=True):
+        with paths.errors_as_refusals(paths.HOME, inner=True):
             return await asyncio.to_thread(work)
     except RuntimeError:
         raise Refusal("cannot_start_process", "The sandbox is at its process limit.") from None

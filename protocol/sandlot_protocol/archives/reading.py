@@ -13,9 +13,9 @@ import tarfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
-from sandlot_protocol.archives.staging import Entry, Placement
+from sandlot_protocol.archives.staging import Entry, StagedArchive
 from sandlot_protocol.framing import Channel
-from sandlot_protocol.time_slices import Steps, in_turns, to_the_end
+from sandlot_protocol.time_slices import Steps, run_in_slices, run_to_completion
 
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_HEADER_BYTES = 64 * 1024
@@ -114,18 +114,18 @@ async def unpack(
     Returns the names that were left out: devices, pipes, names that this system cannot hold, symbolic links on
     Windows, and unless they are allowed, links that lead outside.
     """
-    placement = Placement(root)
+    archive = StagedArchive(root)
     try:
-        entries, left_out = await _stage(_Reader(chunks), placement.staging, outward_links)
-        await in_turns(_check_folders(entries), caller)
-        await in_turns(placement.place(entries), caller)
-        placement.keep()
+        entries, left_out = await _stage(_Reader(chunks), archive.staging, outward_links)
+        await run_in_slices(_check_folders(entries), caller)
+        await run_in_slices(archive.place(entries), caller)
+        archive.keep()
         return left_out
     finally:
         if caller:
-            await to_the_end(placement.finish())
+            await run_to_completion(archive.finish())
         else:
-            for _ in placement.finish():
+            for _ in archive.finish():
                 pass
 
 

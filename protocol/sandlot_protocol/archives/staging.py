@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     mode: int
 
 
-class Placement:
+class StagedArchive:
     """Nothing is written through a link. Files that are replaced wait in the staging folder until `finish`."""
 
     def __init__(self, root: str) -> None:

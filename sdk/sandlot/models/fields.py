@@ -38,7 +38,7 @@ _UNITS: dict[str | None, Decimal] = {
 
 
 class Model(BaseModel):
-    """camelCase in JSON and YAML, snake_case in Python. Fields from a newer release are passed over."""
+    """camelCase in JSON and YAML, snake_case in Python. Fields from a newer release are ignored."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,

@@ -36,8 +36,7 @@ class FileInfo(Model):
 
 
 class FileList(Model):
-    # Without fail_fast, describing every fault in a hostile list would take a thousand times its size.
-    entries: Annotated[list[FileInfo], Field(fail_fast=True)]
+    entries: list[FileInfo]
     """In order of name, each folder before what it holds."""
     truncated: bool
     """Whether there may be more."""
@@ -58,7 +57,7 @@ class Match(Model):
 
 
 class Matches(Model):
-    matches: Annotated[list[Match], Field(fail_fast=True)]
+    matches: list[Match]
     truncated: bool
     """Whether the limit or the timeout ended the search."""
 
@@ -94,13 +93,13 @@ class GlobRequest(Request):
     hidden: bool = False
     """Whether wildcards match names that start with a dot."""
     exclude: Names = Field(default_factory=list)
-    """Patterns for names to pass over, such as `node_modules`."""
+    """Patterns for names to skip, such as `node_modules`."""
     limit: Count = DEFAULT_ENTRIES
 
 
 class SearchRequest(Request):
     pattern: Annotated[str, Field(min_length=1, max_length=16_384)]
-    """A Python regular expression, tried on each line. Binary files are passed over."""
+    """A Python regular expression, tried on each line. Binary files are skipped."""
     path: Path = "."
     """A file, or a folder to search throughout."""
     glob: Path | None = None
@@ -109,7 +108,7 @@ class SearchRequest(Request):
     hidden: bool = False
     """Whether to search names that start with a dot."""
     exclude: Names = Field(default_factory=list)
-    """Patterns for names to pass over, such as `node_modules`."""
+    """Patterns for names to skip, such as `node_modules`."""
     limit: Count = DEFAULT_MATCHES
     timeout_seconds: Annotated[float, Field(gt=0, le=45)] = DEFAULT_SEARCH_SECONDS
     """When to answer with what has been found."""

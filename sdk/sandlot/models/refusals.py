@@ -24,5 +24,5 @@ class RefusedHost(Model):
 
 
 class RefusalList(Model):
-    items: Annotated[list[RefusedHost], Field(max_length=MAX_HOSTS, fail_fast=True)]
+    items: Annotated[list[RefusedHost], Field(max_length=MAX_HOSTS)]
     """The latest first."""

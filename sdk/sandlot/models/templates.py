@@ -16,7 +16,7 @@ class TemplateInfo(Model):
     ready: int = 0
     """Warm pods that can be claimed now."""
     reason: str = ""
-    """PoolFull, Filling, or what stands in the pool's way."""
+    """PoolFull, Filling, or the reason why the pool cannot fill."""
     message: str = ""
 
 

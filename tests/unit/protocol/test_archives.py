@@ -91,7 +91,7 @@ def test_an_upload_that_is_stopped_halfway_is_undone(target, monkeypatch, ending
             if (target / "new/second").exists():
                 raise ending
 
-    monkeypatch.setattr("sandlot_protocol.time_slices._TURN_SECONDS", 0)
+    monkeypatch.setattr("sandlot_protocol.time_slices._SLICE_SECONDS", 0)
     target.mkdir()
     (target / "first").write_text("old")
     with pytest.raises(ending):

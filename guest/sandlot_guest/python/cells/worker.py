@@ -30,7 +30,7 @@ _UNSET = object()
 
 def main() -> None:
     _ignore_interrupts()
-    signal.signal(signal.SIGHUP, lambda *_: None)  # See `process_tree.kill_around`.
+    signal.signal(signal.SIGHUP, lambda *_: None)  # See `process_tree.kill_all_except`.
     orders, reports = map(int, sys.argv[1:])
     os.set_inheritable(orders, False)
     os.set_inheritable(reports, False)
@@ -41,7 +41,7 @@ def main() -> None:
         for line in inward:
             cpu_before, _ = _usage()
             buffer.start()
-            code, report = _obey(shell, json.loads(line))
+            code, report = _run_order(shell, json.loads(line))
             buffer.stop()
             if os.getpid() != pid:  # A forked copy has reached the end of the cell too.
                 os._exit(code)
@@ -71,7 +71,7 @@ def _start_shell() -> Shell:
     return shell
 
 
-def _obey(shell: Shell, order: dict[str, Any]) -> tuple[int, bytes]:
+def _run_order(shell: Shell, order: dict[str, Any]) -> tuple[int, bytes]:
     value = b"null"
     ending: BaseException | None
     try:

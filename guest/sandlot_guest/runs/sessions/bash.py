@@ -109,7 +109,7 @@ class _Session:
 
     def enqueue(self, command: Command) -> None:
         self.commands.append(command)
-        self._call_next()
+        self._start_next()
 
     async def perform(self, command: Command, spec: RunSpec, setup: _Setup) -> Exit | None:
         """Its timeout covers the wait. None means that it never began."""
@@ -137,7 +137,7 @@ class _Session:
             command.began.set()
             command.session = SessionOutcome(fresh=fresh, alive=not self._ended)
             self.commands.remove(command)
-            self._call_next()
+            self._start_next()
 
     def end(self) -> None:
         self._ended = True
@@ -146,7 +146,7 @@ class _Session:
         for tag in {process.tag for process in process_tree.living()}.intersection(self._tags):
             process_tree.kill(tag)
 
-    def _call_next(self) -> None:
+    def _start_next(self) -> None:
         if first := next((command for command in self.commands if not command.background), None):
             first.turn.set()
 
@@ -183,9 +183,9 @@ class BashSessions:
         self._by_name: dict[str, _Session] = {}
 
     def submit(self, name: str, command: Command, spec: RunSpec) -> Coroutine[Any, Any, Exit | None]:
-        """Queue the command or raise a `Refusal`, at once. Awaiting the answer sees the command through."""
+        """Queue the command or raise a `Refusal`, at once. Await the result to run it."""
         env, venv = self._launcher.environment(spec.env, spec.venv)
-        cwd = spec.cwd and paths.tidy(paths.folder(spec.cwd))
+        cwd = spec.cwd and paths.normalize(paths.folder(spec.cwd))
         # Put back last, so that the order is that of last use.
         self._by_name[name] = self._by_name.pop(name) if name in self._by_name else self._new_session()
         self._by_name[name].enqueue(command)

@@ -1,4 +1,4 @@
-"""The guest's hold on a session's worker, whose pipes outlast any one cell."""
+"""The guest's side of a session's worker, whose pipes outlast any one cell."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Interpreter:
                 os.kill(self._child.pid, number)
 
     def kill_cells_processes(self) -> None:
-        process_tree.kill_around(self.tag, spared=self._child.pid)
+        process_tree.kill_all_except(self.tag, spared=self._child.pid)
 
     def kill(self) -> None:
         self._killed = True

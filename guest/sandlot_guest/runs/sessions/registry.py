@@ -26,7 +26,7 @@ class Sessions:
         self._image_packages = site.getsitepackages()
 
     def submit(self, name: str, cell: Cell, spec: RunSpec, code: PythonCode) -> Coroutine[Any, Any, Exit | None]:
-        """Queue the cell or raise a `Refusal`, at once. Awaiting the answer sees the cell through."""
+        """Queue the cell or raise a `Refusal`, at once. Await the result to run it."""
         session = self._find_or_make(name, spec.venv)
         env, venv = self._launcher.environment(spec.env, session.venv)
         order = {
@@ -43,7 +43,7 @@ class Sessions:
         self._by_name[name] = session
         session.enqueue(cell)
         return session.perform(
-            cell, order, partial(self._launcher.interpreters.turn_into, "python.cells.worker", env, venv)
+            cell, order, partial(self._launcher.interpreters.start_module, "python.cells.worker", env, venv)
         )
 
     def end(self, name: str) -> bool:

@@ -68,7 +68,7 @@ class Session:
 
     def enqueue(self, cell: Cell) -> None:
         self._turns[cell] = asyncio.get_running_loop().create_future()
-        self._call_next()
+        self._start_next()
 
     async def perform(self, cell: Cell, order: Order, start_worker: Callable[[], Child]) -> Exit | None:
         """Run a cell that was enqueued. Its timeout covers the wait. None means that it never began."""
@@ -89,7 +89,7 @@ class Session:
                 cell.stdin = None
             cell.session = SessionOutcome(fresh=fresh, alive=self._alive)
             del self._turns[cell]
-            self._call_next()
+            self._start_next()
 
     def end(self) -> None:
         for cell in self._turns:
@@ -97,7 +97,7 @@ class Session:
         if self._interpreter:
             self._interpreter.kill()
 
-    def _call_next(self) -> None:
+    def _start_next(self) -> None:
         if (turn := next(iter(self._turns.values()), None)) and not turn.done():
             turn.set_result(None)
 
