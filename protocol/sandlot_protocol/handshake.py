@@ -33,7 +33,8 @@ class Proof(Message):
     proof: str
 
 
-async def greet_guest(channel: Channel, key: str) -> None:
+async def greet_guest(channel: Channel, key: str) -> int:
+    """Return the agreed version."""
     ours = os.urandom(16).hex()
     await channel.send_message(Hello(version=NEWEST_VERSION, nonce=ours))
     welcome = await _receive(channel, Welcome)
@@ -44,14 +45,17 @@ async def greet_guest(channel: Channel, key: str) -> None:
             f"{OLDEST_VERSION} to {NEWEST_VERSION}. Rebuild the image with this release's guest"
         )
     await channel.send_message(Proof(proof=_proof(key, "caller", ours, welcome.nonce)))
+    return welcome.version
 
 
-async def greet_caller(channel: Channel, key: str) -> None:
+async def greet_caller(channel: Channel, key: str) -> int:
+    """Return the agreed version."""
     ours = os.urandom(16).hex()
     hello = await _receive(channel, Hello)
     version = max(OLDEST_VERSION, min(hello.version, NEWEST_VERSION))
     await channel.send_message(Welcome(version=version, nonce=ours, proof=_proof(key, "guest", hello.nonce, ours)))
     _check((await _receive(channel, Proof)).proof, _proof(key, "caller", hello.nonce, ours))
+    return version
 
 
 async def _receive(channel: Channel, kind: type[R]) -> R:
