@@ -43,7 +43,7 @@ def test_a_field_from_a_later_release_is_ignored():
 
 
 def test_a_request_from_a_later_release_says_to_rebuild_the_image():
-    with pytest.raises(Refusal, match="too old for later. Rebuild it") as refused:
+    with pytest.raises(Refusal, match=r"too old for later\. Rebuild it") as refused:
         decode_request({"op": "later"})
     assert refused.value.code == "unsupported"
 
