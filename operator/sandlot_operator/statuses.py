@@ -10,8 +10,8 @@ _NORMAL = {"BuildingRuntime", "Running", "Succeeded", "Cancelled", "Pausing", "P
 _MAX_MESSAGE = 1024
 
 
-class Obstacle(Exception):
-    """Why something is not running. Unless it is `final`, it may pass."""
+class ReconcileError(Exception):
+    """Why a resource does not match its spec, for its condition. Unless it is `final`, it is tried again."""
 
     def __init__(self, reason: str, message: str, *, final: bool = False) -> None:
         super().__init__(message)

@@ -98,7 +98,7 @@ def test_only_a_plain_yes_passes_for_gvisor(fleet, create, claim):
 
 
 @pytest.mark.parametrize("problem", [LONG, Raw('"\\ud800"'), nested(900), Raw("NaN")], ids=list("abcd"))
-@pytest.mark.parametrize("kind", [SANDBOX, TEMPLATE], ids=["configure", "roll call"])
+@pytest.mark.parametrize("kind", [SANDBOX, TEMPLATE], ids=["configure", "probe"])
 def test_what_a_guest_says_of_its_preload_is_a_short_line_of_text(fleet, create, kind, problem):
     fleet.behave(claiming("configure" if kind is SANDBOX else "describe", {("preloadProblem",): problem}))
     name = create(kind, {} if kind is SANDBOX else {"image": "mock", "warm": 1})
@@ -106,7 +106,7 @@ def test_what_a_guest_says_of_its_preload_is_a_short_line_of_text(fleet, create,
 
 
 @pytest.mark.parametrize("lie", ["silence", "huge length", "refusal"])
-def test_a_warm_guest_is_not_ready_until_it_answers_the_roll_call(fleet, create, monkeypatch, lie):
+def test_a_warm_guest_is_not_ready_until_it_answers_the_probe(fleet, create, monkeypatch, lie):
     monkeypatch.setattr(client, "REPLY_SECONDS", 0.2)
     asked = []
     fleet.behave(lambda channel, request: asked.append(request) or BREAKS[lie](channel, request))

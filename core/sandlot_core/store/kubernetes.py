@@ -99,7 +99,7 @@ class KubernetesStore(Store):
     async def create(self, kind: Kind, resource: Object) -> Object:
         return self._seen(kind, await self._call("POST", _path(kind, namespace_of(resource)), resource))
 
-    async def rehearse_create(self, kind: Kind, resource: Object) -> Object:
+    async def dry_run_create(self, kind: Kind, resource: Object) -> Object:
         """What admission makes of it. It is not stored."""
         return await self._call("POST", f"{_path(kind, namespace_of(resource))}?dryRun=All", resource)
 

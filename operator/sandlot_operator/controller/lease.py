@@ -15,7 +15,7 @@ LEASE = Kind("Lease", "leases", "coordination.k8s.io/v1", cached=False)
 _NAME = "sandlot-operator"
 # The holder stops acting well before another may take over, which leaves time for a write that is on its way.
 _ACT_SECONDS, _TAKE_OVER_SECONDS = 10, 15
-_RENEW_SECONDS, _LOOK_SECONDS = 2, 1
+_RENEW_SECONDS, _POLL_SECONDS = 2, 1
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +34,7 @@ class Lease:
 
     async def acquire(self) -> None:
         while not await self._try():
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         _log.info("This operator is the leader.")
 
     async def keep(self) -> None:

@@ -22,7 +22,7 @@ from sandlot_operator.machines.base import Machines
 from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.reconcilers.executions import Executions
 from sandlot_operator.reconcilers.liveness import Liveness
-from sandlot_operator.reconcilers.sandboxes.quota_queues import QuotaLines
+from sandlot_operator.reconcilers.sandboxes.quota_queues import QuotaQueues
 from sandlot_operator.reconcilers.sandboxes.reconciler import Sandboxes
 from sandlot_operator.reconcilers.sandboxes.specs import Specs
 from sandlot_operator.reconcilers.tenants import TENANT, Tenants
@@ -38,7 +38,7 @@ class Controller:
         self._queue = WorkQueue(lambda key: self._reconcilers[key.kind](key))
         self._executions = Executions(store, machines.ring, self._queue.add)
         self._pools = pools = Pools(store, machines, self._queue.add)
-        self._lines = QuotaLines(self._queue.add)
+        self._quota_queues = QuotaQueues(self._queue.add)
         self._snapshots = Snapshots(snapshots, store, len(config.tenants), self._queue.add)
         self._metrics = OperatorMetrics(store.cache, config.namespaces, pools, self._queue)
         tenants = Tenants(store, machines, config)
@@ -46,7 +46,7 @@ class Controller:
             TENANT: tenants.reconcile,
             TEMPLATE: pools.reconcile,
             SANDBOX: Sandboxes(
-                store, machines, Specs(store, machines, tenants), pools, self._lines, self._snapshots
+                store, machines, Specs(store, machines, tenants), pools, self._quota_queues, self._snapshots
             ).reconcile,
             SWEEP: self._snapshots.sweep,
             EXECUTION: self._executions.reconcile,
@@ -92,7 +92,7 @@ class Controller:
             if kind in self._reconcilers:
                 self._queue.add(kind.key(resource))
             if kind is QUOTA:
-                self._lines.quota_changed(namespace)
+                self._quota_queues.quota_changed(namespace)
             if kind is SANDBOX:
                 self._executions.sandbox_changed(kind.key(resource))
             elif kind not in (EXECUTION, self._machines.kind):

@@ -29,7 +29,7 @@ from sandlot_core.resources.objects import (
     uid_of,
 )
 from sandlot_core.store.base import Conflict, Missing, Store
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import Guest
 
 CLOSED_LABEL = "sandlot.dev/closed"
@@ -56,7 +56,7 @@ class Shape:
 class Machine:
     record: Object
     address: str | None = None
-    obstacle: Obstacle | None = None
+    error: ReconcileError | None = None
     reaches_node: bool = False
     stops_at: float | None = None
     """For one that counts as ended but still runs: the time until which its files can be saved."""
@@ -71,7 +71,7 @@ class Machine:
 
     @property
     def ended(self) -> bool:
-        return bool(self.obstacle and self.obstacle.final)
+        return bool(self.error and self.error.final)
 
     @property
     def fingerprint(self) -> str:
@@ -106,12 +106,12 @@ class Machines(ABC):
         """Where a guest finds the egress proxy."""
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
-        raise Obstacle("SecretNotFound", f'there is no Secret "{name}".')
+        raise ReconcileError("SecretNotFound", f'there is no Secret "{name}".')
 
-    async def why_not_up(self, machine: Machine) -> Obstacle | None:
-        return machine.obstacle
+    async def why_not_up(self, machine: Machine) -> ReconcileError | None:
+        return machine.error
 
-    async def is_cut_off(self, machine: Machine) -> bool:
+    async def is_network_down(self, machine: Machine) -> bool:
         """Whether its silence may be the network's fault."""
         return False
 
@@ -130,7 +130,7 @@ class Machines(ABC):
     def read(self, record: Object) -> Machine:
         machine = self._read(record)
         if _UNRESPONSIVE_ANNOTATION in annotations_of(record):
-            return replace(machine, address=None, obstacle=Obstacle("Unresponsive", _UNRESPONSIVE, final=True))
+            return replace(machine, address=None, error=ReconcileError("Unresponsive", _UNRESPONSIVE, final=True))
         return machine
 
     @abstractmethod
@@ -143,20 +143,20 @@ class Machines(ABC):
     def _eviction_annotations(self, *, in_use: bool) -> dict[str, str]:
         return {}
 
-    def _surroundings(self, namespace: str) -> object:
+    def _network_context(self, namespace: str) -> object:
         """What a machine's start proves something about. When this changes, those that are unused are replaced."""
         return None
 
     async def _create(self, record: Object) -> Object:
-        """Raises an `Obstacle` if the machine is refused."""
+        """Raises an `ReconcileError` if the machine is refused."""
         return await self.store.create(self.kind, record)
 
     async def deleted(self, namespace: str, pod: PodReference) -> Machine:
         """What is left of a sandbox's machine that the cache no longer has."""
-        return Machine({}, obstacle=Obstacle("PodDeleted", "its pod was deleted.", final=True))
+        return Machine({}, error=ReconcileError("PodDeleted", "its pod was deleted.", final=True))
 
     def templates(self, configured: dict[str, TemplateSpec]) -> dict[str, TemplateSpec]:
-        """Those that a tenant is to have. Raises an `Obstacle` if they cannot be read."""
+        """Those that a tenant is to have. Raises an `ReconcileError` if they cannot be read."""
         return configured
 
     def template_source(self, name: str) -> str:
@@ -172,11 +172,11 @@ class Machines(ABC):
     def pool(self, namespace: str, template: str) -> list[Machine]:
         """A template's unclaimed machines, the readiest first."""
         machines = self._labelled(namespace, POOL_LABEL, template)
-        return sorted(machines, key=lambda machine: (not machine.address, bool(machine.obstacle)))
+        return sorted(machines, key=lambda machine: (not machine.address, bool(machine.error)))
 
     def fingerprint(self, namespace: str, shape: Shape) -> str:
         """Machines with the same one can stand in for each other."""
-        return digest([self._describe("", "", shape), self.ring.current, self._surroundings(namespace)])[:16]
+        return digest([self._describe("", "", shape), self.ring.current, self._network_context(namespace)])[:16]
 
     async def start_warm(self, template: Object, shape: Shape) -> Machine:
         name = f"{shape.template[:50].rstrip('-')}-{secrets.token_hex(6)}"
@@ -198,14 +198,14 @@ class Machines(ABC):
         status = sandbox.get("status") or {}
         life = [uid_of(sandbox), self.fingerprint(namespace, shape), status.get("snapshot"), status.get("wakes")]
         name = f"{name_of(sandbox)[:50].rstrip('-')}-{digest(life)[:12]}"
-        return await self._start(namespace, name, shape, self._belonging_to(sandbox))
+        return await self._start(namespace, name, shape, self._ownership_metadata(sandbox))
 
     async def open(self, machine: Machine) -> None:
         """For one that is up and a sandbox's, before it takes code."""
         if CLOSED_LABEL in labels_of(machine.record):
             await self.store.patch(self.kind, machine.record, {"metadata": {"labels": {CLOSED_LABEL: None}}})
 
-    async def give_up_on(self, machine: Machine) -> None:
+    async def mark_unresponsive(self, machine: Machine) -> None:
         """From now on it reads as having ended, so its owner's reconciler stops it."""
         annotations = {_UNRESPONSIVE_ANNOTATION: "true"}
         await self.store.patch(self.kind, machine.record, {"metadata": {"annotations": annotations}})
@@ -226,7 +226,7 @@ class Machines(ABC):
         return None
 
     async def _claim(self, machine: Machine, sandbox: Object) -> Machine:
-        metadata = self._belonging_to(sandbox)
+        metadata = self._ownership_metadata(sandbox)
         # One that is up is opened in the same write.
         metadata["labels"] |= dict.fromkeys((POOL_LABEL, CLOSED_LABEL) if machine.address else (POOL_LABEL,))
         metadata["annotations"] |= {_WARM_ANNOTATION: "true"}
@@ -236,7 +236,7 @@ class Machines(ABC):
         finally:
             self._claiming.discard(machine.uid)
 
-    def _belonging_to(self, sandbox: Object) -> Object:
+    def _ownership_metadata(self, sandbox: Object) -> Object:
         name = {SANDBOX_LABEL: name_of(sandbox)}
         return {
             "labels": name if self.has_name_label else {},

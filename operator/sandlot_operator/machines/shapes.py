@@ -10,7 +10,7 @@ from sandlot.models.hosts import Hosts, covers
 from sandlot.models.sandboxes import Network, Resources, TemplateSpec
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_operator.machines.base import Shape
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 M = TypeVar("M", bound=Model)
 
@@ -21,7 +21,9 @@ def spec_of(resource: Object, model: type[M]) -> M:
         return model.model_validate(resource.get("spec") or {})
     except ValidationError as error:
         what = f'the spec of {resource["kind"]} "{name_of(resource)}"'
-        raise Obstacle("InvalidSpec", f"{what} is wrong: {describe_invalid(error.errors())}", final=True) from None
+        raise ReconcileError(
+            "InvalidSpec", f"{what} is wrong: {describe_invalid(error.errors())}", final=True
+        ) from None
 
 
 def excess(wanted: Network | None, ceiling: Network) -> str | None:
@@ -39,7 +41,7 @@ def check_network(wanted: Network | None, shape: Shape) -> None:
         # Released versions of `sandlot.cua` read the offer from the end of this message.
         allows = f'Template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
         message = f"{asked}. To allow that, set spec.network in {shape.source}. {allows}"
-        raise Obstacle("ExceedsTemplate", message, final=True)
+        raise ReconcileError("ExceedsTemplate", message, final=True)
 
 
 def shape_of(template: Object, wanted: Resources | None = None, source: str = "") -> Shape:
@@ -50,7 +52,7 @@ def shape_of(template: Object, wanted: Resources | None = None, source: str = ""
         if amount(str(asked)) > amount(str(ceiling)):
             message = f'resources.{name} is {asked}, and template "{name_of(template)}" allows {ceiling}.'
             advice = f"To allow more, set spec.resources.{name} in {source}."
-            raise Obstacle("ExceedsTemplate", f"{message} {advice}", final=True)
+            raise ReconcileError("ExceedsTemplate", f"{message} {advice}", final=True)
         if amount(str(asked)) < amount(str(ceiling)):
             lower[name] = asked
     return Shape(name_of(template), spec, spec.resources.model_copy(update=lower), source)

@@ -2,5 +2,5 @@
 
 # gVisor's kernel, the guest, and the Python processes that wait for a call.
 MEMORY_OVERHEAD_BYTES = 96 * 1024 * 1024
-# What code can write between two of the guest's looks at the disk.
+# What code can write between two of the guest's checks of the disk.
 DISK_HEADROOM_BYTES = 256 * 1024 * 1024

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from sandlot_operator.machines.base import Shape
 
 WINDOW_SECONDS = 60.0
-_LULL_SECONDS = 0.25
+_QUIET_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 2.0
 
 
 @dataclass
-class _Run:
+class _Claims:
     """Recent claims that asked for the same limits."""
 
     shape: Shape
@@ -30,35 +30,35 @@ class Demand:
     """Each claim that had to wait adds a machine, which stays while there are claims enough to use it."""
 
     def __init__(self) -> None:
-        self._runs: dict[str, _Run] = {}  # The one that was last claimed from is last.
+        self._by_limits: dict[str, _Claims] = {}  # The one that was last claimed from is last.
 
     def note(self, shape: Shape, now: float, *, waited: bool) -> None:
-        run = self._runs.pop(limits := shape.limits.model_dump_json(), None) or _Run(shape)
-        run.claims.append(now)
-        run.extra += waited
-        run.forget_before(now - WINDOW_SECONDS)
-        self._runs[limits] = run
+        recent = self._by_limits.pop(limits := shape.limits.model_dump_json(), None) or _Claims(shape)
+        recent.claims.append(now)
+        recent.extra += waited
+        recent.forget_before(now - WINDOW_SECONDS)
+        self._by_limits[limits] = recent
 
     def wanted(self, usual: Shape, now: float) -> list[tuple[Shape, int]]:
         """`warm` machines with the template's own limits, then extra ones up to `maxWarm` in all."""
         spec = usual.spec
         room = max(0, (spec.max_warm or 0) - spec.warm)
         wanted = [(usual, spec.warm)]
-        for limits, run in reversed(list(self._runs.items())):
-            run.forget_before(now - WINDOW_SECONDS)
-            if not run.claims or run.shape.spec.resources != spec.resources:
-                del self._runs[limits]
-            elif count := min(run.extra, room):
+        for limits, recent in reversed(list(self._by_limits.items())):
+            recent.forget_before(now - WINDOW_SECONDS)
+            if not recent.claims or recent.shape.spec.resources != spec.resources:
+                del self._by_limits[limits]
+            elif count := min(recent.extra, room):
                 room -= count
-                wanted.append((Shape(usual.template, spec, run.shape.limits), count))
+                wanted.append((Shape(usual.template, spec, recent.shape.limits), count))
         return wanted
 
     @property
     def is_over(self) -> bool:
-        return not self._runs
+        return not self._by_limits
 
 
-class Lull:
+class RefillDelay:
     """Starting a machine takes CPU and API writes from a claim and its first call, so a pool waits for a pause."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Lull:
     def wait(self, now: float) -> float:
         """Seconds until the pool may work. Claims that never pause would drain it, so the wait has an end."""
         self._waiting_since = min(self._waiting_since, now)
-        if (left := min(self.last_claim + _LULL_SECONDS, self._waiting_since + _LONGEST_WAIT_SECONDS) - now) > 0:
+        if (left := min(self.last_claim + _QUIET_SECONDS, self._waiting_since + _LONGEST_WAIT_SECONDS) - now) > 0:
             return left
         self._waiting_since = math.inf
         return 0

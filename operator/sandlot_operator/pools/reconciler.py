@@ -11,25 +11,25 @@ from sandlot_core.resources.objects import TEMPLATE, Key, Object, name_of, names
 from sandlot_core.store.base import Conflict, Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.shapes import shape_of
-from sandlot_operator.pools.demand import Demand, Lull
-from sandlot_operator.pools.warm_probe import RollCall, check_preload
-from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_operator.pools.demand import Demand, RefillDelay
+from sandlot_operator.pools.warm_probe import WarmProbe, check_preload
+from sandlot_operator.statuses import ReconcileError, condition, report
 
 _RETRY_SECONDS = 2.0
-_AFTER_A_DEATH_SECONDS = 15.0
+_BACKOFF_SECONDS = 15.0
 _DEMAND_SECONDS = 5.0
 # About how long a stopped pod takes to free its quota.
 _RELEASE_SECONDS = 3.0
 
 
 @dataclass
-class _State:
-    roll_call: RollCall
+class _PoolState:
+    probe: WarmProbe
     demand: Demand = field(default_factory=Demand)
-    death: Obstacle | None = None
-    mourned_until: float = 0
+    last_failure: ReconcileError | None = None
+    retry_after: float = 0
     wanted: int = 0
-    lull: Lull = field(default_factory=Lull)
+    refill_delay: RefillDelay = field(default_factory=RefillDelay)
 
 
 class Pools:
@@ -37,31 +37,31 @@ class Pools:
         self._store = store
         self._machines = machines
         self._wake = wake
-        self._states: dict[Key, _State] = {}
-        self._short: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        self._states: dict[Key, _PoolState] = {}
+        self._waiting_for_capacity: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
     async def acquire(self, sandbox: Object, shape: Shape) -> Machine:
         key = Key(TEMPLATE, namespace_of(sandbox), shape.template)
         state = self._state(key)
-        state.lull.last_claim = time.monotonic()
-        answered = state.roll_call.answered()
+        state.refill_delay.last_claim = time.monotonic()
+        answered = state.probe.answered()
         machine = await self._machines.acquire(sandbox, shape, answered)
-        state.lull.last_claim = now = time.monotonic()
+        state.refill_delay.last_claim = now = time.monotonic()
         if (shape.spec.max_warm or 0) > shape.spec.warm:
             state.demand.note(shape, now, waited=machine.uid not in answered)
             self._wake(key)
         return machine
 
-    async def note_shortage(self, sandbox: Key, short: bool) -> None:
+    async def note_shortage(self, sandbox: Key, is_waiting: bool) -> None:
         """While a sandbox waits for quota or room, its namespace's pools take none, and shrink by one at each try."""
-        waiting, now = self._short[sandbox.namespace], time.monotonic()
-        if not short:
+        waiting, now = self._waiting_for_capacity[sandbox.namespace], time.monotonic()
+        if not is_waiting:
             waiting.pop(sandbox.name, None)
         elif now >= waiting.get(sandbox.name, 0):
             waiting[sandbox.name] = now + _RELEASE_SECONDS
-            await self._give_way(sandbox.namespace)
+            await self._shrink_largest_pool(sandbox.namespace)
 
-    async def _give_way(self, namespace: str) -> None:
+    async def _shrink_largest_pool(self, namespace: str) -> None:
         pools = [self._machines.pool(namespace, name_of(each)) for each in self._store.cache.all(TEMPLATE, namespace)]
         if largest := max(pools, key=len, default=None):
             with suppress(Conflict):
@@ -71,44 +71,46 @@ class Pools:
         template = self._store.cache.get(key)
         if not template:
             if state := self._states.pop(key, None):
-                state.roll_call.take([])
+                state.probe.track([])
             for machine in self._pool(key):
                 await self._machines.stop(machine)
             return None
         state = self._state(key)
-        if wait := state.lull.wait(time.monotonic()):
+        if wait := state.refill_delay.wait(time.monotonic()):
             return wait
-        state.roll_call.take(self._pool(key))
+        state.probe.track(self._pool(key))
         try:
             wanted = state.demand.wanted(shape_of(template), time.monotonic())
             state.wanted = sum(count for _, count in wanted)
             await self._fill(key, template, await self._trim(key, template, wanted))
-            answered = state.roll_call.answered()
+            answered = state.probe.answered()
             for about in answered.values():
                 check_preload(about, key.name)
             if waiting := [machine for machine in self._pool(key) if machine.uid not in answered]:
-                raise await self._machines.why_not_up(waiting[-1]) or Obstacle("Filling", "its pods are starting.")
+                raise await self._machines.why_not_up(waiting[-1]) or ReconcileError(
+                    "Filling", "its pods are starting."
+                )
             facts = True, "PoolFull", f"{state.wanted} warm pods are ready."
             retry = None if state.demand.is_over else _DEMAND_SECONDS
-        except Obstacle as obstacle:
-            facts, retry = (False, obstacle.reason, obstacle.message), _RETRY_SECONDS
+        except ReconcileError as error:
+            facts, retry = (False, error.reason, error.message), _RETRY_SECONDS
         status = TemplateStatus(ready=self.ready(key), conditions=condition(template, "Ready", *facts))
         await report(self._store, TEMPLATE, template, status)
         return retry
 
     def ready(self, key: Key) -> int:
-        return len(self._state(key).roll_call.answered().keys() & {machine.uid for machine in self._pool(key)})
+        return len(self._state(key).probe.answered().keys() & {machine.uid for machine in self._pool(key)})
 
     def wanted(self, key: Key) -> int:
         return self._state(key).wanted
 
     def close(self) -> None:
         for state in self._states.values():
-            state.roll_call.take([])
+            state.probe.track([])
 
-    def _state(self, key: Key) -> _State:
+    def _state(self, key: Key) -> _PoolState:
         if key not in self._states:
-            self._states[key] = _State(RollCall(self._machines, lambda: self._wake(key)))
+            self._states[key] = _PoolState(WarmProbe(self._machines, lambda: self._wake(key)))
         return self._states[key]
 
     def _pool(self, key: Key) -> list[Machine]:
@@ -116,14 +118,14 @@ class Pools:
 
     async def _trim(self, key: Key, template: Object, wanted: list[tuple[Shape, int]]) -> list[Shape]:
         """Stop the machines that are not wanted, and return a shape for each one that is missing."""
-        answered = self._states[key].roll_call.answered()
+        answered = self._states[key].probe.answered()
         places: defaultdict[str, list[Shape]] = defaultdict(list)
         for shape, count in wanted:
             places[self._machines.fingerprint(key.namespace, shape)] += [shape] * count
         for machine in sorted(self._pool(key), key=lambda machine: machine.uid not in answered):
             if machine.ended:
                 state = self._states[key]
-                state.death, state.mourned_until = machine.obstacle, time.monotonic() + _AFTER_A_DEATH_SECONDS
+                state.last_failure, state.retry_after = machine.error, time.monotonic() + _BACKOFF_SECONDS
             if places[machine.fingerprint] and not machine.ended and owner_of(machine.record) == uid_of(template):
                 places[machine.fingerprint].pop()
             else:
@@ -133,8 +135,8 @@ class Pools:
     async def _fill(self, key: Key, template: Object, missing: list[Shape]) -> None:
         state = self._states[key]
         for shape in missing:
-            if state.death and time.monotonic() < state.mourned_until:
-                raise Obstacle(state.death.reason, f"a warm pod ended: {state.death.message}")
-            if self._short[key.namespace]:
-                raise Obstacle("Filling", "sandboxes are waiting for quota or room, and they come first.")
+            if state.last_failure and time.monotonic() < state.retry_after:
+                raise ReconcileError(state.last_failure.reason, f"a warm pod ended: {state.last_failure.message}")
+            if self._waiting_for_capacity[key.namespace]:
+                raise ReconcileError("Filling", "sandboxes are waiting for quota or room, and they come first.")
             await self._machines.start_warm(template, shape)

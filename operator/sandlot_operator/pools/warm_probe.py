@@ -7,16 +7,16 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from sandlot_operator.machines.base import Machine, Machines
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import Describe, Description
 from sandlot_protocol.tasks import spawn
 
 _KEEP_SECONDS = 3600
-_FIRST_KNOCK, _LAST_KNOCK = 0.1, 2.0
+_FIRST_RETRY, _LAST_RETRY = 0.1, 2.0
 
 
-class RollCall:
+class WarmProbe:
     """For one pool."""
 
     def __init__(self, machines: Machines, on_answer: Callable[[], None]) -> None:
@@ -24,13 +24,13 @@ class RollCall:
         self._on_answer = on_answer
         self._asked: dict[str, asyncio.Task[Description]] = {}
 
-    def take(self, pool: Sequence[Machine]) -> None:
+    def track(self, pool: Sequence[Machine]) -> None:
         """Ask the machines that are new, and forget those that have left."""
         present = {machine.uid: machine for machine in pool if machine.address}
         for uid in self._asked.keys() - present.keys():
             self._asked.pop(uid).cancel()
         for uid in present.keys() - self._asked.keys():
-            self._asked[uid] = spawn("roll call", self._ask(present[uid]))
+            self._asked[uid] = spawn("probe a warm machine", self._ask(present[uid]))
 
     def answered(self) -> dict[str, Description]:
         """What the guests said of themselves, by their machines' UIDs."""
@@ -38,7 +38,7 @@ class RollCall:
 
     async def _ask(self, machine: Machine) -> Description:
         guest = self._machines.guest(machine)
-        pause = _FIRST_KNOCK
+        pause = _FIRST_RETRY
         while True:
             try:
                 async with guest.repeatable(Describe(), keep_seconds=_KEEP_SECONDS) as (_, about):
@@ -46,9 +46,9 @@ class RollCall:
                     return about
             except (OSError, Refusal):
                 await asyncio.sleep(pause)
-                pause = min(1.5 * pause, _LAST_KNOCK)
+                pause = min(1.5 * pause, _LAST_RETRY)
 
 
 def check_preload(about: Description, template: str) -> None:
     if problem := about.preload_problem:
-        raise Obstacle("PreloadFailed", f'the preload of template "{template}" failed: {problem}', final=True)
+        raise ReconcileError("PreloadFailed", f'the preload of template "{template}" failed: {problem}', final=True)

@@ -38,7 +38,7 @@ from sandlot_core.resources.objects import (
 from sandlot_core.resources.stored_results import fitted
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.shapes import spec_of
-from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_operator.statuses import ReconcileError, condition, report
 from sandlot_protocol.messages.runs import CancelRun
 from sandlot_protocol.tasks import spawn
 
@@ -68,7 +68,7 @@ class Executions:
         self._wake = wake
         self._attached: dict[Key, _Attached] = {}
         self._waiting: defaultdict[Key, set[Key]] = defaultdict(set)
-        self._roused: set[Key] = set()
+        self._asked_to_wake: set[Key] = set()
 
     def sandbox_changed(self, sandbox: Key) -> None:
         for key in self._waiting.pop(sandbox, ()):
@@ -84,25 +84,26 @@ class Executions:
         active = execution if execution and phase_of(execution) in ("Pending", "Running") else None
         await self._release(key, uid_of(active) if active else None)
         if not active:
-            self._roused.discard(key)
+            self._asked_to_wake.discard(key)
             return await self._expire(execution) if execution else None
         status = ExecutionStatus.model_validate(active.get("status") or {})
         try:
             spec = spec_of(active, ExecutionSpec)
             if result := await (self._follow if status.pod_uid else self._place)(active, spec, status):
                 await self._complete(active, status, fitted(result, spec.encoding, MAX_OUTCOME_BYTES))
-        except Obstacle as obstacle:
-            if obstacle.final:
-                error = RunError(type=obstacle.reason, message=obstacle.message)
-                await self._complete(active, status, Result(id=uid_of(active), status="error", error=error), error.type)
+        except ReconcileError as error:
+            if error.final:
+                failure = RunError(type=error.reason, message=error.message)
+                result = Result(id=uid_of(active), status="error", error=failure)
+                await self._complete(active, status, result, error.reason)
                 return None
-            status.conditions = condition(active, "Complete", False, obstacle.reason, obstacle.message)
+            status.conditions = condition(active, "Complete", False, error.reason, error.message)
             await report(self._store, EXECUTION, active, status)
             return _GRACE_SECONDS / 5
         return None
 
     async def _expire(self, execution: Object) -> float | None:
-        if (left := _life_left(execution, time.time())) > 0:
+        if (left := _seconds_to_live(execution, time.time())) > 0:
             return left
         await self._store.delete(EXECUTION, execution, unchanged=True)
         return None
@@ -133,28 +134,28 @@ class Executions:
             await self._store.create(SANDBOX, fresh)
         sandbox = self._store.cache.get(key)
         if sandbox and is_asleep(sandbox):
-            await self._rouse(execution, sandbox)
+            await self._wake_sandbox(execution, sandbox)
         if not (
             sandbox and not is_asleep(sandbox) and phase_of(sandbox) == "Running" and (pod := status_of(sandbox).pod)
         ):
-            obstacle = _why_not(key.name, sandbox, overdue=time.time() > created_at(execution) + _GRACE_SECONDS)
-            if not obstacle.final:
+            error = _why_not(key.name, sandbox, overdue=time.time() > created_at(execution) + _GRACE_SECONDS)
+            if not error.final:
                 self._waiting[key].add(EXECUTION.key(execution))
-            raise obstacle
+            raise error
         status.phase, status.pod_uid = "Running", pod.uid
         status.conditions = condition(execution, "Complete", False, "Running", f'it is running in "{key.name}".')
         await report(self._store, EXECUTION, execution, status)
         return None
 
-    async def _rouse(self, execution: Object, sandbox: Object) -> None:
+    async def _wake_sandbox(self, execution: Object, sandbox: Object) -> None:
         """Once for each Execution, if the sandbox cannot be woken."""
         key, status = EXECUTION.key(execution), status_of(sandbox)
-        if key in self._roused and not is_being_woken(sandbox) and status.reason not in RESTING_REASONS:
-            raise Obstacle(
+        if key in self._asked_to_wake and not is_being_woken(sandbox) and status.reason not in RESTING_REASONS:
+            raise ReconcileError(
                 "SandboxFailed", f'Sandbox "{name_of(sandbox)}" cannot be woken: {status.message}', final=True
             )
         await wake(self._store, sandbox)
-        self._roused.add(key)
+        self._asked_to_wake.add(key)
 
     async def _follow(self, execution: Object, spec: ExecutionSpec, status: ExecutionStatus) -> Result | None:
         key, uid = EXECUTION.key(execution), uid_of(execution)
@@ -198,18 +199,18 @@ async def _run(link: Link, uid: str, spec: ExecutionSpec) -> Result:
         return Result(id=uid, status="error", error=RunError(type="InvalidSpec", message=str(error)))
 
 
-def _life_left(finished: Object, now: float) -> float:
+def _seconds_to_live(finished: Object, now: float) -> float:
     ttl = int(finished["spec"].get("ttlSecondsAfterFinished", FINISHED_TTL_SECONDS))
     ended = (finished["status"].get("conditions") or [{}])[0].get("lastTransitionTime")
     return (latest_moment(ended) if ended else created_at(finished)) + ttl - now
 
 
-def _why_not(name: str, sandbox: Object | None, *, overdue: bool) -> Obstacle:
+def _why_not(name: str, sandbox: Object | None, *, overdue: bool) -> ReconcileError:
     if not sandbox:
-        return Obstacle(
+        return ReconcileError(
             "SandboxNotFound" if overdue else "WaitingForSandbox", f'there is no Sandbox "{name}".', final=overdue
         )
     status = status_of(sandbox)
     final = status.phase == "Failed" or (overdue and status.reason in HOPELESS_REASONS)
     message = f'Sandbox "{name}" is {status.phase}: {status.message}'
-    return Obstacle("SandboxFailed" if final else "WaitingForSandbox", message, final=final)
+    return ReconcileError("SandboxFailed" if final else "WaitingForSandbox", message, final=final)

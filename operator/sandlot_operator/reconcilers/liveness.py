@@ -31,8 +31,8 @@ class Liveness:
         guest = self._machines.guest(machine)
         if await _is_silent(guest) and await _is_silent(guest):
             latest = self._machines.store.cache.get(key)
-            if latest and uid_of(latest) == machine.uid and not await self._machines.is_cut_off(machine):
-                await self._machines.give_up_on(machine)
+            if latest and uid_of(latest) == machine.uid and not await self._machines.is_network_down(machine):
+                await self._machines.mark_unresponsive(machine)
         self._due[key] = now + PERIOD_SECONDS
         return 0
 

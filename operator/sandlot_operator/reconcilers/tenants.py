@@ -5,7 +5,7 @@ from sandlot_core.config import Config
 from sandlot_core.resources.objects import TEMPLATE, Key, Kind, Object, annotations_of, digest, name_of
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machines
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 TENANT = Kind("Tenant", "tenants")
 """Only a key for the work queue: a tenant is a namespace in the configuration."""
@@ -24,7 +24,7 @@ class Tenants:
         configured = self._config.templates_of(key.namespace)
         try:
             await self._apply_all(key.namespace, self._machines.templates(configured))
-        except Obstacle:  # Each new sandbox is told what is wrong.
+        except ReconcileError:  # Each new sandbox is told what is wrong.
             if not self._store.cache.count(TEMPLATE, key.namespace):
                 await self._apply_all(key.namespace, configured)
         return _REREAD_SECONDS if self._machines.has_template_files else None

@@ -14,9 +14,9 @@ from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Snapshot
 from sandlot_core.resources.objects import SANDBOX, Key, Kind, Object, namespace_of
 from sandlot_core.store.base import Store
-from sandlot_operator.snapshots.fair_semaphore import Turns
+from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
 from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import Guest
 from sandlot_protocol.constants import SNAPSHOT_VERSION
 from sandlot_protocol.errors import Refusal
@@ -28,11 +28,11 @@ _SUFFIX = f".v{SNAPSHOT_VERSION}.tar.gz"
 _TRANSFER_SECONDS = 3600
 _SWEEP_SECONDS = 600
 # A status that names a new snapshot may have been written, though its reply was lost. The cache shows it within this.
-_HELD_SECONDS = 600
+_PROTECTED_SECONDS = 600
 # For tar's own headers, and for what a sandbox can write past its limit before it is stopped.
 _SPARE_BYTES = 512 * 1024 * 1024
 # For the operator's memory: with S3, a save holds up to 25 MiB and a restore 6. A guest sets the pace of its save,
-# so saves have places of their own.
+# so saves have slots of their own.
 _SAVES_AT_ONCE, _RESTORES_AT_ONCE, _TRIALS_AT_ONCE = 16, 32, 32
 # A store spends memory and time on each piece, however small a guest makes it.
 _PIECE_BYTES = 64 * 1024
@@ -44,23 +44,23 @@ class Snapshots:
         self._store = store
         self._cache = resources.cache
         self._wake = wake
-        self._held: dict[tuple[Key, str], float] = {}
+        self._protected: dict[tuple[Key, str], float] = {}
         # A guest makes one save at a time, and is silent about the next until then.
-        self._guest_turns: WeakValueDictionary[Guest, asyncio.Lock] = WeakValueDictionary()
-        self._saves = Turns(_SAVES_AT_ONCE, tenants)
-        self._restores = Turns(_RESTORES_AT_ONCE, tenants)
-        self._trials = Turns(_TRIALS_AT_ONCE, tenants)
-        # The last leader's holds are not known, and a status that it wrote may be still on its way.
+        self._guest_locks: WeakValueDictionary[Guest, asyncio.Lock] = WeakValueDictionary()
+        self._saves = FairSemaphore(_SAVES_AT_ONCE, tenants)
+        self._restores = FairSemaphore(_RESTORES_AT_ONCE, tenants)
+        self._trials = FairSemaphore(_TRIALS_AT_ONCE, tenants)
+        # What the last leader protected is not known, and a status that it wrote may be still on its way.
         self._first_sweep_at = time.monotonic() + resources.late_write_seconds
 
     async def try_store(self, namespace: str) -> None:
-        """So that a store that is away disturbs no sandbox."""
+        """So that an unreachable store disturbs no sandbox."""
 
         async def nothing() -> AsyncIterator[bytes]:
             yield b"trial"
 
         try:
-            async with self._trials.take(namespace):
+            async with self._trials.acquire(namespace):
                 await self._store.put(namespace, name := uuid.uuid4().hex + _SUFFIX, nothing())
                 await self._store.delete(namespace, name)
         except StoreFailed as error:
@@ -74,15 +74,15 @@ class Snapshots:
             nonlocal size
             async for chunk in chunks:
                 if (size := size + len(chunk)) > amount(disk) + _SPARE_BYTES:
-                    raise Obstacle("SnapshotFailed", f"its files take far more than its disk limit of {disk}.")
+                    raise ReconcileError("SnapshotFailed", f"its files take far more than its disk limit of {disk}.")
                 checksum.update(chunk)
                 yield chunk
 
-        self._held[owner, name] = math.inf
+        self._protected[owner, name] = math.inf
         try:
             async with (
-                self._guest_turns.setdefault(guest, asyncio.Lock()),
-                self._saves.take(owner.namespace),
+                self._guest_locks.setdefault(guest, asyncio.Lock()),
+                self._saves.acquire(owner.namespace),
                 asyncio.timeout(_TRANSFER_SECONDS),
                 guest.download(request) as chunks,
             ):
@@ -90,23 +90,23 @@ class Snapshots:
         except StoreFailed as error:
             raise _store_failed(error) from None
         except Refusal as refusal:
-            raise Obstacle("InUse" if refusal.code == "busy" else "SnapshotFailed", str(refusal)) from None
+            raise ReconcileError("InUse" if refusal.code == "busy" else "SnapshotFailed", str(refusal)) from None
         except OSError as error:
-            raise Obstacle("SnapshotFailed", f"its guest did not send its files: {_why(error)}.") from None
+            raise ReconcileError("SnapshotFailed", f"its guest did not send its files: {_why(error)}.") from None
         finally:
-            del self._held[owner, name]
+            del self._protected[owner, name]
         return self.share(owner, Snapshot(name=name, version=SNAPSHOT_VERSION, size=size, sha256=checksum.hexdigest()))
 
     def share(self, owner: Key, snapshot: Snapshot) -> Snapshot:
         """Keep it from the sweep until that sandbox's status names it."""
-        self._held[owner, snapshot.name] = time.monotonic() + _HELD_SECONDS
+        self._protected[owner, snapshot.name] = time.monotonic() + _PROTECTED_SECONDS
         return snapshot
 
     async def restore(self, namespace: str, guest: Guest, snapshot: Snapshot) -> None:
-        """After an `Obstacle` the guest may hold a part of the files, so it must get no call."""
+        """After an `ReconcileError` the guest may hold a part of the files, so it must get no call."""
         request = Restore(version=snapshot.version, is_own=snapshot.is_own)
         try:
-            async with self._restores.take(namespace), asyncio.timeout(_TRANSFER_SECONDS):
+            async with self._restores.acquire(namespace), asyncio.timeout(_TRANSFER_SECONDS):
                 try:
                     async with aclosing(self._checked(namespace, snapshot)) as chunks:
                         # What the sockets hold may be minutes of work, if it is many small files.
@@ -114,18 +114,20 @@ class Snapshots:
                 except Refusal as refusal:
                     async for _ in self._checked(namespace, snapshot):
                         pass  # The guest may have met the damage before the checksum could show it.
-                    raise Obstacle("RestoreFailed", f"its files cannot be put back: {refusal}", final=True) from None
+                    raise ReconcileError(
+                        "RestoreFailed", f"its files cannot be put back: {refusal}", final=True
+                    ) from None
         except NotStored:
             raise _damaged(snapshot, "is missing from the store") from None
         except StoreFailed as error:
             raise _store_failed(error) from None
         except OSError as error:
-            raise Obstacle("Resuming", f"its guest did not take its files: {_why(error)}.") from None
+            raise ReconcileError("Resuming", f"its guest did not take its files: {_why(error)}.") from None
 
     def sandbox_changed(self, old: Object | None, new: Object | None) -> None:
         before, now = _named_by(old), _named_by(new)
         if new and now:
-            self._held.pop((SANDBOX.key(new), now), None)
+            self._protected.pop((SANDBOX.key(new), now), None)
         if old and before and before != now:
             self._wake(Key(SWEEP, namespace_of(old), ""))
 
@@ -140,13 +142,13 @@ class Snapshots:
                     await self._store.delete(key.namespace, name)
         except StoreFailed as error:
             _log.warning("Cannot sweep the snapshots of %s: %s", key.namespace, error)
-        self._held = {hold: until for hold, until in self._held.items() if until > time.monotonic()}
+        self._protected = {entry: until for entry, until in self._protected.items() if until > time.monotonic()}
         return _SWEEP_SECONDS
 
     def _needed(self, namespace: str) -> set[str | None]:
         now = time.monotonic()
-        held = (name for (_, name), until in self._held.items() if until > now)
-        return {*held, *map(_named_by, self._cache.all(SANDBOX, namespace))}
+        protected = (name for (_, name), until in self._protected.items() if until > now)
+        return {*protected, *map(_named_by, self._cache.all(SANDBOX, namespace))}
 
     async def _checked(self, namespace: str, snapshot: Snapshot) -> AsyncGenerator[bytes, None]:
         checksum, size = hashlib.sha256(), 0
@@ -179,12 +181,12 @@ def _named_by(sandbox: Object | None) -> str | None:
     return name
 
 
-def _store_failed(error: StoreFailed) -> Obstacle:
-    return Obstacle("SnapshotStoreFailed", f"the store of snapshots failed: {error}")
+def _store_failed(error: StoreFailed) -> ReconcileError:
+    return ReconcileError("SnapshotStoreFailed", f"the store of snapshots failed: {error}")
 
 
-def _damaged(snapshot: Snapshot, how: str) -> Obstacle:
+def _damaged(snapshot: Snapshot, how: str) -> ReconcileError:
     message = (
         f'its snapshot "{snapshot.name}" {how}, so nothing was restored. Put it back from a backup, and call again.'
     )
-    return Obstacle("SnapshotDamaged", message, final=True)
+    return ReconcileError("SnapshotDamaged", message, final=True)

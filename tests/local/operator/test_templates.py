@@ -7,7 +7,7 @@ import pytest
 from sandlot import SandboxStartError
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_operator.machines.local.template_files import TemplateFiles
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 from support.fixtures.gateway import serve
 from support.waiting import wait_until
 
@@ -87,5 +87,5 @@ def test_a_manifest_is_read_as_people_save_it(folder, name, data):
 )
 def test_a_wrong_manifest_is_named_with_its_fault(folder, text, said):
     (folder / "a.yaml").write_text(text)
-    with pytest.raises(Obstacle, match=f"a.yaml is wrong: .*{said}"):
+    with pytest.raises(ReconcileError, match=f"a.yaml is wrong: .*{said}"):
         TemplateFiles().read(BUILT_IN)

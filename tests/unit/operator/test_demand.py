@@ -2,7 +2,7 @@
 
 from sandlot.models.sandboxes import Limits, TemplateSpec
 from sandlot_operator.machines.base import Shape
-from sandlot_operator.pools.demand import WINDOW_SECONDS, Demand, Lull
+from sandlot_operator.pools.demand import WINDOW_SECONDS, Demand, RefillDelay
 
 SPEC = TemplateSpec(image="any", warm=2, max_warm=6)
 USUAL = Shape("python", SPEC, SPEC.resources)
@@ -49,13 +49,13 @@ def test_limits_that_an_edited_template_may_forbid_are_forgotten():
 
 
 def test_a_pool_refills_in_a_pause_between_claims_and_now_and_then_if_there_is_none():
-    lull = Lull()
-    assert lull.wait(0) == 0
-    lull.last_claim = 1
-    assert [lull.wait(1), lull.wait(1.25)] == [0.25, 0]
+    refill_delay = RefillDelay()
+    assert refill_delay.wait(0) == 0
+    refill_delay.last_claim = 1
+    assert [refill_delay.wait(1), refill_delay.wait(1.25)] == [0.25, 0]
 
     def refills_at(now):
-        lull.last_claim = now
-        return not lull.wait(now)
+        refill_delay.last_claim = now
+        return not refill_delay.wait(now)
 
     assert [tick / 8 for tick in range(80, 120) if refills_at(tick / 8)] == [12, 14.125]

@@ -109,7 +109,7 @@ def test_a_pod_that_will_not_stop_is_deleted_by_force(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("places", "is_cut_off"),
+    ("places", "is_network_down"),
     [
         ([("a", "127.0.0.2")], False),
         ([("a", "127.0.0.2"), ("a", "127.0.0.1")], False),
@@ -119,7 +119,7 @@ def test_a_pod_that_will_not_stop_is_deleted_by_force(monkeypatch):
     ],
     ids=["alone", "a neighbour answers", "its kernel answers", "its node is silent", "everything is silent"],
 )
-def test_silence_is_put_down_to_the_network_when_its_neighbours_share_it(monkeypatch, places, is_cut_off):
+def test_silence_is_put_down_to_the_network_when_its_neighbours_share_it(monkeypatch, places, is_network_down):
     async def main():
         async with pod_machines() as (machines, _):
             for index, (node, address) in enumerate(places):
@@ -128,11 +128,11 @@ def test_silence_is_put_down_to_the_network_when_its_neighbours_share_it(monkeyp
                 machines.store.cache.observe(
                     POD, POD.new("team", f"pod-{index}", metadata, spec={"nodeName": node}, status=status)
                 )
-            return await machines.is_cut_off(machines.get(POD.key(POD.new("team", "pod-0"))))
+            return await machines.is_network_down(machines.get(POD.key(POD.new("team", "pod-0"))))
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         monkeypatch.setattr(manifests, "GUEST_PORT", listener.getsockname()[1])
-        assert asyncio.run(main()) is is_cut_off
+        assert asyncio.run(main()) is is_network_down
 
 
 def ended(terminated, check=None):
@@ -147,13 +147,13 @@ def ended(terminated, check=None):
     ("code", "reason", "is_named"), [(137, "OOMKilled", True), (137, "Error", False), (128, "Error", False)]
 )
 def test_memory_is_named_as_the_cause_only_if_the_node_says_so(code, reason, is_named):
-    obstacle = ended({"exitCode": code, "reason": reason})
-    assert (obstacle.reason == "OutOfMemory", "memory" in obstacle.message) == (is_named, is_named)
+    error = ended({"exitCode": code, "reason": reason})
+    assert (error.reason == "OutOfMemory", "memory" in error.message) == (is_named, is_named)
 
 
 def test_a_network_check_that_breaks_is_not_blamed_on_the_guest():
-    obstacle = ended(None, check={"exitCode": 1, "message": "No module named it"})
-    assert (obstacle.final, obstacle.message) == (True, "its network check exited with code 1. No module named it")
+    error = ended(None, check={"exitCode": 1, "message": "No module named it"})
+    assert (error.final, error.message) == (True, "its network check exited with code 1. No module named it")
 
 
 def test_a_network_that_is_not_up_yet_does_not_pass_for_a_closed_one():

@@ -10,7 +10,7 @@ from sandlot_core.guests.link import status_of
 from sandlot_core.resources.objects import SANDBOX, Key
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_operator.reconcilers.sandboxes import reconciler
-from sandlot_operator.snapshots.fair_semaphore import Turns
+from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
 from sandlot_operator.snapshots.stores.folder import FolderStore
 from sandlot_operator.snapshots.transfers import SWEEP, Snapshots
 from sandlot_protocol import client
@@ -119,10 +119,10 @@ async def test_restores_take_turns(fleet):
 
 @pytest.mark.parametrize(("tenants", "each", "in_all"), [(1, 4, 4), (5, 3, 15), (8, 2, 16), (50, None, 16)])
 async def test_busy_tenants_leave_places_for_each_other(tenants, each, in_all):
-    turns, inside = Turns(16, tenants), []
+    semaphore, inside = FairSemaphore(16, tenants), []
 
     async def work(tenant):
-        async with turns.take(tenant):
+        async with semaphore.acquire(tenant):
             inside.append(tenant)
             await asyncio.Event().wait()
 

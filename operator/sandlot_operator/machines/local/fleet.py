@@ -8,7 +8,7 @@ from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.machines.local.secret_files import read_secret
 from sandlot_operator.machines.local.template_files import TemplateFiles
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 MACHINE = Kind("Machine", "machines")
 BUILDING = "BuildingRuntime"
@@ -41,8 +41,8 @@ class LocalMachines(Machines):
     def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
         reason = status.get("reason")
-        obstacle = Obstacle(reason, status["message"], final=reason != BUILDING) if reason else None
-        return Machine(record, status.get("address"), obstacle, stops_at=status.get("stopsAt"))
+        error = ReconcileError(reason, status["message"], final=reason != BUILDING) if reason else None
+        return Machine(record, status.get("address"), error, stops_at=status.get("stopsAt"))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         return {"image": shape.spec.image, "limits": shape.limits.to_json(), "preload": shape.spec.preload or []}

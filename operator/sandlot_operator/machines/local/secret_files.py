@@ -3,7 +3,7 @@
 import io
 
 from sandlot.home import home
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 
 def read_secret(name: str) -> dict[str, bytes]:
@@ -14,16 +14,18 @@ def read_secret(name: str) -> dict[str, bytes]:
         data = path.read_bytes()
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
     except FileNotFoundError:
-        raise Obstacle("SecretNotFound", f'there is no Secret "{name}". Write its variables in {shown}.') from None
+        raise ReconcileError(
+            "SecretNotFound", f'there is no Secret "{name}". Write its variables in {shown}.'
+        ) from None
     except (OSError, UnicodeError) as error:
         why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise Obstacle("SecretUnusable", f"{shown} cannot be read: {why}.") from None
+        raise ReconcileError("SecretUnusable", f"{shown} cannot be read: {why}.") from None
     variables = {}
     for line in parse_stream(io.StringIO(text, newline=None)):
         if line.error or (line.key and line.value is None):
             written = line.original.string
             number = line.original.line + written[: len(written) - len(written.lstrip())].count("\n")
-            raise Obstacle("SecretUnusable", f"line {number} of {shown} is not KEY=VALUE.")
+            raise ReconcileError("SecretUnusable", f"line {number} of {shown} is not KEY=VALUE.")
         if line.key and line.value is not None:
             variables[line.key] = line.value.encode()
     return variables

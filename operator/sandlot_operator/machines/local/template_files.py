@@ -12,7 +12,7 @@ from sandlot.home import home
 from sandlot.models.fields import Model, Name, Request
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_operator.machines.local.images.runtime import IMAGES
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 
 class _Metadata(Model):
@@ -49,7 +49,7 @@ class TemplateFiles:
                     templates[name], sources[name] = _spec(manifest.spec, built_in.get(name)), path
             except (OSError, ValueError, yaml.YAMLError) as error:
                 why = describe_invalid(error.errors()) if isinstance(error, ValidationError) else str(error)
-                raise Obstacle("InvalidSpec", f"{path} is wrong: {' '.join(why.split())}", final=True) from None
+                raise ReconcileError("InvalidSpec", f"{path} is wrong: {' '.join(why.split())}", final=True) from None
         self._sources = sources
         return templates
 

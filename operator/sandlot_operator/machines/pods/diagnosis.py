@@ -5,10 +5,10 @@ import re
 from sandlot_core.resources.objects import Object, latest_moment
 from sandlot_operator.machines.pods import network_check
 from sandlot_operator.machines.pods.manifests import NETWORK_CHECK
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
-_NETWORK_OBSTACLES = {
+_NETWORK_ERRORS = {
     network_check.OPEN: (
         "NetworkNotIsolated",
         "its pod can connect where NetworkPolicy forbids it. Install a network plugin that enforces it, and remove any "
@@ -22,20 +22,22 @@ _NETWORK_OBSTACLES = {
 }
 
 
-def of_refusal(message: str, runtime_class: str) -> Obstacle:
+def of_refusal(message: str, runtime_class: str) -> ReconcileError:
     if re.search(r"RuntimeClass .* not found", message):
         advice = "Install gVisor on the nodes and create it, or set the chart's runtimeClassName."
-        return Obstacle("RuntimeClassMissing", f'the cluster has no RuntimeClass "{runtime_class}". {advice}')
+        return ReconcileError("RuntimeClassMissing", f'the cluster has no RuntimeClass "{runtime_class}". {advice}')
     if quota := re.search(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)", message):
         name, wanted, used, allowed = quota.groups()
-        return Obstacle("QuotaExceeded", f'quota "{name}" allows {allowed}, {used} is in use, and it needs {wanted}.')
+        return ReconcileError(
+            "QuotaExceeded", f'quota "{name}" allows {allowed}, {used} is in use, and it needs {wanted}.'
+        )
     # A new namespace refuses pods for a moment, until its quota is counted and its service account exists.
     if "status unknown for quota" in message or "error looking up service account" in message:
-        return Obstacle("Starting", "its namespace is being set up.")
-    return Obstacle("PodRefused", f"the API server refused its pod: {message}")
+        return ReconcileError("Starting", "its namespace is being set up.")
+    return ReconcileError("PodRefused", f"the API server refused its pod: {message}")
 
 
-def of_pod(pod: Object) -> Obstacle | None:
+def of_pod(pod: Object) -> ReconcileError | None:
     status = pod.get("status") or {}
     # Its containers run in turn, so the first that has not succeeded is the one to read.
     containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or [{}])[:1]]
@@ -47,12 +49,12 @@ def of_pod(pod: Object) -> Obstacle | None:
     if waiting.get("reason") in _IMAGE_REASONS:
         specs = [*(pod["spec"].get("initContainers") or ()), *pod["spec"]["containers"]]
         image = next(each["image"] for each in specs if each["name"] == container["name"])
-        return Obstacle("ImageUnavailable", f'the image "{image}" cannot be pulled: {waiting.get("message", "")}')
+        return ReconcileError("ImageUnavailable", f'the image "{image}" cannot be pulled: {waiting.get("message", "")}')
     if waiting.get("message"):
-        return Obstacle("Starting", f"{waiting.get('reason')}: {waiting['message']}")
+        return ReconcileError("Starting", f"{waiting.get('reason')}: {waiting['message']}")
     for condition in status.get("conditions") or ():
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
-            return Obstacle("NoRoom", f"no node can take its pod: {condition.get('message', '')}")
+            return ReconcileError("NoRoom", f"no node can take its pod: {condition.get('message', '')}")
     return None
 
 
@@ -62,20 +64,20 @@ def check_is_late(pod: Object, now: float) -> bool:
     return started is not None and now > latest_moment(started) + network_check.QUIET_SECONDS
 
 
-def of_check_log(last_line: str) -> Obstacle | None:
-    return Obstacle(*known) if (known := _NETWORK_OBSTACLES.get(last_line.strip())) else None
+def of_check_log(last_line: str) -> ReconcileError | None:
+    return ReconcileError(*known) if (known := _NETWORK_ERRORS.get(last_line.strip())) else None
 
 
 def reaches_node(pod: Object) -> bool:
     return _terminated(_network_check(pod)).get("message") == network_check.NODE_IS_OPEN
 
 
-def of_disruption(pod: Object) -> Obstacle | None:
+def of_disruption(pod: Object) -> ReconcileError | None:
     """A drain, a preemption or a taint marks a pod before it deletes it."""
     for condition in (pod.get("status") or {}).get("conditions") or ():
         if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
             why = condition.get("message") or condition.get("reason")
-            return Obstacle("Evicted", f"its pod was evicted ({why}).", final=True)
+            return ReconcileError("Evicted", f"its pod was evicted ({why}).", final=True)
     return None
 
 
@@ -88,15 +90,15 @@ def _terminated(container: Object) -> Object:
     return (container.get("state") or {}).get("terminated") or {}
 
 
-def _ending(status: Object, container: Object, name: str | None) -> Obstacle:
+def _ending(status: Object, container: Object, name: str | None) -> ReconcileError:
     if status.get("reason") == "Evicted":
-        return Obstacle("Evicted", f"its pod was evicted: {status.get('message', '')}", final=True)
+        return ReconcileError("Evicted", f"its pod was evicted: {status.get('message', '')}", final=True)
     if status.get("reason"):
-        return Obstacle(
+        return ReconcileError(
             "Exited", f"its node ended its pod ({status['reason']}): {status.get('message', '')}", final=True
         )
     if container.get("reason") == "OOMKilled":
-        return Obstacle("OutOfMemory", "it passed its memory limit, and its node killed it.", final=True)
+        return ReconcileError("OutOfMemory", "it passed its memory limit, and its node killed it.", final=True)
     what = {"sandbox": "guest", NETWORK_CHECK: "network check"}.get(name or "", "init container")
     detail = container.get("message", "")[-500:].strip() or "Its node gave no cause."
-    return Obstacle("Exited", f"its {what} exited with code {container.get('exitCode')}. {detail}", final=True)
+    return ReconcileError("Exited", f"its {what} exited with code {container.get('exitCode')}. {detail}", final=True)

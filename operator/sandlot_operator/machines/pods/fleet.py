@@ -40,7 +40,7 @@ from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.pods import diagnosis, manifests
 from sandlot_operator.machines.pods.quota_check import QuotaCheck
 from sandlot_operator.machines.shapes import spec_of
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import CONNECT_SECONDS
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import Shutdown
@@ -78,24 +78,26 @@ class PodMachines(Machines):
         """An address, since a sandbox has no DNS."""
         if time.monotonic() > self._proxy_address_until:
             if not (service := await self.store.fetch(Key(_SERVICE, self._config.namespace, _PROXY_NAME))):
-                raise Obstacle("Starting", f'the Service "{_PROXY_NAME}" is missing. Upgrade the chart to restore it.')
+                raise ReconcileError(
+                    "Starting", f'the Service "{_PROXY_NAME}" is missing. Upgrade the chart to restore it.'
+                )
             self._proxy_address = f"{service['spec']['clusterIP']}:{PROXY_PORT}"
             self._proxy_address_until = time.monotonic() + _PROXY_ADDRESS_SECONDS
         return self._proxy_address
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
         if not (secret := await self.store.fetch(Key(SECRET, namespace, name))):
-            raise Obstacle("SecretNotFound", f'there is no Secret "{name}" in the namespace "{namespace}".')
+            raise ReconcileError("SecretNotFound", f'there is no Secret "{name}" in the namespace "{namespace}".')
         return {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
 
-    async def why_not_up(self, machine: Machine) -> Obstacle | None:
-        if not machine.obstacle and diagnosis.check_is_late(machine.record, time.time()):
+    async def why_not_up(self, machine: Machine) -> ReconcileError | None:
+        if not machine.error and diagnosis.check_is_late(machine.record, time.time()):
             with suppress(SandlotError):
                 line = await self._api.last_log_line(POD.key(machine.record), manifests.NETWORK_CHECK)
                 return diagnosis.of_check_log(line)
-        return machine.obstacle
+        return machine.error
 
-    async def is_cut_off(self, machine: Machine) -> bool:
+    async def is_network_down(self, machine: Machine) -> bool:
         """So it seems if neither it nor its neighbours take a connection: those on its node, or else any others."""
         pods = (pod for namespace in self._config.namespaces for pod in self.store.cache.all(POD, namespace))
         others = [other for other in map(self.read, pods) if other.address and other.uid != machine.uid]
@@ -105,28 +107,28 @@ class PodMachines(Machines):
         return bool(neighbours) and not any(await asyncio.gather(*map(_takes_connections, asked)))
 
     def gone(self, record: Object) -> None:
-        spawn("see a pod go", self._see_it_go(record))
+        spawn("finish deleting a pod", self._finish_deletion(record))
 
     def direct_ranges(self, namespace: str, template: str) -> list[str]:
-        with suppress(Obstacle):  # The template's own status says what is wrong with it.
+        with suppress(ReconcileError):  # The template's own status says what is wrong with it.
             if found := self.store.cache.get(Key(TEMPLATE, namespace, template)):
                 return spec_of(found, TemplateSpec).network.direct
         return []
 
     def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
-        obstacle = diagnosis.of_pod(record)
-        up = status.get("phase") == "Running" and status.get("podIP") and not obstacle
+        error = diagnosis.of_pod(record)
+        up = status.get("phase") == "Running" and status.get("podIP") and not error
         address = f"{status['podIP']}:{manifests.GUEST_PORT}" if up else None
-        return Machine(record, address, obstacle, diagnosis.reaches_node(record))
+        return Machine(record, address, error, diagnosis.reaches_node(record))
 
     async def deleted(self, namespace: str, pod: PodReference) -> Machine:
         # The cache drops a pod as its deletion begins, but the API server has it until it has stopped.
         gone, record = await super().deleted(namespace, pod), await self.store.fetch(Key(POD, namespace, pod.name))
         if not record or uid_of(record) != pod.uid:
             return gone
-        cause = diagnosis.of_disruption(record) or gone.obstacle
-        return replace(self.read(record), obstacle=cause, stops_at=_end_of_grace(record))
+        cause = diagnosis.of_disruption(record) or gone.error
+        return replace(self.read(record), error=cause, stops_at=_end_of_grace(record))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:
         return manifests.pod_spec(self._config, shape, name and self.ring.guest_key(namespace, name, self.ring.current))
@@ -134,7 +136,7 @@ class PodMachines(Machines):
     def _eviction_annotations(self, *, in_use: bool) -> dict[str, str]:
         return manifests.eviction_annotations(in_use=in_use)
 
-    def _surroundings(self, namespace: str) -> object:
+    def _network_context(self, namespace: str) -> object:
         """Policies add up, so one that is not ours may open a pod that has passed its check."""
         if self._config.allow_unenforced_network_policy:
             return None
@@ -146,7 +148,7 @@ class PodMachines(Machines):
         # The API server ignores a quota until its controller has counted it.
         quota = self.store.cache.get(Key(QUOTA, namespace_of(record), GUARD_NAME)) or {}
         if self._quotas[namespace_of(record)] and not (quota.get("status") or {}).get("hard"):
-            raise Obstacle("Starting", "Kubernetes has not begun to enforce its namespace's quota yet.")
+            raise ReconcileError("Starting", "Kubernetes has not begun to enforce its namespace's quota yet.")
         try:
             record = await self._with_its_whole_disk(record)
             pod = await super()._create(await self._with_init_container(record))
@@ -159,7 +161,7 @@ class PodMachines(Machines):
     async def _with_its_whole_disk(self, pod: Object) -> Object:
         """GKE Autopilot lowers a limit to its request. Elsewhere, asking for it all would leave nodes half empty."""
         if (namespace := namespace_of(pod)) not in self._lowers_disk_limits:
-            given = manifests.disk_limit(await self._api.rehearse_create(POD, pod))
+            given = manifests.disk_limit(await self._api.dry_run_create(POD, pod))
             self._lowers_disk_limits[namespace] = parse_quantity(given) < parse_quantity(manifests.disk_limit(pod))
         return manifests.requesting_its_whole_disk(pod) if self._lowers_disk_limits[namespace] else pod
 
@@ -168,7 +170,7 @@ class PodMachines(Machines):
         proxy_host = (await self.proxy_address()).rpartition(":")[0] if is_checked else None
         return manifests.with_init_container(pod, self._config.pods.check_image, proxy_host)
 
-    async def _see_it_go(self, pod: Object) -> None:
+    async def _finish_deletion(self, pod: Object) -> None:
         """A guest outlasts SIGTERM, so it is told when it may exit."""
         if name := selectors_of(pod).get(SANDBOX_LABEL):
             await self.store.cache.wait_for(Key(SANDBOX, namespace_of(pod), name), lambda now: not _runs_in(now, pod))

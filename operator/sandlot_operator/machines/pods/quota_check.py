@@ -31,7 +31,7 @@ class QuotaCheck:
     async def _try(self, quota: Object, pod: Object) -> None:
         try:
             try:
-                await self._store.rehearse_create(POD, pod)
+                await self._store.dry_run_create(POD, pod)
                 enforced = "false"
             except Rejected as refusal:
                 if "exceeded quota" not in str(refusal):

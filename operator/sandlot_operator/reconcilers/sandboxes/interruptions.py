@@ -1,6 +1,6 @@
-"""Cut a transfer of files short when its Sandbox is called, edited or deleted, or expires.
+"""Interrupt a transfer of files when its Sandbox is called, edited or deleted, or expires.
 
-Nothing else is done for a Sandbox while its reconciler waits, and a hostile guest can draw a transfer out.
+Nothing else is done for a Sandbox while its reconciler waits, and a hostile guest can prolong a transfer.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from sandlot_core.store.base import Conflict
 from sandlot_core.store.cache import Cache
 
 
-def life_left(sandbox: Object, now: float) -> float | None:
+def seconds_to_live(sandbox: Object, now: float) -> float | None:
     ttl = (sandbox.get("spec") or {}).get("ttlSeconds")
     return None if ttl is None else created_at(sandbox) + int(ttl) - now
 
@@ -22,28 +22,28 @@ def life_left(sandbox: Object, now: float) -> float | None:
 @asynccontextmanager
 async def interruptible(cache: Cache, sandbox: Object) -> AsyncIterator[None]:
     """Raises `Conflict` if it was interrupted."""
-    key, cut = SANDBOX.key(sandbox), asyncio.timeout(life_left(sandbox, time.time()))
+    key, deadline = SANDBOX.key(sandbox), asyncio.timeout(seconds_to_live(sandbox, time.time()))
 
     def has_changed() -> bool:
         now = cache.get(key)
-        return not now or _wishes(now) != _wishes(sandbox)
+        return not now or _requested_state(now) != _requested_state(sandbox)
 
     def check() -> None:
-        if not cut.expired() and has_changed():
-            cut.reschedule(0)
+        if not deadline.expired() and has_changed():
+            deadline.reschedule(0)
 
     try:
-        async with cut:
+        async with deadline:
             with cache.watching(key, check):
                 check()
                 yield
     except TimeoutError:
-        if not cut.expired():
+        if not deadline.expired():
             raise
-    # A block that ends together with the change has not been cut.
-    if cut.expired() or has_changed():
+    # A block that ends together with the change has not timed out.
+    if deadline.expired() or has_changed():
         raise Conflict(f"{key} changed while its files were being copied.")
 
 
-def _wishes(sandbox: Object) -> object:
+def _requested_state(sandbox: Object) -> object:
     return uid_of(sandbox), generation_of(sandbox), wakes_asked(sandbox)

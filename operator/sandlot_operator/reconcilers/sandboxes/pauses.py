@@ -13,7 +13,7 @@ from sandlot_core.resources.objects import SANDBOX, Key, Object, generation_of
 from sandlot_core.store.base import Store
 from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible
 from sandlot_operator.snapshots.transfers import Snapshots
-from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_operator.statuses import ReconcileError, condition, report
 from sandlot_protocol.client import Guest
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import GetIdleTime, Save, Thaw
@@ -21,8 +21,8 @@ from sandlot_protocol.messages.control import GetIdleTime, Save, Thaw
 # A gateway that has not seen `Pausing` yet gets this long to make the call that it was about to.
 _NOTICE_SECONDS = 1.0
 _ASK_SECONDS = 10
-_LONGEST_LOOK_SECONDS = 30.0
-# Trying the store costs the sandbox nothing, while a failed save has held its processes still.
+_MAX_POLL_SECONDS = 30.0
+# Trying the store costs the sandbox nothing, while a failed save has frozen its processes.
 _RETRY_SECONDS, _SAVE_RETRY_SECONDS = 5.0, 120.0
 
 
@@ -49,12 +49,12 @@ class Pauses:
         except OSError:
             pass  # Too busy to answer is not idle.
         except Refusal as refusal:
-            raise self._failed(sandbox, Obstacle("SnapshotFailed", str(refusal))) from None
+            raise self._failed(sandbox, ReconcileError("SnapshotFailed", str(refusal))) from None
         left = spec.idle_seconds - idle
-        return 0 if left <= 0 else max(0.2, min(left, spec.idle_seconds / 4, _LONGEST_LOOK_SECONDS))
+        return 0 if left <= 0 else max(0.2, min(left, spec.idle_seconds / 4, _MAX_POLL_SECONDS))
 
     async def pause(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, guest: Guest) -> None:
-        """Take the next step. After an `Obstacle`, the guest has to be thawed."""
+        """Take the next step. After an `ReconcileError`, the guest has to be thawed."""
         key = SANDBOX.key(sandbox)
         try:
             if status.reason != PAUSING:
@@ -68,21 +68,21 @@ class Pauses:
                 request = Save(freeze=True, if_idle_for=None if spec.paused else spec.idle_seconds)
                 snapshot = await self._snapshots.save(key, guest, request, (status.resources or {})["disk"])
                 latest = self._store.cache.get(key) or sandbox
-        except Obstacle as obstacle:
-            failure = self._failed(sandbox, obstacle)
-            raise (obstacle if obstacle.reason == "InUse" else failure) from None
+        except ReconcileError as error:
+            failure = self._failed(sandbox, error)
+            raise (error if error.reason == "InUse" else failure) from None
         await report(
             self._store, SANDBOX, latest, paused(sandbox, status, snapshot, "Paused" if spec.paused else "Idle")
         )
 
-    def _failed(self, sandbox: Object, cause: Obstacle) -> Obstacle:
+    def _failed(self, sandbox: Object, cause: ReconcileError) -> ReconcileError:
         wait = _SAVE_RETRY_SECONDS if cause.reason == "SnapshotFailed" else _RETRY_SECONDS
         self._not_before[SANDBOX.key(sandbox)] = generation_of(sandbox), time.monotonic() + wait
-        return Obstacle("PauseFailed", f"it could not be paused, and goes on running: {cause.message}")
+        return ReconcileError("PauseFailed", f"it could not be paused, and goes on running: {cause.message}")
 
 
 async def thaw(guest: Guest) -> bool:
-    """Let it carry on after a pause that did not come about. False if it may be frozen still."""
+    """Let it carry on after a pause that was abandoned. False if it may be frozen still."""
     try:
         async with asyncio.timeout(_ASK_SECONDS):
             await guest.ask(Thaw())

@@ -1,6 +1,6 @@
 """Save a running sandbox whose machine is about to stop: its pod is being evicted, or the local gateway is stopping.
 
-It is paused in the same steps as ever, but a call does not interrupt this, and a failure is final.
+It is paused in the usual steps, but a call does not interrupt this, and a failure is final.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from sandlot_core.store.base import Conflict, Store
 from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.reconcilers.sandboxes.pauses import paused
 from sandlot_operator.snapshots.transfers import Snapshots
-from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_operator.statuses import ReconcileError, condition, report
 from sandlot_protocol.client import Guest
 from sandlot_protocol.messages.control import Save
 
@@ -28,7 +28,7 @@ class PlannedStops:
         self._machines = machines
         self._snapshots = snapshots
 
-    async def save(self, sandbox: Object, status: SandboxStatus, machine: Machine, cause: Obstacle) -> None:
+    async def save(self, sandbox: Object, status: SandboxStatus, machine: Machine, cause: ReconcileError) -> None:
         """Take the next step for a machine that has ended, or will. Raises the cause if the files are lost."""
         key = SANDBOX.key(sandbox)
         if not (machine.address and machine.stops_at) or ends_with_its_creator(sandbox):
@@ -42,7 +42,7 @@ class PlannedStops:
                 snapshot = await self._copy(key, self._machines.guest(machine), (status.resources or {})["disk"])
         except TimeoutError:
             raise _not_saved(cause, "the grace period ran out.") from None
-        except Obstacle as failure:
+        except ReconcileError as failure:
             raise _not_saved(cause, failure.message) from None
         saved = paused(sandbox, status, snapshot, STOPPED, f"{cause.message} Its files are saved, and a call wakes it.")
         # There may be no time for another save, so an edit or a call must not undo this one.
@@ -57,11 +57,11 @@ class PlannedStops:
         while True:
             try:
                 return await self._snapshots.save(key, guest, Save(freeze=True), disk)
-            except Obstacle as failure:
+            except ReconcileError as failure:
                 if failure.reason != "SnapshotStoreFailed" or time.monotonic() > give_up_at:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 
 
-def _not_saved(cause: Obstacle, why: str) -> Obstacle:
-    return Obstacle(cause.reason, f"{cause.message} Its files could not be saved: {why}", final=True)
+def _not_saved(cause: ReconcileError, why: str) -> ReconcileError:
+    return ReconcileError(cause.reason, f"{cause.message} Its files could not be saved: {why}", final=True)

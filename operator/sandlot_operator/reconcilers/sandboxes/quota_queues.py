@@ -1,6 +1,6 @@
-"""Sandboxes that wait for quota stand in line, and only the first asks again.
+"""Sandboxes that wait for quota are queued, and only the first tries again.
 
-There is a line for each size of pod, so that one which can never fit holds up no other size.
+There is a queue for each size of pod, so that one which can never fit blocks no other size.
 """
 
 import itertools
@@ -10,48 +10,48 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from sandlot_core.resources.objects import SANDBOX, Key, Object, created_at
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 _FULL = "QuotaExceeded"
 
 
-class NotItsTurn(Obstacle):
-    """It is woken when it is first."""
+class QueuedForQuota(ReconcileError):
+    """Another sandbox is ahead of it. It is reconciled again when it is first."""
 
 
 @dataclass
-class _Line:
-    why: str = ""
-    places: dict[Key, tuple[float, int]] = field(default_factory=dict)
+class _Queue:
+    message: str = ""
+    positions: dict[Key, tuple[float, int]] = field(default_factory=dict)
 
     @property
     def first(self) -> Key:
-        return min(self.places, key=self.places.__getitem__)
+        return min(self.positions, key=self.positions.__getitem__)
 
 
-class QuotaLines:
+class QuotaQueues:
     def __init__(self, wake: Callable[[Key], None]) -> None:
         self._wake = wake
-        self._lines: defaultdict[str, dict[str, _Line]] = defaultdict(dict)
+        self._queues: defaultdict[str, dict[str, _Queue]] = defaultdict(dict)
         self._sizes: dict[Key, str] = {}
         self._arrivals = itertools.count()
 
     @contextmanager
-    def turn(self, sandbox: Object, size: str) -> Iterator[None]:
+    def attempt(self, sandbox: Object, size: str) -> Iterator[None]:
         """Around an attempt to get a machine."""
-        key, place = SANDBOX.key(sandbox), (created_at(sandbox), next(self._arrivals))
+        key, position = SANDBOX.key(sandbox), (created_at(sandbox), next(self._arrivals))
         if self._sizes.get(key) != size:
             self.leave(key)
-        if size in self._lines[key.namespace] and (line := self._join(key, size, place)).first != key:
-            raise NotItsTurn(_FULL, line.why)
+        if size in self._queues[key.namespace] and (queue := self._join(key, size, position)).first != key:
+            raise QueuedForQuota(_FULL, queue.message)
         try:
             yield
-        except Obstacle as obstacle:
-            if obstacle.reason == _FULL:
-                self._join(key, size, place).why = obstacle.message
+        except ReconcileError as error:
+            if error.reason == _FULL:
+                self._join(key, size, position).message = error.message
             raise
 
-    def note(self, key: Key, reason: str) -> None:
+    def leave_unless_waiting(self, key: Key, reason: str) -> None:
         """Any other reason means that it waits for quota no longer."""
         if reason != _FULL:
             self.leave(key)
@@ -59,19 +59,19 @@ class QuotaLines:
     def leave(self, key: Key) -> None:
         if (size := self._sizes.pop(key, None)) is None:
             return
-        line = self._lines[key.namespace][size]
-        del line.places[key]
-        if line.places:
-            self._wake(line.first)
+        queue = self._queues[key.namespace][size]
+        del queue.positions[key]
+        if queue.positions:
+            self._wake(queue.first)
         else:
-            del self._lines[key.namespace][size]
+            del self._queues[key.namespace][size]
 
     def quota_changed(self, namespace: str) -> None:
-        for line in self._lines[namespace].values():
-            self._wake(line.first)
+        for queue in self._queues[namespace].values():
+            self._wake(queue.first)
 
-    def _join(self, key: Key, size: str, place: tuple[float, int]) -> _Line:
+    def _join(self, key: Key, size: str, position: tuple[float, int]) -> _Queue:
         self._sizes[key] = size
-        line = self._lines[key.namespace].setdefault(size, _Line())
-        line.places.setdefault(key, place)
-        return line
+        queue = self._queues[key.namespace].setdefault(size, _Queue())
+        queue.positions.setdefault(key, position)
+        return queue

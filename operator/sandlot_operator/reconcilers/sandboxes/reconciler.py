@@ -1,4 +1,4 @@
-"""Give each Sandbox one machine while it is not paused, and say how it is."""
+"""Give each Sandbox one machine while it is not paused, and report its state."""
 
 import asyncio
 import time
@@ -23,19 +23,19 @@ from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.machines.shapes import check_network
 from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.pools.warm_probe import check_preload
-from sandlot_operator.reconcilers.sandboxes.fork_sources import Sources
-from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible, life_left
+from sandlot_operator.reconcilers.sandboxes.fork_sources import ForkSources
+from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible, seconds_to_live
 from sandlot_operator.reconcilers.sandboxes.pauses import Pauses, paused, thaw
 from sandlot_operator.reconcilers.sandboxes.planned_stops import PlannedStops
-from sandlot_operator.reconcilers.sandboxes.quota_queues import NotItsTurn, QuotaLines
+from sandlot_operator.reconcilers.sandboxes.quota_queues import QueuedForQuota, QuotaQueues
 from sandlot_operator.reconcilers.sandboxes.specs import Specs, as_applied
 from sandlot_operator.snapshots.transfers import Snapshots
-from sandlot_operator.statuses import Obstacle, condition, report
+from sandlot_operator.statuses import ReconcileError, condition, report
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import Configure, Description, ProxyAccess
 
 _RETRY_SECONDS = 2.0
-_IN_LINE_SECONDS = 60.0
+_QUEUED_SECONDS = 60.0
 _CONFIGURE_SECONDS = 15
 # Hanging up wakes the guest, which should not happen during its first call.
 _HANG_UP_SECONDS = 5
@@ -44,8 +44,8 @@ _NOT_APPLIED = "ChangeNotApplied"
 _BAD_EDITS = ("InvalidSpec", "ExceedsTemplate")
 
 
-class _NotListening(Obstacle):
-    """Nothing tells us when a guest begins to listen, so this is tried again soon."""
+class _NotListening(ReconcileError):
+    """Nothing tells us when a guest begins to listen, so this is retried soon."""
 
     def __init__(self) -> None:
         super().__init__("Starting", "its guest does not answer yet.")
@@ -53,35 +53,41 @@ class _NotListening(Obstacle):
 
 class Sandboxes:
     def __init__(
-        self, store: Store, machines: Machines, specs: Specs, pools: Pools, lines: QuotaLines, snapshots: Snapshots
+        self,
+        store: Store,
+        machines: Machines,
+        specs: Specs,
+        pools: Pools,
+        quota_queues: QuotaQueues,
+        snapshots: Snapshots,
     ) -> None:
         self._store = store
         self._machines = machines
         self._specs = specs
         self._pools = pools
-        self._lines = lines
+        self._quota_queues = quota_queues
         self._snapshots = snapshots
         self._pauses = Pauses(store, snapshots)
         self._planned_stops = PlannedStops(store, machines, snapshots)
-        self._sources = Sources(store, machines.ring, snapshots)
+        self._fork_sources = ForkSources(store, machines.ring, snapshots)
 
     async def reconcile(self, key: Key) -> float | None:
         sandbox = self._store.cache.get(key)
-        left = life_left(sandbox, time.time()) if sandbox else None
+        left = seconds_to_live(sandbox, time.time()) if sandbox else None
         if sandbox and left is not None and left <= 0:
             await self._store.delete(SANDBOX, sandbox, unchanged=True)
             self._store.record_event(SANDBOX, sandbox, "Expired", "its ttlSeconds have passed.", warning=False)
             sandbox = None
-        machine = await self._keep_one(key, sandbox)
+        machine = await self._stop_extra_machines(key, sandbox)
         if not sandbox or status_of(sandbox).phase == "Failed":
-            self._lines.leave(key)
+            self._quota_queues.leave(key)
             self._pauses.forget(key)
             await self._pools.note_shortage(key, False)
             return left if sandbox else None
         retry = await self._advance(sandbox, machine)
         return min((delay for delay in (retry, left) if delay is not None), default=None)
 
-    async def _keep_one(self, key: Key, sandbox: Object | None) -> Machine | None:
+    async def _stop_extra_machines(self, key: Key, sandbox: Object | None) -> Machine | None:
         """Stop all but the sandbox's one machine. A claim whose reply was lost can leave a second."""
         machines = self._machines.of_sandbox(key)
         keep = None
@@ -99,21 +105,21 @@ class Sandboxes:
         try:
             if status.pod:
                 machine = machine or await self._machines.deleted(key.namespace, status.pod)
-                if machine.ended and machine.obstacle:
-                    await self._planned_stops.save(sandbox, status, machine, machine.obstacle)
+                if machine.ended and machine.error:
+                    await self._planned_stops.save(sandbox, status, machine, machine.error)
                     return 0
             spec, refusal = await self._specs.in_force(sandbox, status)
             if status.pod and machine:
-                return await self._tend(sandbox, spec, status, machine, refusal)
-            status = await self._bring_up(sandbox, spec, status, machine)
-        except Obstacle as obstacle:
+                return await self._reconcile_running(sandbox, spec, status, machine, refusal)
+            status = await self._reconcile_not_running(sandbox, spec, status, machine)
+        except ReconcileError as error:
             may_be_frozen = status.reason in (PAUSING, _NOT_APPLIED)
-            status = _hindered(sandbox, status, obstacle)
-            retry = None if obstacle.final else _next_try(sandbox, obstacle, time.time())
+            status = _after_error(sandbox, status, error)
+            retry = None if error.final else _next_try(sandbox, error, time.time())
             # An edit that cannot be applied ends a pause too, and the guest is then not configured.
             if machine and may_be_frozen and status.phase == "Running":
                 retry = retry if await thaw(self._machines.guest(machine)) else _RETRY_SECONDS
-        self._lines.note(key, status.reason)
+        self._quota_queues.leave_unless_waiting(key, status.reason)
         await self._pools.note_shortage(key, status.reason in ("QuotaExceeded", "NoRoom"))
         await report(self._store, SANDBOX, self._refreshed(sandbox), status)
         return retry
@@ -124,7 +130,7 @@ class Sandboxes:
         is_same = all(latest.get(part) == sandbox.get(part) for part in ("spec", "status"))
         return latest if is_same and uid_of(latest) == uid_of(sandbox) else sandbox
 
-    async def _bring_up(
+    async def _reconcile_not_running(
         self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine | None
     ) -> SandboxStatus:
         """The next status of one that has no machine in use. Its snapshot is in its status before a machine gets it."""
@@ -134,15 +140,20 @@ class Sandboxes:
             return _resuming(sandbox, status) if is_being_woken(sandbox) or status.reason == "Paused" else status
         if spec.source and not status.snapshot and status.wakes is None:
             async with interruptible(self._store.cache, sandbox):
-                snapshot = await self._sources.files_for(SANDBOX.key(sandbox), spec.source)
+                snapshot = await self._fork_sources.files_for(SANDBOX.key(sandbox), spec.source)
             if snapshot:
                 return _resuming(sandbox, status.model_copy(update={"snapshot": snapshot}))
         if spec.paused:
             return paused(sandbox, status, status.snapshot, "Paused")
         return await self._start(sandbox, spec, status.snapshot, machine)
 
-    async def _tend(
-        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, refusal: Obstacle | None
+    async def _reconcile_running(
+        self,
+        sandbox: Object,
+        spec: SandboxSpec,
+        status: SandboxStatus,
+        machine: Machine,
+        refusal: ReconcileError | None,
     ) -> float | None:
         """Apply edits to one that runs, and pause it when that is due. With a refusal, `spec` is an earlier one."""
         if spec.network != status.network:
@@ -151,11 +162,11 @@ class Sandboxes:
             await report(self._store, SANDBOX, sandbox, granted)
             return 0
         guest = self._machines.guest(machine)
-        news = Obstacle(_NOT_APPLIED, refusal.message) if refusal else None
+        warning = ReconcileError(_NOT_APPLIED, refusal.message) if refusal else None
         is_current = status.conditions[0].observed_generation == generation_of(sandbox) and not is_being_woken(sandbox)
-        is_applied = status.reason in (PAUSING, "PauseFailed") or status.conditions == _ready(sandbox, news)
+        is_applied = status.reason in (PAUSING, "PauseFailed") or status.conditions == _ready(sandbox, warning)
         if not spec.paused and not (is_current and is_applied):
-            await self._apply(sandbox, spec, status, machine, news)
+            await self._apply(sandbox, spec, status, machine, warning)
             return 0
         try:
             is_due = status.reason == PAUSING or (due_in := await self._pauses.due_in(sandbox, spec, guest)) == 0
@@ -164,21 +175,26 @@ class Sandboxes:
                 return min(due_in or _RETRY_SECONDS, _RETRY_SECONDS) if refusal and not refusal.final else due_in
             status.wakes = wakes_asked(sandbox) or None
             await self._pauses.pause(sandbox, spec, status, guest)
-        except Obstacle as obstacle:
-            await self._apply(sandbox, spec, status, machine, obstacle if obstacle.reason == "PauseFailed" else news)
+        except ReconcileError as error:
+            await self._apply(sandbox, spec, status, machine, error if error.reason == "PauseFailed" else warning)
         return 0
 
     async def _apply(
-        self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine, news: Obstacle | None
+        self,
+        sandbox: Object,
+        spec: SandboxSpec,
+        status: SandboxStatus,
+        machine: Machine,
+        warning: ReconcileError | None,
     ) -> None:
-        """Tell its guest the spec, and let it carry on after a pause that did not come about."""
+        """Tell its guest the spec, and let it carry on after a pause that was abandoned."""
         status.wakes = wakes_asked(sandbox) or None
         if status.reason == PAUSING:
             await thaw(self._machines.guest(machine))  # Configuring does too, but may have to wait for the Store.
         env = await self._specs.environment(namespace_of(sandbox), spec)
         await self._configure(sandbox, spec, machine, env, status.template_mcp_servers)
         status.mcp_servers, status.applied_spec = spec.mcp_servers, as_applied(spec)
-        status.conditions = _ready(sandbox, news)
+        status.conditions = _ready(sandbox, warning)
         await report(self._store, SANDBOX, sandbox, status)
 
     async def _start(
@@ -194,10 +210,10 @@ class Sandboxes:
             await self._machines.stop(machine)
             machine = None
         if not machine:
-            with self._lines.turn(sandbox, fingerprint):
+            with self._quota_queues.attempt(sandbox, fingerprint):
                 machine = await self._pools.acquire(sandbox, shape)
         if not machine.address:
-            raise await self._machines.why_not_up(machine) or Obstacle("Starting", "its pod is starting.")
+            raise await self._machines.why_not_up(machine) or ReconcileError("Starting", "its pod is starting.")
         await self._machines.open(machine)
         about = await self._configure(sandbox, spec, machine, env, shape.spec.mcp_servers)
         check_preload(about, shape.template)
@@ -253,12 +269,12 @@ class Sandboxes:
             raise _NotListening from None
         if not reply.gvisor:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
-            raise Obstacle("NotIsolated", message, final=True)
+            raise ReconcileError("NotIsolated", message, final=True)
         return reply
 
 
-def _ready(sandbox: Object, news: Obstacle | None) -> list[Condition]:
-    return condition(sandbox, "Ready", True, *((news.reason, news.message) if news else _RUNNING))
+def _ready(sandbox: Object, warning: ReconcileError | None) -> list[Condition]:
+    return condition(sandbox, "Ready", True, *((warning.reason, warning.message) if warning else _RUNNING))
 
 
 def _resuming(sandbox: Object, status: SandboxStatus) -> SandboxStatus:
@@ -266,21 +282,21 @@ def _resuming(sandbox: Object, status: SandboxStatus) -> SandboxStatus:
     return status.model_copy(update={"phase": "Pending", "conditions": conditions})
 
 
-def _hindered(sandbox: Object, status: SandboxStatus, obstacle: Obstacle) -> SandboxStatus:
-    if status.pod and (not obstacle.final or obstacle.reason in _BAD_EDITS):
+def _after_error(sandbox: Object, status: SandboxStatus, error: ReconcileError) -> SandboxStatus:
+    if status.pod and (not error.final or error.reason in _BAD_EDITS):
         # A change that cannot be applied does not cost a running sandbox its files.
-        conditions = condition(sandbox, "Ready", True, _NOT_APPLIED, obstacle.message)
+        conditions = condition(sandbox, "Ready", True, _NOT_APPLIED, error.message)
         return status.model_copy(update={"conditions": conditions})
-    if obstacle.final and not status.pod and status.wakes is not None:
+    if error.final and not status.pod and status.wakes is not None:
         # Nor does a failure to wake cost a paused one its snapshot.
-        return paused(sandbox, status, status.snapshot, obstacle.reason, obstacle.message)
-    conditions = condition(sandbox, "Ready", False, obstacle.reason, obstacle.message)
-    changes = {"phase": "Failed", "snapshot": None} if obstacle.final else {"phase": "Pending"}
+        return paused(sandbox, status, status.snapshot, error.reason, error.message)
+    conditions = condition(sandbox, "Ready", False, error.reason, error.message)
+    changes = {"phase": "Failed", "snapshot": None} if error.final else {"phase": "Pending"}
     return status.model_copy(update={**changes, "conditions": conditions})
 
 
-def _next_try(sandbox: Object, obstacle: Obstacle, now: float) -> float:
-    if isinstance(obstacle, _NotListening):
-        # A slow start means a busy node, which knocking on many guests at once would slow further.
+def _next_try(sandbox: Object, error: ReconcileError, now: float) -> float:
+    if isinstance(error, _NotListening):
+        # A slow start means a busy node, which polling many guests at once would slow further.
         return min(max((now - created_at(sandbox)) / 50, 0.03), _RETRY_SECONDS)
-    return _IN_LINE_SECONDS if isinstance(obstacle, NotItsTurn) else _RETRY_SECONDS
+    return _QUEUED_SECONDS if isinstance(error, QueuedForQuota) else _RETRY_SECONDS

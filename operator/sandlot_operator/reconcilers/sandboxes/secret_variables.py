@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sandlot.models.fields import check_env
 from sandlot_operator.machines.base import Machines, Shape
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 
 async def secret_variables(machines: Machines, namespace: str, names: Sequence[str], shape: Shape) -> dict[str, str]:
@@ -14,7 +14,7 @@ async def secret_variables(machines: Machines, namespace: str, names: Sequence[s
     if "*" not in allowed and (refused := next((name for name in names if name not in allowed), None)):
         offer = f"only {', '.join(allowed)}" if allowed else "none"
         message = f'secrets has "{refused}", and template "{shape.template}" allows {offer} in allowedSecrets.'
-        raise Obstacle("ExceedsTemplate", message, final=True)
+        raise ReconcileError("ExceedsTemplate", message, final=True)
     variables: dict[str, str] = {}
     for name in names:
         entries = await machines.secret(namespace, name)
@@ -22,5 +22,5 @@ async def secret_variables(machines: Machines, namespace: str, names: Sequence[s
             variables |= check_env({key: value.decode() for key, value in entries.items()})
         except ValueError as error:
             why = "a value is not UTF-8 text" if isinstance(error, UnicodeError) else error
-            raise Obstacle("SecretUnusable", f'the Secret "{name}" cannot become variables: {why}.') from None
+            raise ReconcileError("SecretUnusable", f'the Secret "{name}" cannot become variables: {why}.') from None
     return variables

@@ -1,4 +1,4 @@
-"""Which spec holds for a Sandbox, and what that gives it from its template and its Secrets."""
+"""Which spec applies to a Sandbox, and what that gives it from its template and its Secrets."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ from sandlot_operator.machines.base import Machines, Shape
 from sandlot_operator.machines.shapes import check_network, excess, shape_of, spec_of
 from sandlot_operator.reconcilers.sandboxes.secret_variables import secret_variables
 from sandlot_operator.reconcilers.tenants import Tenants
-from sandlot_operator.statuses import Obstacle
+from sandlot_operator.statuses import ReconcileError
 
 # The resource, which has it twice, must still fit in etcd.
 _MAX_APPLIED_BYTES = 256 * 1024
@@ -24,7 +24,7 @@ class Specs:
         self._machines = machines
         self._tenants = tenants
 
-    async def in_force(self, sandbox: Object, status: SandboxStatus) -> tuple[SandboxSpec, Obstacle | None]:
+    async def in_force(self, sandbox: Object, status: SandboxStatus) -> tuple[SandboxSpec, ReconcileError | None]:
         """Its own, or else the last that was applied and what is wrong with its own. Raises if there is neither."""
         namespace, applied = namespace_of(sandbox), _applied(status)
         network = applied.network if applied and not status.pod else status.network
@@ -36,7 +36,7 @@ class Specs:
             network = spec.network
             if applied and spec.secrets != applied.secrets:
                 await self.environment(namespace, spec)
-        except Obstacle as refusal:
+        except ReconcileError as refusal:
             if not applied:
                 raise
             return applied.model_copy(update={"network": network, "paused": sandbox["spec"].get("paused")}), refusal
@@ -47,7 +47,7 @@ class Specs:
             return shape_of(template, spec.resources, self._machines.template_source(spec.template))
         names = sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))
         offer = f"{suggestion(spec.template, names)} The templates are: {', '.join(names) or 'none'}."
-        raise Obstacle("TemplateNotFound", f'there is no template "{spec.template}".{offer}')
+        raise ReconcileError("TemplateNotFound", f'there is no template "{spec.template}".{offer}')
 
     async def environment(self, namespace: str, spec: SandboxSpec) -> dict[str, str]:
         if not spec.secrets:
