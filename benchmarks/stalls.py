@@ -20,6 +20,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.waiting import wait_until
+from sandlot.models.sandboxes import Phase
 
 _BOX = "/api/v1/sandboxes/box"
 _MIB = 1024 * 1024
@@ -120,7 +121,7 @@ def main(word: str = "") -> None:
                 status, seconds = _longest_wait(client, pid, path, json.dumps(body).encode())
                 first = first or seconds
                 print(f"| {name} | {status} | {seconds * 1000:.0f} | {seconds / first:.1f} |", flush=True)
-                if client.get(_BOX).json()["phase"] == "Failed":
+                if client.get(_BOX).json()["phase"] == Phase.FAILED:
                     client.delete(_BOX)
                     client.post("/api/v1/sandboxes", json={"name": "box"}).raise_for_status()
 

@@ -8,6 +8,7 @@ pytest_plugins = [
     "support.fixtures.world",
     "support.fixtures.download_target",
     "support.fixtures.s3",
+    "support.fixtures.life_cycle",
     "support.fixtures.server_log",
     "support.fixtures.signals",
     "support.thorough",

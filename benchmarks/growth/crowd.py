@@ -8,7 +8,8 @@ from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import GrowthError
 from benchmarks.growth.kube import SANDBOXES, Json, Kube, for_each
 from benchmarks.growth.nodes import Nodes
-from sandlot_core.resources.objects import name_of, phase_of
+from sandlot_core.resources.lifecycle import state_of
+from sandlot_core.resources.objects import name_of
 
 # How many are starting at any time, as from that many clients that each wait for their sandbox.
 _STARTING = 64
@@ -45,11 +46,11 @@ class Crowd:
         await self._kube.create(SANDBOXES, self._own.manifest("Sandbox", name, {"template": self._template}))
         await asyncio.wait([settled], timeout=_START_SECONDS)
         sandbox = settled.result() if settled.done() else await self._kube.get(f"{SANDBOXES}/{name}")
-        if phase_of(sandbox) != "Running":
+        if not state_of(sandbox).is_up:
             raise GrowthError(f'Sandbox "{name}" did not start on a simulated node: {sandbox.get("status")}')
 
     async def _follow(self) -> None:
         async with aclosing(self._kube.watch(SANDBOXES)) as sandboxes:
             async for sandbox in sandboxes:
-                if phase_of(sandbox) != "Pending" and (settled := self._starting.pop(name_of(sandbox), None)):
+                if not state_of(sandbox).is_pending and (settled := self._starting.pop(name_of(sandbox), None)):
                     settled.set_result(sandbox)

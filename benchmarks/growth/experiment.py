@@ -23,6 +23,7 @@ from benchmarks.growth.targets import judge
 from benchmarks.growth.writes import Writes
 from sandlot import AsyncSandbox
 from sandlot.errors import GatewayError
+from sandlot.models.sandboxes import Phase
 
 T = TypeVar("T")
 
@@ -181,7 +182,7 @@ class _Experiment:
 
     async def _lists(self) -> Json:
         return {
-            "sandboxes": await probes.walk("sandboxes", self._plan.page, self._crowd.names, "Running"),
+            "sandboxes": await probes.walk("sandboxes", self._plan.page, self._crowd.names, Phase.RUNNING),
             "executions": await probes.walk("executions", self._plan.page, self._history.names, "Succeeded"),
         }
 

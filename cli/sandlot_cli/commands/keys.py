@@ -17,7 +17,8 @@ from sandlot_cli.output import display
 from sandlot_core import key_ring
 from sandlot_core.config import Config
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
-from sandlot_core.resources.objects import SANDBOX, Key, Kind, name_of, phase_of
+from sandlot_core.resources.lifecycle import state_of
+from sandlot_core.resources.objects import SANDBOX, Key, Kind, name_of
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.auth.api_keys import ApiKeys
 
@@ -144,7 +145,7 @@ async def _ring_users(store: KubernetesStore, config: Config) -> dict[str, list[
     for namespace in config.namespaces:
         await store.relist(SANDBOX, namespace)
         for sandbox in store.cache.all(SANDBOX, namespace):
-            if phase_of(sandbox) == "Running":
+            if state_of(sandbox).is_up:
                 key_id = sandbox["status"]["pod"].get("ringKey", FIRST_KEY)
                 users.setdefault(key_id, []).append(f"{namespace}/{name_of(sandbox)}")
     return users

@@ -8,6 +8,7 @@ from datetime import datetime
 import click
 
 from sandlot import SandboxInfo
+from sandlot.models.sandboxes import Phase
 from sandlot_cli.options import arguments
 from sandlot_cli.output import display
 
@@ -30,5 +31,5 @@ def command(quiet: bool, as_json: bool) -> None:
 def _row(info: SandboxInfo) -> tuple[str, ...]:
     age = time.time() - datetime.fromisoformat(info.created_at).timestamp()
     expires = display.duration(info.ttl_seconds - age) if info.ttl_seconds else "never"
-    message = "" if info.phase == "Running" else info.message
+    message = "" if info.phase == Phase.RUNNING else info.message
     return info.name, info.template, info.phase, display.duration(age), expires, message

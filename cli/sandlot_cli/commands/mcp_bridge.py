@@ -18,7 +18,7 @@ from sandlot import AsyncSandbox
 from sandlot.connection import Connection, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
 from sandlot.errors import GatewayError, SandboxNotFoundError, SandlotError
-from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox, Phase
 from sandlot_cli.output import signals
 from sandlot_protocol.tasks import spawn
 
@@ -158,7 +158,7 @@ async def serve(wanted: CreateSandbox) -> None:
 
 async def _is_running(box: AsyncSandbox) -> bool:
     try:
-        return (await box.refresh()).phase != "Failed"
+        return (await box.refresh()).phase != Phase.FAILED
     except SandboxNotFoundError:
         return False
 

@@ -17,7 +17,8 @@ from sandlot.errors import SandlotError
 from sandlot.home import home, local_key, locked, socket_path
 from sandlot_cli.servers.local_fleet import NAMESPACE, hold_state, local_fleet
 from sandlot_cli.servers.logs import log_to_stderr
-from sandlot_core.resources.objects import SANDBOX, phase_of
+from sandlot_core.resources.lifecycle import State, state_of
+from sandlot_core.resources.objects import SANDBOX
 from sandlot_gateway.app import create_app
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.previews.app import Previews
@@ -84,7 +85,7 @@ async def _exit_when_idle(server: Server, fleet: Fleet, socket_file: Path) -> No
     while time.monotonic() < busy_at + _IDLE_SECONDS and socket_file.exists():
         await asyncio.sleep(1)
         # A paused one counts: its tickets name this process's ports, and its ttlSeconds run on.
-        alive = any(phase_of(sandbox) != "Failed" for sandbox in fleet.store.cache.all(SANDBOX, NAMESPACE))
+        alive = any(state_of(sandbox) is not State.FAILED for sandbox in fleet.store.cache.all(SANDBOX, NAMESPACE))
         if alive or requests != server.server_state.total_requests:
             busy_at, requests = time.monotonic(), server.server_state.total_requests
     server.should_exit = True

@@ -13,7 +13,9 @@ from sandlot import errors
 from sandlot.models.sandboxes import SandboxStatus
 from sandlot_core import buffers, large_json
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
-from sandlot_core.resources.objects import SANDBOX, Key, Object, name_of, namespace_of, phase_of, uid_of
+from sandlot_core.resources.causes import Cause, cause_of
+from sandlot_core.resources.lifecycle import state_of
+from sandlot_core.resources.objects import SANDBOX, Key, Object, name_of, namespace_of, uid_of
 from sandlot_core.store.cache import Cache
 from sandlot_protocol.client import Guest
 from sandlot_protocol.decoding import MAX_DOCUMENT_BYTES, parse_document
@@ -52,9 +54,14 @@ _REFUSALS: dict[RefusalCode, int] = {
 
 
 class Gone(errors.SandboxGoneError):
-    def __init__(self, name: str, reason: str, why: str) -> None:
+    def __init__(self, name: str, cause: Cause, why: str) -> None:
         super().__init__(f'Sandbox "{name}" is gone: {why}')
-        self.reason = reason
+        self.cause = cause
+
+    @classmethod
+    def of(cls, sandbox: Object) -> "Gone":
+        """For one whose status says why it is not running."""
+        return cls(name_of(sandbox), cause_of(sandbox), status_of(sandbox).message)
 
 
 class UpstreamError(errors.SandlotError):
@@ -82,9 +89,8 @@ class Link:
 
     @classmethod
     def to(cls, sandbox: Object, cache: Cache, ring: KeyRing) -> "Link":
-        if phase_of(sandbox) != "Running" or not (pod := sandbox["status"].get("pod")):
-            status = status_of(sandbox)
-            raise Gone(name_of(sandbox), status.reason, status.message)
+        if not state_of(sandbox).is_up or not (pod := sandbox["status"].get("pod")):
+            raise Gone.of(sandbox)
         guest = Guest(pod["address"], ring.guest_key(namespace_of(sandbox), pod["name"], pod.get("ringKey", FIRST_KEY)))
         return cls(cache, SANDBOX.key(sandbox), uid_of(sandbox), guest, sandbox["status"].get("resources") or {})
 
@@ -136,11 +142,8 @@ class Link:
     def _gone(self) -> Gone | None:
         sandbox = self.cache.get(self.key)
         if not sandbox or uid_of(sandbox) != self.uid:
-            return Gone(self.key.name, "Deleted", "it was deleted, or it expired.")
-        if phase_of(sandbox) != "Running":
-            status = status_of(sandbox)
-            return Gone(self.key.name, status.reason, status.message)
-        return None
+            return Gone(self.key.name, Cause.DELETED, "it was deleted, or it expired.")
+        return None if state_of(sandbox).is_up else Gone.of(sandbox)
 
     async def _explain(self, error: OSError) -> errors.SandlotError:
         with suppress(TimeoutError):

@@ -11,6 +11,7 @@ from sandlot.models.results import Result, RunError, SessionState, Usage
 from sandlot_core.guests.link import Gone, public
 from sandlot_core.guests.rich_outputs import read_outputs
 from sandlot_core.large_json import LARGE_BYTES, unparsed
+from sandlot_core.resources.causes import Cause
 from sandlot_protocol.decoding import parse_document
 from sandlot_protocol.errors import Malformed
 from sandlot_protocol.json_limits import TooComplex, check_complexity
@@ -60,7 +61,7 @@ def ended(run_id: str, outcome: Outcome, report: bytes | None, timeout: float, l
 
 
 def lost(run_id: str, cause: SandlotError, seconds: float = 0) -> Result:
-    out_of_memory = isinstance(cause, Gone) and cause.reason == "OutOfMemory"
+    out_of_memory = isinstance(cause, Gone) and cause.cause is Cause.OUT_OF_MEMORY
     return Result(
         id=run_id,
         status="out_of_memory" if out_of_memory else "lost",

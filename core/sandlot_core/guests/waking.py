@@ -4,13 +4,9 @@ The request is a number in an annotation, which the status repeats once it has b
 write the same thing, and each can tell its own answer from an earlier one.
 """
 
-from sandlot_core.resources.objects import SANDBOX, Object, annotations_of, phase_of
+from sandlot_core.resources.objects import SANDBOX, Object, annotations_of
 from sandlot_core.store.base import Store
 
-PAUSING = "Pausing"
-STOPPED = "Stopped"
-RESTING_REASONS = (PAUSING, STOPPED, "Paused", "Idle")
-"""With any other, a Paused sandbox could not be woken."""
 _ANNOTATION = "sandlot.dev/wake"
 
 
@@ -21,12 +17,6 @@ def wakes_asked(sandbox: Object) -> int:
 
 def is_being_woken(sandbox: Object) -> bool:
     return wakes_asked(sandbox) > _wakes_answered(sandbox)
-
-
-def is_asleep(sandbox: Object) -> bool:
-    """Paused, or on its way there."""
-    conditions = (sandbox.get("status") or {}).get("conditions") or [{}]
-    return phase_of(sandbox) == "Paused" or conditions[0].get("reason") == PAUSING
 
 
 async def wake(store: Store, sandbox: Object) -> Object:

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import SandboxNotFoundError, SandlotError
 from sandlot.models.sandboxes import CreateSandbox, Network
-from sandlot_core.resources.objects import phase_of
+from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.compat import aio, cua
 from sandlot_gateway.server.keep_alive import with_keep_alive
@@ -51,7 +51,9 @@ class SingleSandbox:
         """Callers share one start, which goes on if they give up."""
         if not self._starting or self._starting.done():
             found = self._sandboxes.store.cache.get(self._sandboxes.key(NAME))
-            self._starting = None if found and phase_of(found) != "Failed" else asyncio.create_task(self._replace())
+            self._starting = (
+                None if found and state_of(found) is not State.FAILED else asyncio.create_task(self._replace())
+            )
         return self._starting
 
     async def _replace(self) -> None:

@@ -13,7 +13,7 @@ from sandlot.connection import checked
 from sandlot.errors import NotFoundError
 from sandlot.models.browser import TypeText
 from sandlot_core.guests.link import Link
-from sandlot_core.guests.waking import is_asleep
+from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.forwarding import relay
 from sandlot_gateway.services.desktop import screen
@@ -46,7 +46,7 @@ def viewer_file(sandbox: Object, name: str) -> Response:
     screen.require_browser(sandbox)
     if name not in _TYPES:
         raise NotFoundError("The viewer has no such file.")
-    headers = {**_HEADERS, "Sandlot-Paused": "true" if is_asleep(sandbox) else "false"}
+    headers = {**_HEADERS, "Sandlot-Paused": "true" if state_of(sandbox).needs_waking else "false"}
     return Response((VIEWER / name).read_bytes(), headers=headers, media_type=_TYPES[name])
 
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from sandlot.errors import InvalidRequestError, NotFoundError
 from sandlot.models import fields, sandboxes
 from sandlot.models.hosts import HostEntry
+from sandlot.models.sandboxes import Phase
 from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.actions import ADDS, CHANGES, READS, RUNS, Action, no_such_tool
@@ -156,7 +157,7 @@ def _with_sandbox(tool: Tool) -> Tool:
 def _summary(info: sandboxes.SandboxInfo) -> dict[str, Any]:
     shown = {"name", "phase", "template", "network", "created_at", "ttl_seconds", "browser"}
     return info.model_dump(
-        mode="json", exclude_none=True, include=shown if info.phase == "Running" else {*shown, "message"}
+        mode="json", exclude_none=True, include=shown if info.phase == Phase.RUNNING else {*shown, "message"}
     )
 
 

@@ -18,10 +18,12 @@ from sandlot.errors import (
     SandboxUnavailableError,
     SandlotError,
 )
-from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HOPELESS_REASONS, CreateSandbox, Network, SandboxInfo
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox, Network, SandboxInfo
 from sandlot_core import audit
 from sandlot_core.guests.link import Gone, Link, status_of
-from sandlot_core.guests.waking import RESTING_REASONS, is_asleep, is_being_woken, wake
+from sandlot_core.guests.waking import is_being_woken, wake
+from sandlot_core.resources.causes import NEEDS_INTERVENTION, NO_CAPACITY, Cause, cause_of
+from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import (
     ONE_RUN_ANNOTATION,
     OWNER_PID_ANNOTATION,
@@ -29,7 +31,6 @@ from sandlot_core.resources.objects import (
     Object,
     generation_of,
     name_of,
-    phase_of,
     uid_of,
 )
 from sandlot_core.store.base import Conflict
@@ -37,7 +38,7 @@ from sandlot_gateway.services.records import Records
 
 DEFAULT_WAIT_SECONDS = 60.0
 # After the API server's restart, a network plugin can take over a minute to hear of new pods.
-_NOT_WAITED_FOR = HOPELESS_REASONS - {"NetworkNotIsolated"}
+_NOT_WAITED_FOR = NEEDS_INTERVENTION - {Cause.NETWORK_NOT_ISOLATED}
 
 
 class Sandboxes(Records):
@@ -60,11 +61,11 @@ class Sandboxes(Records):
         annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
         sandbox = await self._create(spec.pop("name", None), spec, idempotency_key, annotations)
         # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
-        if phase_of(sandbox) != "Pending" or status_of(sandbox).wakes is not None:
+        if state_of(sandbox) is not State.STARTING:
             return sandbox
         try:
             sandbox = await self._settled(sandbox, wait)
-            if phase_of(sandbox) not in ("Running", "Paused"):
+            if not (state_of(sandbox).is_up or state_of(sandbox).is_paused):
                 raise _cannot_start(sandbox)
         except (SandlotError, asyncio.CancelledError):
             await self.discard(sandbox)
@@ -99,14 +100,14 @@ class Sandboxes(Records):
         def is_answered(now: Object) -> bool:
             status = status_of(now)
             is_current = bool(status.conditions) and status.conditions[0].observed_generation == generation_of(now)
-            is_over = status.phase in ("Paused", "Failed") or status.reason in ("PauseFailed", "ChangeNotApplied")
+            is_over = _has_stopped(now) or cause_of(now) in (Cause.PAUSE_FAILED, Cause.CHANGE_NOT_APPLIED)
             return not now["spec"].get("paused") or (is_current and is_over)
 
         now = await self._when(asked, is_answered, wait)
         status = status_of(now)
         if not now["spec"].get("paused"):
             raise ConflictError(f'Sandbox "{name}" was woken by a call while it was being paused.', code="woken")
-        if status.phase in ("Paused", "Failed"):
+        if _has_stopped(now):
             return _unless_failed(now)
         if not is_answered(now):
             raise SandboxUnavailableError(f'Sandbox "{name}" is not paused yet, and will be: {status.message}')
@@ -115,26 +116,26 @@ class Sandboxes(Records):
 
     async def resume(self, name: str, wait: float) -> Object:
         sandbox = await self.get(name)
-        if sandbox["spec"].get("paused") and not is_asleep(sandbox):
+        if sandbox["spec"].get("paused") and not state_of(sandbox).needs_waking:
             sandbox = await self.store.patch(SANDBOX, sandbox, {"spec": {"paused": False}})
         return _unless_failed(await self._awake(sandbox, wait))
 
     async def _awake(self, sandbox: Object, seconds: float) -> Object:
         """Return it Running or Failed."""
         deadline, has_asked = time.monotonic() + seconds, False
-        while is_asleep(sandbox) or phase_of(sandbox) == "Pending":
-            left, reason = deadline - time.monotonic(), status_of(sandbox).reason
-            if phase_of(sandbox) == "Pending":
-                if phase_of(sandbox := await self._settled(sandbox, left)) == "Pending":
+        while (state := state_of(sandbox)) not in (State.RUNNING, State.FAILED):
+            left = deadline - time.monotonic()
+            if state.is_pending:
+                if state_of(sandbox := await self._settled(sandbox, left)).is_pending:
                     raise _cannot_start(sandbox)
                 has_asked = True
-            elif left <= 0 or (has_asked and reason not in RESTING_REASONS):
+            elif left <= 0 or (has_asked and state is State.WAKE_FAILED):
                 raise _cannot_start(sandbox)
             else:
                 with suppress(Conflict):
                     await wake(self.store, sandbox)
                     has_asked = True
-                sandbox = await self._when(sandbox, lambda now: not (is_asleep(now) and is_being_woken(now)), left)
+                sandbox = await self._when(sandbox, _has_answered_wake, left)
         return sandbox
 
     async def _when(self, sandbox: Object, wanted: Callable[[Object], bool], seconds: float) -> Object:
@@ -149,7 +150,7 @@ class Sandboxes(Records):
 
     async def _settled(self, sandbox: Object, seconds: float) -> Object:
         def is_settled(now: Object) -> bool:
-            return phase_of(now) != "Pending" or status_of(now).reason in _NOT_WAITED_FOR
+            return not state_of(now).is_pending or cause_of(now) in _NOT_WAITED_FOR
 
         now = await self._when(sandbox, is_settled, seconds)
         if _is_building(now):
@@ -190,22 +191,30 @@ def _network(spec: Object) -> Network | None:
         return None
 
 
+def _has_stopped(sandbox: Object) -> bool:
+    return state_of(sandbox).is_paused or state_of(sandbox) is State.FAILED
+
+
+def _has_answered_wake(sandbox: Object) -> bool:
+    return not (state_of(sandbox).needs_waking and is_being_woken(sandbox))
+
+
 def _unless_failed(sandbox: Object) -> Object:
-    if phase_of(sandbox) == "Failed":
-        raise Gone(name_of(sandbox), status_of(sandbox).reason, status_of(sandbox).message)
+    if state_of(sandbox) is State.FAILED:
+        raise Gone.of(sandbox)
     return sandbox
 
 
 def _is_building(sandbox: Object | None) -> bool:
-    return bool(sandbox and status_of(sandbox).reason == "BuildingRuntime")
+    return bool(sandbox and cause_of(sandbox) is Cause.BUILDING_RUNTIME)
 
 
 def _cannot_start(sandbox: Object) -> SandlotError:
-    status = status_of(sandbox)
+    state, cause, status = state_of(sandbox), cause_of(sandbox), status_of(sandbox)
     message = f'Sandbox "{name_of(sandbox)}" is {status.phase} ({status.reason}): {status.message}'
-    if status.reason in ("QuotaExceeded", "NoRoom"):
+    if cause in NO_CAPACITY:
         return CapacityError(message)
-    has_given_up = status.phase == "Paused" and status.reason not in RESTING_REASONS and not is_being_woken(sandbox)
-    if status.phase == "Failed" or status.reason in HOPELESS_REASONS or has_given_up:
+    has_given_up = state is State.WAKE_FAILED and not is_being_woken(sandbox)
+    if state is State.FAILED or cause in NEEDS_INTERVENTION or has_given_up:
         return SandboxStartError(message)
     return SandboxUnavailableError(message)

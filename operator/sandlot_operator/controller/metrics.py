@@ -11,8 +11,10 @@ from prometheus_client import Counter, Gauge, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from sandlot.models.sandboxes import DEFAULT_TEMPLATE
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Phase
 from sandlot_core.metrics import OTHER, REGISTRY, RESULT_STATUSES, status_label
+from sandlot_core.resources.causes import Cause, cause_of
+from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import (
     EXECUTION,
     SANDBOX,
@@ -31,7 +33,6 @@ from sandlot_operator.reconcilers.tenants import TENANT
 
 MAX_TEMPLATES = 32
 """How many of a tenant's templates get series of their own. Its admins can make any number."""
-_PHASES = ("Pending", "Running", "Paused", "Failed")
 _FINISHED = ("Succeeded", "Failed")
 _STARTS = ("warm", "cold")
 _LEADER = Gauge("sandlot_operator_leader", "1 while this operator leads and reconciles.", registry=REGISTRY)
@@ -90,12 +91,12 @@ class OperatorMetrics(Collector):
             self._executions.labels(namespace_of(new), status_label(outcome.get("status"))).inc()
 
     def _time_claim(self, old: Object | None, new: Object | None) -> None:
-        if new and phase_of(new) == "Pending":
+        if new and state_of(new).is_pending:
             if not old:
                 self._pending_since[uid_of(new)] = time.monotonic()
             return
         since = self._pending_since.pop(uid_of(old), None) if old else None
-        if since is not None and new and phase_of(new) == "Running":
+        if since is not None and new and state_of(new).is_up:
             template = Key(TEMPLATE, namespace_of(new), (new.get("spec") or {}).get("template", DEFAULT_TEMPLATE))
             start = "warm" if new["status"].get("warmStart") else "cold"
             self._claims.labels(template.namespace, self._label(template), start).observe(time.monotonic() - since)
@@ -136,10 +137,10 @@ class OperatorMetrics(Collector):
         )
         for namespace in self._namespaces:
             sandboxes = self._cache.all(SANDBOX, namespace)
-            counts = collections.Counter(map(phase_of, sandboxes))
-            for phase in _PHASES:
-                by_phase.add_metric([namespace, phase], counts[phase])
-            waiting.add_metric([namespace], sum(map(_waits_for_quota, sandboxes)))
+            counts = collections.Counter(state_of(each).phase for each in sandboxes)
+            for phase in Phase:
+                by_phase.add_metric([namespace, phase.value], counts[phase])
+            waiting.add_metric([namespace], sum(cause_of(each) is Cause.QUOTA_EXCEEDED for each in sandboxes))
         yield from (by_phase, waiting)
 
     def _queue_depth(self) -> Metric:
@@ -150,8 +151,3 @@ class OperatorMetrics(Collector):
         for kind in (TENANT, TEMPLATE, SANDBOX, EXECUTION):
             depth.add_metric([kind.name], counts[kind])
         return depth
-
-
-def _waits_for_quota(sandbox: Object) -> bool:
-    conditions = (sandbox.get("status") or {}).get("conditions") or ()
-    return any(condition.get("reason") == "QuotaExceeded" for condition in conditions)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from sandlot.models.sandboxes import Limits, PodReference, TemplateSpec
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import (
     POOL_LABEL,
     SANDBOX,
@@ -106,7 +107,7 @@ class Machines(ABC):
         """Where a guest finds the egress proxy."""
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
-        raise ReconcileError("SecretNotFound", f'there is no Secret "{name}".')
+        raise ReconcileError(Cause.SECRET_NOT_FOUND, f'there is no Secret "{name}".')
 
     async def why_not_up(self, machine: Machine) -> ReconcileError | None:
         return machine.error
@@ -130,7 +131,7 @@ class Machines(ABC):
     def read(self, record: Object) -> Machine:
         machine = self._read(record)
         if _UNRESPONSIVE_ANNOTATION in annotations_of(record):
-            return replace(machine, address=None, error=ReconcileError("Unresponsive", _UNRESPONSIVE, final=True))
+            return replace(machine, address=None, error=ReconcileError(Cause.UNRESPONSIVE, _UNRESPONSIVE, final=True))
         return machine
 
     @abstractmethod
@@ -148,15 +149,15 @@ class Machines(ABC):
         return None
 
     async def _create(self, record: Object) -> Object:
-        """Raises an `ReconcileError` if the machine is refused."""
+        """Raises a `ReconcileError` if the machine is refused."""
         return await self.store.create(self.kind, record)
 
     async def deleted(self, namespace: str, pod: PodReference) -> Machine:
         """What is left of a sandbox's machine that the cache no longer has."""
-        return Machine({}, error=ReconcileError("PodDeleted", "its pod was deleted.", final=True))
+        return Machine({}, error=ReconcileError(Cause.POD_DELETED, "its pod was deleted.", final=True))
 
     def templates(self, configured: dict[str, TemplateSpec]) -> dict[str, TemplateSpec]:
-        """Those that a tenant is to have. Raises an `ReconcileError` if they cannot be read."""
+        """Those that a tenant is to have. Raises a `ReconcileError` if they cannot be read."""
         return configured
 
     def template_source(self, name: str) -> str:

@@ -8,6 +8,7 @@ from sandlot.errors import describe_invalid
 from sandlot.models.fields import Model, amount
 from sandlot.models.hosts import Hosts, covers
 from sandlot.models.sandboxes import Network, Resources, TemplateSpec
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_operator.machines.base import Shape
 from sandlot_operator.statuses import ReconcileError
@@ -22,7 +23,7 @@ def spec_of(resource: Object, model: type[M]) -> M:
     except ValidationError as error:
         what = f'the spec of {resource["kind"]} "{name_of(resource)}"'
         raise ReconcileError(
-            "InvalidSpec", f"{what} is wrong: {describe_invalid(error.errors())}", final=True
+            Cause.INVALID_SPEC, f"{what} is wrong: {describe_invalid(error.errors())}", final=True
         ) from None
 
 
@@ -41,7 +42,7 @@ def check_network(wanted: Network | None, shape: Shape) -> None:
         # Released versions of `sandlot.cua` read the offer from the end of this message.
         allows = f'Template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
         message = f"{asked}. To allow that, set spec.network in {shape.source}. {allows}"
-        raise ReconcileError("ExceedsTemplate", message, final=True)
+        raise ReconcileError(Cause.EXCEEDS_TEMPLATE, message, final=True)
 
 
 def shape_of(template: Object, wanted: Resources | None = None, source: str = "") -> Shape:
@@ -52,7 +53,7 @@ def shape_of(template: Object, wanted: Resources | None = None, source: str = ""
         if amount(str(asked)) > amount(str(ceiling)):
             message = f'resources.{name} is {asked}, and template "{name_of(template)}" allows {ceiling}.'
             advice = f"To allow more, set spec.resources.{name} in {source}."
-            raise ReconcileError("ExceedsTemplate", f"{message} {advice}", final=True)
+            raise ReconcileError(Cause.EXCEEDS_TEMPLATE, f"{message} {advice}", final=True)
         if amount(str(asked)) < amount(str(ceiling)):
             lower[name] = asked
     return Shape(name_of(template), spec, spec.resources.model_copy(update=lower), source)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sandlot.models.sandboxes import TemplateStatus
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import TEMPLATE, Key, Object, name_of, namespace_of, owner_of, uid_of
 from sandlot_core.store.base import Conflict, Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
@@ -88,12 +89,12 @@ class Pools:
                 check_preload(about, key.name)
             if waiting := [machine for machine in self._pool(key) if machine.uid not in answered]:
                 raise await self._machines.why_not_up(waiting[-1]) or ReconcileError(
-                    "Filling", "its pods are starting."
+                    Cause.FILLING, "its pods are starting."
                 )
-            facts = True, "PoolFull", f"{state.wanted} warm pods are ready."
+            facts = True, Cause.POOL_FULL, f"{state.wanted} warm pods are ready."
             retry = None if state.demand.is_over else _DEMAND_SECONDS
         except ReconcileError as error:
-            facts, retry = (False, error.reason, error.message), _RETRY_SECONDS
+            facts, retry = (False, error.cause, error.message), _RETRY_SECONDS
         status = TemplateStatus(ready=self.ready(key), conditions=condition(template, "Ready", *facts))
         await report(self._store, TEMPLATE, template, status)
         return retry
@@ -136,7 +137,7 @@ class Pools:
         state = self._states[key]
         for shape in missing:
             if state.last_failure and time.monotonic() < state.retry_after:
-                raise ReconcileError(state.last_failure.reason, f"a warm pod ended: {state.last_failure.message}")
+                raise ReconcileError(state.last_failure.cause, f"a warm pod ended: {state.last_failure.message}")
             if self._waiting_for_capacity[key.namespace]:
-                raise ReconcileError("Filling", "sandboxes are waiting for quota or room, and they come first.")
+                raise ReconcileError(Cause.FILLING, "sandboxes are waiting for quota or room, and they come first.")
             await self._machines.start_warm(template, shape)

@@ -6,6 +6,7 @@ The connection that asked stays open, so a claim has only its one request to sen
 import asyncio
 from collections.abc import Callable, Sequence
 
+from sandlot_core.resources.causes import Cause
 from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.errors import Refusal
@@ -51,4 +52,6 @@ class WarmProbe:
 
 def check_preload(about: Description, template: str) -> None:
     if problem := about.preload_problem:
-        raise ReconcileError("PreloadFailed", f'the preload of template "{template}" failed: {problem}', final=True)
+        raise ReconcileError(
+            Cause.PRELOAD_FAILED, f'the preload of template "{template}" failed: {problem}', final=True
+        )

@@ -14,13 +14,15 @@ from dataclasses import dataclass
 from sandlot.errors import GatewayError, SandboxUnavailableError, SandlotError
 from sandlot.models.executions import FINISHED_TTL_SECONDS, MAX_OUTCOME_BYTES, ExecutionSpec, ExecutionStatus
 from sandlot.models.results import Result, RunError
-from sandlot.models.sandboxes import DEFAULT_TEMPLATE, HOPELESS_REASONS
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE
 from sandlot.models.work import Work
 from sandlot_core.guests import outcomes
 from sandlot_core.guests.link import Gone, Link, status_of
 from sandlot_core.guests.remote_run import RemoteRun
-from sandlot_core.guests.waking import RESTING_REASONS, is_asleep, is_being_woken, wake
+from sandlot_core.guests.waking import is_being_woken, wake
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.causes import NEEDS_INTERVENTION, Cause, cause_of
+from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import (
     EXECUTION,
     EXECUTION_LABEL,
@@ -44,13 +46,13 @@ from sandlot_protocol.tasks import spawn
 
 # Manifests that are applied together arrive in any order, so a missing sandbox or template gets this long.
 _GRACE_SECONDS = 15
-_REASONS = {
-    "ok": "Succeeded",
-    "timeout": "Timeout",
-    "cancelled": "Cancelled",
-    "killed": "Killed",
-    "out_of_memory": "OutOfMemory",
-    "lost": "Lost",
+_CAUSES = {
+    "ok": Cause.SUCCEEDED,
+    "timeout": Cause.TIMEOUT,
+    "cancelled": Cause.CANCELLED,
+    "killed": Cause.KILLED,
+    "out_of_memory": Cause.OUT_OF_MEMORY,
+    "lost": Cause.LOST,
 }
 
 
@@ -93,11 +95,11 @@ class Executions:
                 await self._complete(active, status, fitted(result, spec.encoding, MAX_OUTCOME_BYTES))
         except ReconcileError as error:
             if error.final:
-                failure = RunError(type=error.reason, message=error.message)
+                failure = RunError(type=error.cause.value, message=error.message)
                 result = Result(id=uid_of(active), status="error", error=failure)
-                await self._complete(active, status, result, error.reason)
+                await self._complete(active, status, result, error.cause)
                 return None
-            status.conditions = condition(active, "Complete", False, error.reason, error.message)
+            status.conditions = condition(active, "Complete", False, error.cause, error.message)
             await report(self._store, EXECUTION, active, status)
             return _GRACE_SECONDS / 5
         return None
@@ -133,26 +135,24 @@ class Executions:
             fresh = SANDBOX.new(*key[1:], metadata, spec={"template": spec.template or DEFAULT_TEMPLATE})
             await self._store.create(SANDBOX, fresh)
         sandbox = self._store.cache.get(key)
-        if sandbox and is_asleep(sandbox):
+        if sandbox and state_of(sandbox).needs_waking:
             await self._wake_sandbox(execution, sandbox)
-        if not (
-            sandbox and not is_asleep(sandbox) and phase_of(sandbox) == "Running" and (pod := status_of(sandbox).pod)
-        ):
+        if not (sandbox and state_of(sandbox) is State.RUNNING and (pod := status_of(sandbox).pod)):
             error = _why_not(key.name, sandbox, overdue=time.time() > created_at(execution) + _GRACE_SECONDS)
             if not error.final:
                 self._waiting[key].add(EXECUTION.key(execution))
             raise error
         status.phase, status.pod_uid = "Running", pod.uid
-        status.conditions = condition(execution, "Complete", False, "Running", f'it is running in "{key.name}".')
+        status.conditions = condition(execution, "Complete", False, Cause.RUNNING, f'it is running in "{key.name}".')
         await report(self._store, EXECUTION, execution, status)
         return None
 
     async def _wake_sandbox(self, execution: Object, sandbox: Object) -> None:
         """Once for each Execution, if the sandbox cannot be woken."""
         key, status = EXECUTION.key(execution), status_of(sandbox)
-        if key in self._asked_to_wake and not is_being_woken(sandbox) and status.reason not in RESTING_REASONS:
+        if key in self._asked_to_wake and not is_being_woken(sandbox) and state_of(sandbox) is State.WAKE_FAILED:
             raise ReconcileError(
-                "SandboxFailed", f'Sandbox "{name_of(sandbox)}" cannot be woken: {status.message}', final=True
+                Cause.SANDBOX_FAILED, f'Sandbox "{name_of(sandbox)}" cannot be woken: {status.message}', final=True
             )
         await wake(self._store, sandbox)
         self._asked_to_wake.add(key)
@@ -176,15 +176,17 @@ class Executions:
         name = status.sandbox or ""
         sandbox = self._store.cache.get(Key(SANDBOX, namespace, name))
         if not sandbox or not (pod := status_of(sandbox).pod) or pod.uid != status.pod_uid:
-            raise Gone(name, "Deleted", "it was paused or deleted, or it expired.")
+            raise Gone(name, Cause.DELETED, "it was paused or deleted, or it expired.")
         return Link.to(sandbox, self._store.cache, self._ring)
 
-    async def _complete(self, execution: Object, status: ExecutionStatus, result: Result, reason: str = "") -> None:
+    async def _complete(
+        self, execution: Object, status: ExecutionStatus, result: Result, cause: Cause | None = None
+    ) -> None:
         error = result.error
         message = f"{error.type}: {error.message}" if error else f"it exited with code {result.exit_code}."
         status.phase, status.outcome = "Succeeded" if result.ok else "Failed", result
         status.conditions = condition(
-            execution, "Complete", True, reason or _REASONS.get(result.status, "Failed"), message
+            execution, "Complete", True, cause or _CAUSES.get(result.status, Cause.FAILED), message
         )
         await report(self._store, EXECUTION, execution, status)
 
@@ -196,7 +198,7 @@ async def _run(link: Link, uid: str, spec: ExecutionSpec) -> Result:
     except (SandboxUnavailableError, GatewayError) as error:
         return outcomes.lost(uid, error)
     except SandlotError as error:
-        return Result(id=uid, status="error", error=RunError(type="InvalidSpec", message=str(error)))
+        return Result(id=uid, status="error", error=RunError(type=Cause.INVALID_SPEC.value, message=str(error)))
 
 
 def _seconds_to_live(finished: Object, now: float) -> float:
@@ -208,9 +210,11 @@ def _seconds_to_live(finished: Object, now: float) -> float:
 def _why_not(name: str, sandbox: Object | None, *, overdue: bool) -> ReconcileError:
     if not sandbox:
         return ReconcileError(
-            "SandboxNotFound" if overdue else "WaitingForSandbox", f'there is no Sandbox "{name}".', final=overdue
+            Cause.SANDBOX_NOT_FOUND if overdue else Cause.WAITING_FOR_SANDBOX,
+            f'there is no Sandbox "{name}".',
+            final=overdue,
         )
     status = status_of(sandbox)
-    final = status.phase == "Failed" or (overdue and status.reason in HOPELESS_REASONS)
+    final = state_of(sandbox) is State.FAILED or (overdue and cause_of(sandbox) in NEEDS_INTERVENTION)
     message = f'Sandbox "{name}" is {status.phase}: {status.message}'
-    return ReconcileError("SandboxFailed" if final else "WaitingForSandbox", message, final=final)
+    return ReconcileError(Cause.SANDBOX_FAILED if final else Cause.WAITING_FOR_SANDBOX, message, final=final)

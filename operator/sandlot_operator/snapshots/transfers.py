@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Snapshot
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import SANDBOX, Key, Kind, Object, namespace_of
 from sandlot_core.store.base import Store
 from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
@@ -74,7 +75,9 @@ class Snapshots:
             nonlocal size
             async for chunk in chunks:
                 if (size := size + len(chunk)) > amount(disk) + _SPARE_BYTES:
-                    raise ReconcileError("SnapshotFailed", f"its files take far more than its disk limit of {disk}.")
+                    raise ReconcileError(
+                        Cause.SNAPSHOT_FAILED, f"its files take far more than its disk limit of {disk}."
+                    )
                 checksum.update(chunk)
                 yield chunk
 
@@ -90,9 +93,11 @@ class Snapshots:
         except StoreFailed as error:
             raise _store_failed(error) from None
         except Refusal as refusal:
-            raise ReconcileError("InUse" if refusal.code == "busy" else "SnapshotFailed", str(refusal)) from None
+            raise ReconcileError(
+                Cause.IN_USE if refusal.code == "busy" else Cause.SNAPSHOT_FAILED, str(refusal)
+            ) from None
         except OSError as error:
-            raise ReconcileError("SnapshotFailed", f"its guest did not send its files: {_why(error)}.") from None
+            raise ReconcileError(Cause.SNAPSHOT_FAILED, f"its guest did not send its files: {_why(error)}.") from None
         finally:
             del self._protected[owner, name]
         return self.share(owner, Snapshot(name=name, version=SNAPSHOT_VERSION, size=size, sha256=checksum.hexdigest()))
@@ -103,7 +108,7 @@ class Snapshots:
         return snapshot
 
     async def restore(self, namespace: str, guest: Guest, snapshot: Snapshot) -> None:
-        """After an `ReconcileError` the guest may hold a part of the files, so it must get no call."""
+        """After a `ReconcileError` the guest may hold a part of the files, so it must get no call."""
         request = Restore(version=snapshot.version, is_own=snapshot.is_own)
         try:
             async with self._restores.acquire(namespace), asyncio.timeout(_TRANSFER_SECONDS):
@@ -115,14 +120,14 @@ class Snapshots:
                     async for _ in self._checked(namespace, snapshot):
                         pass  # The guest may have met the damage before the checksum could show it.
                     raise ReconcileError(
-                        "RestoreFailed", f"its files cannot be put back: {refusal}", final=True
+                        Cause.RESTORE_FAILED, f"its files cannot be put back: {refusal}", final=True
                     ) from None
         except NotStored:
             raise _damaged(snapshot, "is missing from the store") from None
         except StoreFailed as error:
             raise _store_failed(error) from None
         except OSError as error:
-            raise ReconcileError("Resuming", f"its guest did not take its files: {_why(error)}.") from None
+            raise ReconcileError(Cause.RESUMING, f"its guest did not take its files: {_why(error)}.") from None
 
     def sandbox_changed(self, old: Object | None, new: Object | None) -> None:
         before, now = _named_by(old), _named_by(new)
@@ -182,11 +187,11 @@ def _named_by(sandbox: Object | None) -> str | None:
 
 
 def _store_failed(error: StoreFailed) -> ReconcileError:
-    return ReconcileError("SnapshotStoreFailed", f"the store of snapshots failed: {error}")
+    return ReconcileError(Cause.SNAPSHOT_STORE_FAILED, f"the store of snapshots failed: {error}")
 
 
 def _damaged(snapshot: Snapshot, how: str) -> ReconcileError:
     message = (
         f'its snapshot "{snapshot.name}" {how}, so nothing was restored. Put it back from a backup, and call again.'
     )
-    return ReconcileError("SnapshotDamaged", message, final=True)
+    return ReconcileError(Cause.SNAPSHOT_DAMAGED, message, final=True)

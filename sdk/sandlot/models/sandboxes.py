@@ -1,5 +1,6 @@
 """Sandboxes and their templates, as resources and over HTTP."""
 
+from enum import StrEnum
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
@@ -38,6 +39,15 @@ PoolSize = Annotated[StrictInt, Field(ge=0, le=10_000)]
 SecretName = Annotated[str, Field(pattern=f"^{_SECRET_NAME}$", max_length=253)]
 AllowedSecret = Annotated[str, Field(pattern=rf"^(\*|{_SECRET_NAME})$", max_length=253)]
 ModuleName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z0-9_]+)*$", max_length=128)]
+
+
+class Phase(StrEnum):
+    """A sandbox's `phase`. That field is a plain string, since a newer release may have more."""
+
+    PENDING = "Pending"
+    RUNNING = "Running"
+    PAUSED = "Paused"
+    FAILED = "Failed"
 
 
 class Condition(Model):

@@ -148,7 +148,7 @@ def ended(terminated, check=None):
 )
 def test_memory_is_named_as_the_cause_only_if_the_node_says_so(code, reason, is_named):
     error = ended({"exitCode": code, "reason": reason})
-    assert (error.reason == "OutOfMemory", "memory" in error.message) == (is_named, is_named)
+    assert (error.cause == "OutOfMemory", "memory" in error.message) == (is_named, is_named)
 
 
 def test_a_network_check_that_breaks_is_not_blamed_on_the_guest():

@@ -1,5 +1,6 @@
 // Follow a run in a sandbox: its output as it comes, then its Result.
 import { call, parseExactly, Problem, reaching, request } from "./api.js";
+import { takesCalls } from "./states.js";
 
 const RETRY_MILLISECONDS = 2000;
 const HEADERS = { Accept: "application/x-ndjson" };
@@ -16,8 +17,7 @@ export async function follow({ sandbox, id, python, signal, onOutput, onTrouble 
 
   // Any call wakes a paused sandbox, or stops its pause, and only the user may ask for that.
   async function attach() {
-    const { phase, reason } = await call("GET", route, { signal });
-    if (phase !== "Running" || reason === "Pausing") throw new Problem("The sandbox is not running.");
+    if (!takesCalls(await call("GET", route, { signal }))) throw new Problem("The sandbox is not running.");
     return request("GET", `${route}/runs/${id}`, { query, headers: HEADERS, signal });
   }
 

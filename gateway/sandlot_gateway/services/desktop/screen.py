@@ -6,6 +6,7 @@ from sandlot.errors import ConflictError
 from sandlot.models.browser import Action, BrowserInfo, Point, Wait
 from sandlot_core import buffers
 from sandlot_core.guests.link import Link, UpstreamError, public, status_of
+from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_gateway.services.desktop.steps import steps_of
 from sandlot_protocol.messages.base import R, Request
@@ -19,7 +20,7 @@ _STEPS_AT_ONCE = 400
 
 
 def require_browser(sandbox: Object | None) -> None:
-    if sandbox and status_of(sandbox).phase == "Running" and not status_of(sandbox).browser:
+    if sandbox and state_of(sandbox).is_up and not status_of(sandbox).browser:
         message = f'Sandbox "{name_of(sandbox)}" has no browser. Create one from the template "browser".'
         raise ConflictError(message, code="no_browser")
 

@@ -2,6 +2,7 @@
 
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import Kind, Object
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
@@ -11,7 +12,6 @@ from sandlot_operator.machines.local.template_files import TemplateFiles
 from sandlot_operator.statuses import ReconcileError
 
 MACHINE = Kind("Machine", "machines")
-BUILDING = "BuildingRuntime"
 
 
 class LocalMachines(Machines):
@@ -40,8 +40,8 @@ class LocalMachines(Machines):
 
     def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
-        reason = status.get("reason")
-        error = ReconcileError(reason, status["message"], final=reason != BUILDING) if reason else None
+        cause = Cause.parse(status["reason"]) if status.get("reason") else None
+        error = ReconcileError(cause, status["message"], final=cause is not Cause.BUILDING_RUNTIME) if cause else None
         return Machine(record, status.get("address"), error, stops_at=status.get("stopsAt"))
 
     def _describe(self, namespace: str, name: str, shape: Shape) -> Object:

@@ -6,7 +6,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from sandlot_core.resources.objects import OWNER_PID_ANNOTATION, SANDBOX, Kind, Object, annotations_of, phase_of, uid_of
+from sandlot_core.resources.lifecycle import state_of
+from sandlot_core.resources.objects import OWNER_PID_ANNOTATION, SANDBOX, Kind, Object, annotations_of, uid_of
 from sandlot_core.store.base import Store
 from sandlot_protocol.tasks import spawn
 
@@ -21,7 +22,7 @@ class Owners:
         for sandbox in self._store.cache.all(SANDBOX, namespace):
             if not (pid := annotations_of(sandbox).get(OWNER_PID_ANNOTATION)):
                 continue
-            has_begun = phase_of(sandbox) != "Pending" or "snapshot" in sandbox.get("status", ())
+            has_begun = not state_of(sandbox).is_pending or "snapshot" in sandbox.get("status", ())
             if has_begun and _could_have_made(int(pid), sandbox):
                 self._changed(SANDBOX, None, sandbox)
             else:

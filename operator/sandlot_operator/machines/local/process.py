@@ -16,6 +16,7 @@ from sandlot.errors import SetupError
 from sandlot.home import socket_path
 from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Limits
+from sandlot_core.resources.causes import Cause
 from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.local.bundle import GUEST_FOLDER, GUEST_SOCKET, USER_ID, Bundle
 from sandlot_operator.machines.local.gvisor.runsc import end_fd_parking, end_leftovers, new_container_id
@@ -128,14 +129,14 @@ class SandboxProcess:
             raise SetupError(f'gVisor could not start "{name}": {error}') from None
         return process
 
-    async def wait(self) -> tuple[str, str]:
-        """Wait for the sandbox to end; give the reason and a message. `stop` still has to follow."""
+    async def wait(self) -> tuple[Cause, str]:
+        """Wait for the sandbox to end; give the cause and a message. `stop` still has to follow."""
         await self._console.exited.wait()
         if self._traces.cgroups.ran_out_of_memory():
-            return "OutOfMemory", f"The sandbox passed its memory limit of {self._limits.memory}."
+            return Cause.OUT_OF_MEMORY, f"The sandbox passed its memory limit of {self._limits.memory}."
         assert self._runsc
         status = self._runsc.get_returncode() or 0
-        return "Exited", f"The sandbox's first process ended with status {128 - status if status < 0 else status}."
+        return Cause.EXITED, f"The sandbox's first process ended with status {128 - status if status < 0 else status}."
 
     async def stop(self) -> None:
         self._stopping = self._stopping or asyncio.create_task(self._stop(), name=f"stop {self._traces.container}")

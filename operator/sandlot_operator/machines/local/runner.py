@@ -12,6 +12,8 @@ from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Limits
 from sandlot_core.guests.link import status_of
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import (
     SANDBOX,
     TEMPLATE,
@@ -20,18 +22,17 @@ from sandlot_core.resources.objects import (
     Object,
     ends_with_its_creator,
     name_of,
-    phase_of,
     uid_of,
 )
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.local.builds import hold
-from sandlot_operator.machines.local.fleet import BUILDING, MACHINE
+from sandlot_operator.machines.local.fleet import MACHINE
 from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.images.runtime import Runtime
 from sandlot_operator.machines.local.process import SandboxProcess, sweep
 from sandlot_protocol.tasks import spawn
 
-_STOPPED = {"reason": "Exited", "message": "the local gateway stopped."}
+_STOPPED = {"reason": Cause.EXITED, "message": "the local gateway stopped."}
 _GRACE_SECONDS = 300
 _log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class Runner:
             async with asyncio.timeout(_GRACE_SECONDS + 5):
                 for sandbox in running:
                     now = await cache.wait_for(SANDBOX.key(sandbox), lambda now: not _runs(now))
-                    if now and phase_of(now) == "Failed":
+                    if now and state_of(now) is State.FAILED:
                         _log.error('Sandbox "%s" is lost: %s', name_of(now), status_of(now).message)
 
     async def stop(self) -> None:
@@ -103,12 +104,12 @@ class Runner:
                     host, self._folder, key.name, guest_key, limits, self._proxy, record["spec"]["preload"]
                 )
         except (SetupError, OSError) as error:
-            await self._report(key, {"reason": "Exited", "message": f"it did not start: {error}"})
+            await self._report(key, {"reason": Cause.EXITED, "message": f"it did not start: {error}"})
             return
         try:
             await self._report(key, {"address": process.address})
-            reason, message = await process.wait()
-            await self._report(key, {"reason": reason, "message": message})
+            cause, message = await process.wait()
+            await self._report(key, {"reason": cause, "message": message})
         finally:
             await asyncio.shield(spawn(f"stop {key}", process.stop()))
 
@@ -121,7 +122,7 @@ class Runner:
             if image not in self._builds or self._builds[image].done():
                 self._builds[image] = spawn(f"{image} runtime", asyncio.to_thread(runtime.prepare))
             message = f"the {image} runtime is being built, which takes a minute or two, once."
-            await self._report(key, {"reason": BUILDING, "message": message})
+            await self._report(key, {"reason": Cause.BUILDING_RUNTIME, "message": message})
             root = await asyncio.shield(self._builds[image])
         return replace(self._host, runtime=root)
 
@@ -131,7 +132,7 @@ class Runner:
 
 
 def _runs(sandbox: Object | None) -> bool:
-    return bool(sandbox and phase_of(sandbox) == "Running")
+    return bool(sandbox and state_of(sandbox).is_up)
 
 
 def _owner_kind(record: Object) -> str:

@@ -3,6 +3,7 @@
 import io
 
 from sandlot.home import home
+from sandlot_core.resources.causes import Cause
 from sandlot_operator.statuses import ReconcileError
 
 
@@ -15,17 +16,17 @@ def read_secret(name: str) -> dict[str, bytes]:
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
     except FileNotFoundError:
         raise ReconcileError(
-            "SecretNotFound", f'there is no Secret "{name}". Write its variables in {shown}.'
+            Cause.SECRET_NOT_FOUND, f'there is no Secret "{name}". Write its variables in {shown}.'
         ) from None
     except (OSError, UnicodeError) as error:
         why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise ReconcileError("SecretUnusable", f"{shown} cannot be read: {why}.") from None
+        raise ReconcileError(Cause.SECRET_UNUSABLE, f"{shown} cannot be read: {why}.") from None
     variables = {}
     for line in parse_stream(io.StringIO(text, newline=None)):
         if line.error or (line.key and line.value is None):
             written = line.original.string
             number = line.original.line + written[: len(written) - len(written.lstrip())].count("\n")
-            raise ReconcileError("SecretUnusable", f"line {number} of {shown} is not KEY=VALUE.")
+            raise ReconcileError(Cause.SECRET_UNUSABLE, f"line {number} of {shown} is not KEY=VALUE.")
         if line.key and line.value is not None:
             variables[line.key] = line.value.encode()
     return variables

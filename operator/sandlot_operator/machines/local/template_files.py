@@ -11,6 +11,7 @@ from sandlot.errors import describe_invalid
 from sandlot.home import home
 from sandlot.models.fields import Model, Name, Request
 from sandlot.models.sandboxes import TemplateSpec
+from sandlot_core.resources.causes import Cause
 from sandlot_operator.machines.local.images.runtime import IMAGES
 from sandlot_operator.statuses import ReconcileError
 
@@ -49,7 +50,9 @@ class TemplateFiles:
                     templates[name], sources[name] = _spec(manifest.spec, built_in.get(name)), path
             except (OSError, ValueError, yaml.YAMLError) as error:
                 why = describe_invalid(error.errors()) if isinstance(error, ValidationError) else str(error)
-                raise ReconcileError("InvalidSpec", f"{path} is wrong: {' '.join(why.split())}", final=True) from None
+                raise ReconcileError(
+                    Cause.INVALID_SPEC, f"{path} is wrong: {' '.join(why.split())}", final=True
+                ) from None
         self._sources = sources
         return templates
 

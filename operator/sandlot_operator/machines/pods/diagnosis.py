@@ -2,6 +2,7 @@
 
 import re
 
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import Object, latest_moment
 from sandlot_operator.machines.pods import network_check
 from sandlot_operator.machines.pods.manifests import NETWORK_CHECK
@@ -10,12 +11,12 @@ from sandlot_operator.statuses import ReconcileError
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
 _NETWORK_ERRORS = {
     network_check.OPEN: (
-        "NetworkNotIsolated",
+        Cause.NETWORK_NOT_ISOLATED,
         "its pod can connect where NetworkPolicy forbids it. Install a network plugin that enforces it, and remove any "
         "policy that lets sandboxes out; or accept that with the chart's allowUnenforcedNetworkPolicy.",
     ),
     network_check.NO_PROXY: (
-        "ProxyUnreachable",
+        Cause.PROXY_UNREACHABLE,
         "its pod cannot reach the Service sandlot-proxy, so it cannot show that NetworkPolicy holds. Check that the "
         "proxy's pods are ready. With Cilium, set socketLB.hostNamespaceOnly=true.",
     ),
@@ -25,16 +26,18 @@ _NETWORK_ERRORS = {
 def of_refusal(message: str, runtime_class: str) -> ReconcileError:
     if re.search(r"RuntimeClass .* not found", message):
         advice = "Install gVisor on the nodes and create it, or set the chart's runtimeClassName."
-        return ReconcileError("RuntimeClassMissing", f'the cluster has no RuntimeClass "{runtime_class}". {advice}')
+        return ReconcileError(
+            Cause.RUNTIME_CLASS_MISSING, f'the cluster has no RuntimeClass "{runtime_class}". {advice}'
+        )
     if quota := re.search(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)", message):
         name, wanted, used, allowed = quota.groups()
         return ReconcileError(
-            "QuotaExceeded", f'quota "{name}" allows {allowed}, {used} is in use, and it needs {wanted}.'
+            Cause.QUOTA_EXCEEDED, f'quota "{name}" allows {allowed}, {used} is in use, and it needs {wanted}.'
         )
     # A new namespace refuses pods for a moment, until its quota is counted and its service account exists.
     if "status unknown for quota" in message or "error looking up service account" in message:
-        return ReconcileError("Starting", "its namespace is being set up.")
-    return ReconcileError("PodRefused", f"the API server refused its pod: {message}")
+        return ReconcileError(Cause.STARTING, "its namespace is being set up.")
+    return ReconcileError(Cause.POD_REFUSED, f"the API server refused its pod: {message}")
 
 
 def of_pod(pod: Object) -> ReconcileError | None:
@@ -49,12 +52,14 @@ def of_pod(pod: Object) -> ReconcileError | None:
     if waiting.get("reason") in _IMAGE_REASONS:
         specs = [*(pod["spec"].get("initContainers") or ()), *pod["spec"]["containers"]]
         image = next(each["image"] for each in specs if each["name"] == container["name"])
-        return ReconcileError("ImageUnavailable", f'the image "{image}" cannot be pulled: {waiting.get("message", "")}')
+        return ReconcileError(
+            Cause.IMAGE_UNAVAILABLE, f'the image "{image}" cannot be pulled: {waiting.get("message", "")}'
+        )
     if waiting.get("message"):
-        return ReconcileError("Starting", f"{waiting.get('reason')}: {waiting['message']}")
+        return ReconcileError(Cause.STARTING, f"{waiting.get('reason')}: {waiting['message']}")
     for condition in status.get("conditions") or ():
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
-            return ReconcileError("NoRoom", f"no node can take its pod: {condition.get('message', '')}")
+            return ReconcileError(Cause.NO_ROOM, f"no node can take its pod: {condition.get('message', '')}")
     return None
 
 
@@ -77,7 +82,7 @@ def of_disruption(pod: Object) -> ReconcileError | None:
     for condition in (pod.get("status") or {}).get("conditions") or ():
         if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
             why = condition.get("message") or condition.get("reason")
-            return ReconcileError("Evicted", f"its pod was evicted ({why}).", final=True)
+            return ReconcileError(Cause.EVICTED, f"its pod was evicted ({why}).", final=True)
     return None
 
 
@@ -92,13 +97,15 @@ def _terminated(container: Object) -> Object:
 
 def _ending(status: Object, container: Object, name: str | None) -> ReconcileError:
     if status.get("reason") == "Evicted":
-        return ReconcileError("Evicted", f"its pod was evicted: {status.get('message', '')}", final=True)
+        return ReconcileError(Cause.EVICTED, f"its pod was evicted: {status.get('message', '')}", final=True)
     if status.get("reason"):
         return ReconcileError(
-            "Exited", f"its node ended its pod ({status['reason']}): {status.get('message', '')}", final=True
+            Cause.EXITED, f"its node ended its pod ({status['reason']}): {status.get('message', '')}", final=True
         )
     if container.get("reason") == "OOMKilled":
-        return ReconcileError("OutOfMemory", "it passed its memory limit, and its node killed it.", final=True)
+        return ReconcileError(Cause.OUT_OF_MEMORY, "it passed its memory limit, and its node killed it.", final=True)
     what = {"sandbox": "guest", NETWORK_CHECK: "network check"}.get(name or "", "init container")
     detail = container.get("message", "")[-500:].strip() or "Its node gave no cause."
-    return ReconcileError("Exited", f"its {what} exited with code {container.get('exitCode')}. {detail}", final=True)
+    return ReconcileError(
+        Cause.EXITED, f"its {what} exited with code {container.get('exitCode')}. {detail}", final=True
+    )

@@ -16,6 +16,8 @@ from sandlot.models.sandboxes import PodReference, TemplateSpec
 from sandlot_core.config import PROXY_PORT, Config
 from sandlot_core.guests.link import status_of
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import (
     GUARD_NAME,
     POD,
@@ -79,7 +81,7 @@ class PodMachines(Machines):
         if time.monotonic() > self._proxy_address_until:
             if not (service := await self.store.fetch(Key(_SERVICE, self._config.namespace, _PROXY_NAME))):
                 raise ReconcileError(
-                    "Starting", f'the Service "{_PROXY_NAME}" is missing. Upgrade the chart to restore it.'
+                    Cause.STARTING, f'the Service "{_PROXY_NAME}" is missing. Upgrade the chart to restore it.'
                 )
             self._proxy_address = f"{service['spec']['clusterIP']}:{PROXY_PORT}"
             self._proxy_address_until = time.monotonic() + _PROXY_ADDRESS_SECONDS
@@ -87,7 +89,7 @@ class PodMachines(Machines):
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
         if not (secret := await self.store.fetch(Key(SECRET, namespace, name))):
-            raise ReconcileError("SecretNotFound", f'there is no Secret "{name}" in the namespace "{namespace}".')
+            raise ReconcileError(Cause.SECRET_NOT_FOUND, f'there is no Secret "{name}" in the namespace "{namespace}".')
         return {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
 
     async def why_not_up(self, machine: Machine) -> ReconcileError | None:
@@ -148,7 +150,7 @@ class PodMachines(Machines):
         # The API server ignores a quota until its controller has counted it.
         quota = self.store.cache.get(Key(QUOTA, namespace_of(record), GUARD_NAME)) or {}
         if self._quotas[namespace_of(record)] and not (quota.get("status") or {}).get("hard"):
-            raise ReconcileError("Starting", "Kubernetes has not begun to enforce its namespace's quota yet.")
+            raise ReconcileError(Cause.STARTING, "Kubernetes has not begun to enforce its namespace's quota yet.")
         try:
             record = await self._with_its_whole_disk(record)
             pod = await super()._create(await self._with_init_container(record))
@@ -215,8 +217,8 @@ def _end_of_grace(pod: Object) -> float | None:
 
 
 def _runs_in(sandbox: Object | None, pod: Object) -> bool:
-    status = status_of(sandbox or {})
-    return status.phase == "Running" and bool(status.pod and status.pod.uid == uid_of(pod))
+    own = status_of(sandbox).pod if sandbox and state_of(sandbox).is_up else None
+    return bool(own and own.uid == uid_of(pod))
 
 
 async def _takes_connections(machine: Machine) -> bool:

@@ -7,8 +7,9 @@ from weakref import WeakValueDictionary
 
 from sandlot.models.sandboxes import Snapshot
 from sandlot_core.guests.link import Link, status_of
-from sandlot_core.guests.waking import PAUSING
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import SANDBOX, Key, Object, uid_of
 from sandlot_core.store.base import Store
 from sandlot_operator.snapshots.transfers import Snapshots
@@ -33,27 +34,31 @@ class ForkSources:
     async def files_for(self, key: Key, name: str) -> Snapshot | None:
         """None if the source has never run. One that is paused is not woken."""
         if name == key.name:
-            raise ReconcileError("InvalidSpec", "from names this sandbox itself.", final=True)
+            raise ReconcileError(Cause.INVALID_SPEC, "from names this sandbox itself.", final=True)
         if not (source := await self._store.find(Key(SANDBOX, key.namespace, name))):
-            raise ReconcileError("SourceNotFound", f'from is "{name}", and there is no such Sandbox.')
-        status = status_of(source)
-        if status.phase == "Failed":
-            raise ReconcileError("SourceFailed", f'Sandbox "{name}" has Failed, and its files are gone.', final=True)
-        if status.phase == "Running" and status.reason != PAUSING:
+            raise ReconcileError(Cause.SOURCE_NOT_FOUND, f'from is "{name}", and there is no such Sandbox.')
+        state, status = state_of(source), status_of(source)
+        if state is State.FAILED:
+            raise ReconcileError(
+                Cause.SOURCE_FAILED, f'Sandbox "{name}" has Failed, and its files are gone.', final=True
+            )
+        if state is State.RUNNING:
             try:
                 snapshot = await self._of_running(key, source)
             except ReconcileError:
                 if status_of(self._store.cache.get(SANDBOX.key(source)) or {}).pod == status.pod:
                     raise
                 raise ReconcileError(
-                    "WaitingForSource", f'Sandbox "{name}" left its pod before it was copied.'
+                    Cause.WAITING_FOR_SOURCE, f'Sandbox "{name}" left its pod before it was copied.'
                 ) from None
         elif status.snapshot:
             snapshot = status.snapshot
-        elif status.phase == "Paused":
+        elif state.is_paused:
             return None
         else:
-            raise ReconcileError("WaitingForSource", f'Sandbox "{name}" is not ready to be copied: {status.message}')
+            raise ReconcileError(
+                Cause.WAITING_FOR_SOURCE, f'Sandbox "{name}" is not ready to be copied: {status.message}'
+            )
         return self._snapshots.share(key, snapshot.model_copy(update={"is_own": False}))
 
     async def _of_running(self, key: Key, source: Object) -> Snapshot:

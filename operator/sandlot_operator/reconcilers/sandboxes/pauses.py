@@ -7,13 +7,15 @@ does its machine go. So whenever the operator dies, the files are in the machine
 import asyncio
 import time
 
-from sandlot.models.sandboxes import SandboxSpec, SandboxStatus, Snapshot
-from sandlot_core.guests.waking import PAUSING, wakes_asked
+from sandlot.models.sandboxes import SandboxSpec, SandboxStatus
+from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.lifecycle import State, Trigger, state_of
 from sandlot_core.resources.objects import SANDBOX, Key, Object, generation_of
 from sandlot_core.store.base import Store
 from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible
+from sandlot_operator.reconcilers.sandboxes.transitions import paused, transition
 from sandlot_operator.snapshots.transfers import Snapshots
-from sandlot_operator.statuses import ReconcileError, condition, report
+from sandlot_operator.statuses import ReconcileError, report
 from sandlot_protocol.client import Guest
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import GetIdleTime, Save, Thaw
@@ -49,19 +51,19 @@ class Pauses:
         except OSError:
             pass  # Too busy to answer is not idle.
         except Refusal as refusal:
-            raise self._failed(sandbox, ReconcileError("SnapshotFailed", str(refusal))) from None
+            raise self._failed(sandbox, ReconcileError(Cause.SNAPSHOT_FAILED, str(refusal))) from None
         left = spec.idle_seconds - idle
         return 0 if left <= 0 else max(0.2, min(left, spec.idle_seconds / 4, _MAX_POLL_SECONDS))
 
     async def pause(self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, guest: Guest) -> None:
-        """Take the next step. After an `ReconcileError`, the guest has to be thawed."""
+        """Take the next step. After a `ReconcileError`, the guest has to be thawed."""
         key = SANDBOX.key(sandbox)
         try:
-            if status.reason != PAUSING:
+            if state_of(sandbox) is not State.PAUSING:
                 async with interruptible(self._store.cache, sandbox):
                     await self._snapshots.try_store(key.namespace)
-                conditions = condition(sandbox, "Ready", True, PAUSING, "its files are being saved.")
-                await report(self._store, SANDBOX, sandbox, status.model_copy(update={"conditions": conditions}))
+                pausing = transition(sandbox, status, Trigger.BEGIN_PAUSE, Cause.PAUSING, "its files are being saved.")
+                await report(self._store, SANDBOX, sandbox, pausing)
                 return
             async with interruptible(self._store.cache, sandbox):
                 await asyncio.sleep(0 if spec.paused else _NOTICE_SECONDS)
@@ -70,15 +72,14 @@ class Pauses:
                 latest = self._store.cache.get(key) or sandbox
         except ReconcileError as error:
             failure = self._failed(sandbox, error)
-            raise (error if error.reason == "InUse" else failure) from None
-        await report(
-            self._store, SANDBOX, latest, paused(sandbox, status, snapshot, "Paused" if spec.paused else "Idle")
-        )
+            raise (error if error.cause is Cause.IN_USE else failure) from None
+        saved = paused(sandbox, status, snapshot, Cause.PAUSED if spec.paused else Cause.IDLE)
+        await report(self._store, SANDBOX, latest, saved)
 
-    def _failed(self, sandbox: Object, cause: ReconcileError) -> ReconcileError:
-        wait = _SAVE_RETRY_SECONDS if cause.reason == "SnapshotFailed" else _RETRY_SECONDS
+    def _failed(self, sandbox: Object, error: ReconcileError) -> ReconcileError:
+        wait = _SAVE_RETRY_SECONDS if error.cause is Cause.SNAPSHOT_FAILED else _RETRY_SECONDS
         self._not_before[SANDBOX.key(sandbox)] = generation_of(sandbox), time.monotonic() + wait
-        return ReconcileError("PauseFailed", f"it could not be paused, and goes on running: {cause.message}")
+        return ReconcileError(Cause.PAUSE_FAILED, f"it could not be paused, and goes on running: {error.message}")
 
 
 async def thaw(guest: Guest) -> bool:
@@ -91,20 +92,3 @@ async def thaw(guest: Guest) -> bool:
     except Refusal:
         pass  # An image that is too old to thaw is too old to freeze.
     return True
-
-
-def paused(
-    sandbox: Object, status: SandboxStatus, snapshot: Snapshot | None, reason: str, message: str = ""
-) -> SandboxStatus:
-    how = "it was idle, and is paused" if reason == "Idle" else "it is paused"
-    return SandboxStatus(
-        phase="Paused",
-        snapshot=snapshot,
-        wakes=wakes_asked(sandbox),
-        resources=status.resources,
-        browser=status.browser,
-        applied_spec=status.applied_spec,
-        conditions=condition(
-            sandbox, "Ready", False, reason, message or f"{how}. Its processes have ended, and a call wakes it."
-        ),
-    )

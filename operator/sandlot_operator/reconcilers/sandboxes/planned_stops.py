@@ -8,13 +8,14 @@ import time
 from contextlib import suppress
 
 from sandlot.models.sandboxes import SandboxStatus, Snapshot
-from sandlot_core.guests.waking import PAUSING, STOPPED
+from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.lifecycle import State, Trigger, state_of
 from sandlot_core.resources.objects import SANDBOX, Key, Object, ends_with_its_creator, uid_of
 from sandlot_core.store.base import Conflict, Store
 from sandlot_operator.machines.base import Machine, Machines
-from sandlot_operator.reconcilers.sandboxes.pauses import paused
+from sandlot_operator.reconcilers.sandboxes.transitions import paused, transition
 from sandlot_operator.snapshots.transfers import Snapshots
-from sandlot_operator.statuses import ReconcileError, condition, report
+from sandlot_operator.statuses import ReconcileError, report
 from sandlot_protocol.client import Guest
 from sandlot_protocol.messages.control import Save
 
@@ -28,23 +29,25 @@ class PlannedStops:
         self._machines = machines
         self._snapshots = snapshots
 
-    async def save(self, sandbox: Object, status: SandboxStatus, machine: Machine, cause: ReconcileError) -> None:
-        """Take the next step for a machine that has ended, or will. Raises the cause if the files are lost."""
-        key = SANDBOX.key(sandbox)
+    async def save(self, sandbox: Object, status: SandboxStatus, machine: Machine, ending: ReconcileError) -> None:
+        """Take the next step for a machine that has ended, or will. Raises `ending` if the files are lost."""
+        key, is_pausing = SANDBOX.key(sandbox), state_of(sandbox) is State.PAUSING
         if not (machine.address and machine.stops_at) or ends_with_its_creator(sandbox):
-            raise _not_saved(cause, "it ended during the save.") if status.reason == PAUSING else cause
-        if status.reason != PAUSING:
-            conditions = condition(sandbox, "Ready", True, PAUSING, f"{cause.message} Its files are being saved.")
-            await report(self._store, SANDBOX, sandbox, status.model_copy(update={"conditions": conditions}))
+            raise _not_saved(ending, "it ended during the save.") if is_pausing else ending
+        if not is_pausing:
+            message = f"{ending.message} Its files are being saved."
+            pausing = transition(sandbox, status, Trigger.BEGIN_PAUSE, Cause.PAUSING, message)
+            await report(self._store, SANDBOX, sandbox, pausing)
             return
         try:
             async with asyncio.timeout(machine.stops_at - time.time()):
                 snapshot = await self._copy(key, self._machines.guest(machine), (status.resources or {})["disk"])
         except TimeoutError:
-            raise _not_saved(cause, "the grace period ran out.") from None
+            raise _not_saved(ending, "the grace period ran out.") from None
         except ReconcileError as failure:
-            raise _not_saved(cause, failure.message) from None
-        saved = paused(sandbox, status, snapshot, STOPPED, f"{cause.message} Its files are saved, and a call wakes it.")
+            raise _not_saved(ending, failure.message) from None
+        message = f"{ending.message} Its files are saved, and a call wakes it."
+        saved = paused(sandbox, status, snapshot, Cause.STOPPED, message)
         # There may be no time for another save, so an edit or a call must not undo this one.
         while (latest := self._store.cache.get(key)) and uid_of(latest) == uid_of(sandbox):
             with suppress(Conflict):
@@ -58,10 +61,10 @@ class PlannedStops:
             try:
                 return await self._snapshots.save(key, guest, Save(freeze=True), disk)
             except ReconcileError as failure:
-                if failure.reason != "SnapshotStoreFailed" or time.monotonic() > give_up_at:
+                if failure.cause is not Cause.SNAPSHOT_STORE_FAILED or time.monotonic() > give_up_at:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 
 
-def _not_saved(cause: ReconcileError, why: str) -> ReconcileError:
-    return ReconcileError(cause.reason, f"{cause.message} Its files could not be saved: {why}", final=True)
+def _not_saved(ending: ReconcileError, why: str) -> ReconcileError:
+    return ReconcileError(ending.cause, f"{ending.message} Its files could not be saved: {why}", final=True)

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import SANDBOX, Key, Object, created_at
 from sandlot_operator.statuses import ReconcileError
-
-_FULL = "QuotaExceeded"
 
 
 class QueuedForQuota(ReconcileError):
@@ -43,17 +42,17 @@ class QuotaQueues:
         if self._sizes.get(key) != size:
             self.leave(key)
         if size in self._queues[key.namespace] and (queue := self._join(key, size, position)).first != key:
-            raise QueuedForQuota(_FULL, queue.message)
+            raise QueuedForQuota(Cause.QUOTA_EXCEEDED, queue.message)
         try:
             yield
         except ReconcileError as error:
-            if error.reason == _FULL:
+            if error.cause is Cause.QUOTA_EXCEEDED:
                 self._join(key, size, position).message = error.message
             raise
 
-    def leave_unless_waiting(self, key: Key, reason: str) -> None:
-        """Any other reason means that it waits for quota no longer."""
-        if reason != _FULL:
+    def leave_unless_waiting(self, key: Key, cause: Cause) -> None:
+        """`cause` is that of its new status."""
+        if cause is not Cause.QUOTA_EXCEEDED:
             self.leave(key)
 
     def leave(self, key: Key) -> None:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 
-from sandlot.models.sandboxes import Condition, McpServer, PodReference, SandboxSpec, SandboxStatus, Snapshot
+from sandlot.models.sandboxes import McpServer, Phase, PodReference, SandboxSpec, SandboxStatus, Snapshot
 from sandlot_core.guests.link import status_of
-from sandlot_core.guests.waking import PAUSING, is_being_woken, wakes_asked
+from sandlot_core.guests.waking import is_being_woken, wakes_asked
+from sandlot_core.resources.causes import NO_CAPACITY, Cause, cause_of
+from sandlot_core.resources.lifecycle import State, Trigger, state_of
 from sandlot_core.resources.objects import (
     SANDBOX,
     Key,
@@ -25,12 +27,13 @@ from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.pools.warm_probe import check_preload
 from sandlot_operator.reconcilers.sandboxes.fork_sources import ForkSources
 from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible, seconds_to_live
-from sandlot_operator.reconcilers.sandboxes.pauses import Pauses, paused, thaw
+from sandlot_operator.reconcilers.sandboxes.pauses import Pauses, thaw
 from sandlot_operator.reconcilers.sandboxes.planned_stops import PlannedStops
 from sandlot_operator.reconcilers.sandboxes.quota_queues import QueuedForQuota, QuotaQueues
 from sandlot_operator.reconcilers.sandboxes.specs import Specs, as_applied
+from sandlot_operator.reconcilers.sandboxes.transitions import paused, transition
 from sandlot_operator.snapshots.transfers import Snapshots
-from sandlot_operator.statuses import ReconcileError, condition, report
+from sandlot_operator.statuses import ReconcileError, report
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import Configure, Description, ProxyAccess
 
@@ -39,16 +42,15 @@ _QUEUED_SECONDS = 60.0
 _CONFIGURE_SECONDS = 15
 # Hanging up wakes the guest, which should not happen during its first call.
 _HANG_UP_SECONDS = 5
-_RUNNING = "Running", "it can take calls."
-_NOT_APPLIED = "ChangeNotApplied"
-_BAD_EDITS = ("InvalidSpec", "ExceedsTemplate")
+_RUNNING = Cause.RUNNING, "it can take calls."
+_BAD_EDITS = (Cause.INVALID_SPEC, Cause.EXCEEDS_TEMPLATE)
 
 
 class _NotListening(ReconcileError):
     """Nothing tells us when a guest begins to listen, so this is retried soon."""
 
     def __init__(self) -> None:
-        super().__init__("Starting", "its guest does not answer yet.")
+        super().__init__(Cause.STARTING, "its guest does not answer yet.")
 
 
 class Sandboxes:
@@ -76,10 +78,10 @@ class Sandboxes:
         left = seconds_to_live(sandbox, time.time()) if sandbox else None
         if sandbox and left is not None and left <= 0:
             await self._store.delete(SANDBOX, sandbox, unchanged=True)
-            self._store.record_event(SANDBOX, sandbox, "Expired", "its ttlSeconds have passed.", warning=False)
+            self._store.record_event(SANDBOX, sandbox, Cause.EXPIRED, "its ttlSeconds have passed.", warning=False)
             sandbox = None
         machine = await self._stop_extra_machines(key, sandbox)
-        if not sandbox or status_of(sandbox).phase == "Failed":
+        if not sandbox or state_of(sandbox) is State.FAILED:
             self._quota_queues.leave(key)
             self._pauses.forget(key)
             await self._pools.note_shortage(key, False)
@@ -91,7 +93,8 @@ class Sandboxes:
         """Stop all but the sandbox's one machine. A claim whose reply was lost can leave a second."""
         machines = self._machines.of_sandbox(key)
         keep = None
-        if sandbox and (status := status_of(sandbox)).phase not in ("Failed", "Paused"):
+        if sandbox and ((state := state_of(sandbox)).is_pending or state.is_up):
+            status = status_of(sandbox)
             own = [machine for machine in machines if owner_of(machine.record) == uid_of(sandbox)]
             keep = next((machine for machine in own if not status.pod or machine.uid == status.pod.uid), None)
         for machine in machines:
@@ -113,14 +116,15 @@ class Sandboxes:
                 return await self._reconcile_running(sandbox, spec, status, machine, refusal)
             status = await self._reconcile_not_running(sandbox, spec, status, machine)
         except ReconcileError as error:
-            may_be_frozen = status.reason in (PAUSING, _NOT_APPLIED)
+            may_be_frozen = state_of(sandbox) is State.PAUSING or cause_of(sandbox) is Cause.CHANGE_NOT_APPLIED
             status = _after_error(sandbox, status, error)
             retry = None if error.final else _next_try(sandbox, error, time.time())
             # An edit that cannot be applied ends a pause too, and the guest is then not configured.
-            if machine and may_be_frozen and status.phase == "Running":
+            if machine and may_be_frozen and status.phase == Phase.RUNNING:
                 retry = retry if await thaw(self._machines.guest(machine)) else _RETRY_SECONDS
-        self._quota_queues.leave_unless_waiting(key, status.reason)
-        await self._pools.note_shortage(key, status.reason in ("QuotaExceeded", "NoRoom"))
+        cause = Cause.parse(status.reason)
+        self._quota_queues.leave_unless_waiting(key, cause)
+        await self._pools.note_shortage(key, cause in NO_CAPACITY)
         await report(self._store, SANDBOX, self._refreshed(sandbox), status)
         return retry
 
@@ -134,17 +138,19 @@ class Sandboxes:
         self, sandbox: Object, spec: SandboxSpec, status: SandboxStatus, machine: Machine | None
     ) -> SandboxStatus:
         """The next status of one that has no machine in use. Its snapshot is in its status before a machine gets it."""
-        if status.phase == "Paused":
+        state = state_of(sandbox)
+        if state.is_paused:
             if spec.paused:
-                return paused(sandbox, status, status.snapshot, "Paused")
-            return _resuming(sandbox, status) if is_being_woken(sandbox) or status.reason == "Paused" else status
-        if spec.source and not status.snapshot and status.wakes is None:
+                return paused(sandbox, status, status.snapshot, Cause.PAUSED)
+            was_paused_by_spec = cause_of(sandbox) is Cause.PAUSED
+            return _resuming(sandbox, status) if is_being_woken(sandbox) or was_paused_by_spec else status
+        if spec.source and not status.snapshot and state is State.STARTING:
             async with interruptible(self._store.cache, sandbox):
                 snapshot = await self._fork_sources.files_for(SANDBOX.key(sandbox), spec.source)
             if snapshot:
                 return _resuming(sandbox, status.model_copy(update={"snapshot": snapshot}))
         if spec.paused:
-            return paused(sandbox, status, status.snapshot, "Paused")
+            return paused(sandbox, status, status.snapshot, Cause.PAUSED)
         return await self._start(sandbox, spec, status.snapshot, machine)
 
     async def _reconcile_running(
@@ -161,22 +167,26 @@ class Sandboxes:
             granted = status.model_copy(update={"network": spec.network, "applied_spec": as_applied(spec)})
             await report(self._store, SANDBOX, sandbox, granted)
             return 0
-        guest = self._machines.guest(machine)
-        warning = ReconcileError(_NOT_APPLIED, refusal.message) if refusal else None
+        guest, is_pausing = self._machines.guest(machine), state_of(sandbox) is State.PAUSING
+        warning = ReconcileError(Cause.CHANGE_NOT_APPLIED, refusal.message) if refusal else None
         is_current = status.conditions[0].observed_generation == generation_of(sandbox) and not is_being_woken(sandbox)
-        is_applied = status.reason in (PAUSING, "PauseFailed") or status.conditions == _ready(sandbox, warning)
+        is_applied = (
+            is_pausing
+            or cause_of(sandbox) is Cause.PAUSE_FAILED
+            or status.conditions == _applied(sandbox, status, warning).conditions
+        )
         if not spec.paused and not (is_current and is_applied):
             await self._apply(sandbox, spec, status, machine, warning)
             return 0
         try:
-            is_due = status.reason == PAUSING or (due_in := await self._pauses.due_in(sandbox, spec, guest)) == 0
+            is_due = is_pausing or (due_in := await self._pauses.due_in(sandbox, spec, guest)) == 0
             if not is_due:
                 # Nothing says when a missing Secret is made.
                 return min(due_in or _RETRY_SECONDS, _RETRY_SECONDS) if refusal and not refusal.final else due_in
             status.wakes = wakes_asked(sandbox) or None
             await self._pauses.pause(sandbox, spec, status, guest)
         except ReconcileError as error:
-            await self._apply(sandbox, spec, status, machine, error if error.reason == "PauseFailed" else warning)
+            await self._apply(sandbox, spec, status, machine, error if error.cause is Cause.PAUSE_FAILED else warning)
         return 0
 
     async def _apply(
@@ -189,13 +199,12 @@ class Sandboxes:
     ) -> None:
         """Tell its guest the spec, and let it carry on after a pause that was abandoned."""
         status.wakes = wakes_asked(sandbox) or None
-        if status.reason == PAUSING:
+        if state_of(sandbox) is State.PAUSING:
             await thaw(self._machines.guest(machine))  # Configuring does too, but may have to wait for the Store.
         env = await self._specs.environment(namespace_of(sandbox), spec)
         await self._configure(sandbox, spec, machine, env, status.template_mcp_servers)
         status.mcp_servers, status.applied_spec = spec.mcp_servers, as_applied(spec)
-        status.conditions = _ready(sandbox, warning)
-        await report(self._store, SANDBOX, sandbox, status)
+        await report(self._store, SANDBOX, sandbox, _applied(sandbox, status, warning))
 
     async def _start(
         self, sandbox: Object, spec: SandboxSpec, snapshot: Snapshot | None, machine: Machine | None
@@ -213,16 +222,14 @@ class Sandboxes:
             with self._quota_queues.attempt(sandbox, fingerprint):
                 machine = await self._pools.acquire(sandbox, shape)
         if not machine.address:
-            raise await self._machines.why_not_up(machine) or ReconcileError("Starting", "its pod is starting.")
+            raise await self._machines.why_not_up(machine) or ReconcileError(Cause.STARTING, "its pod is starting.")
         await self._machines.open(machine)
         about = await self._configure(sandbox, spec, machine, env, shape.spec.mcp_servers)
         check_preload(about, shape.template)
         if snapshot:
             async with interruptible(self._store.cache, sandbox):
                 await self._snapshots.restore(namespace_of(sandbox), self._machines.guest(machine), snapshot)
-        return SandboxStatus(
-            phase="Running",
-            conditions=_ready(sandbox, None),
+        status = SandboxStatus(
             wakes=wakes_asked(sandbox) or None,
             isolation="gvisor",
             pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address, ring_key=machine.ring_key),
@@ -236,6 +243,7 @@ class Sandboxes:
             warm_start=machine.was_warm,
             browser=about.browser or None,
         )
+        return transition(sandbox, status, Trigger.START, *_RUNNING)
 
     async def _require_latest(self, sandbox: Object) -> None:
         """It may be Running, by a write whose reply was lost."""
@@ -269,30 +277,24 @@ class Sandboxes:
             raise _NotListening from None
         if not reply.gvisor:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
-            raise ReconcileError("NotIsolated", message, final=True)
+            raise ReconcileError(Cause.NOT_ISOLATED, message, final=True)
         return reply
 
 
-def _ready(sandbox: Object, warning: ReconcileError | None) -> list[Condition]:
-    return condition(sandbox, "Ready", True, *((warning.reason, warning.message) if warning else _RUNNING))
+def _applied(sandbox: Object, status: SandboxStatus, warning: ReconcileError | None) -> SandboxStatus:
+    cause, message = (warning.cause, warning.message) if warning else _RUNNING
+    return transition(sandbox, status, Trigger.APPLY_SPEC, cause, message)
 
 
 def _resuming(sandbox: Object, status: SandboxStatus) -> SandboxStatus:
-    conditions = condition(sandbox, "Ready", False, "Resuming", "its files are being put in place.")
-    return status.model_copy(update={"phase": "Pending", "conditions": conditions})
+    return transition(sandbox, status, Trigger.RESUME, Cause.RESUMING, "its files are being put in place.")
 
 
 def _after_error(sandbox: Object, status: SandboxStatus, error: ReconcileError) -> SandboxStatus:
-    if status.pod and (not error.final or error.reason in _BAD_EDITS):
+    if state_of(sandbox).is_up and (not error.final or error.cause in _BAD_EDITS):
         # A change that cannot be applied does not cost a running sandbox its files.
-        conditions = condition(sandbox, "Ready", True, _NOT_APPLIED, error.message)
-        return status.model_copy(update={"conditions": conditions})
-    if error.final and not status.pod and status.wakes is not None:
-        # Nor does a failure to wake cost a paused one its snapshot.
-        return paused(sandbox, status, status.snapshot, error.reason, error.message)
-    conditions = condition(sandbox, "Ready", False, error.reason, error.message)
-    changes = {"phase": "Failed", "snapshot": None} if error.final else {"phase": "Pending"}
-    return status.model_copy(update={**changes, "conditions": conditions})
+        return transition(sandbox, status, Trigger.REFUSE_CHANGE, Cause.CHANGE_NOT_APPLIED, error.message)
+    return transition(sandbox, status, Trigger.FAIL if error.final else Trigger.WAIT, error.cause, error.message)
 
 
 def _next_try(sandbox: Object, error: ReconcileError, now: float) -> float:

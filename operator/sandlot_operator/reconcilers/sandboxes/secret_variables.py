@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sandlot.models.fields import check_env
+from sandlot_core.resources.causes import Cause
 from sandlot_operator.machines.base import Machines, Shape
 from sandlot_operator.statuses import ReconcileError
 
@@ -14,7 +15,7 @@ async def secret_variables(machines: Machines, namespace: str, names: Sequence[s
     if "*" not in allowed and (refused := next((name for name in names if name not in allowed), None)):
         offer = f"only {', '.join(allowed)}" if allowed else "none"
         message = f'secrets has "{refused}", and template "{shape.template}" allows {offer} in allowedSecrets.'
-        raise ReconcileError("ExceedsTemplate", message, final=True)
+        raise ReconcileError(Cause.EXCEEDS_TEMPLATE, message, final=True)
     variables: dict[str, str] = {}
     for name in names:
         entries = await machines.secret(namespace, name)
@@ -22,5 +23,7 @@ async def secret_variables(machines: Machines, namespace: str, names: Sequence[s
             variables |= check_env({key: value.decode() for key, value in entries.items()})
         except ValueError as error:
             why = "a value is not UTF-8 text" if isinstance(error, UnicodeError) else error
-            raise ReconcileError("SecretUnusable", f'the Secret "{name}" cannot become variables: {why}.') from None
+            raise ReconcileError(
+                Cause.SECRET_UNUSABLE, f'the Secret "{name}" cannot become variables: {why}.'
+            ) from None
     return variables

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from sandlot.models.sandboxes import Network, SandboxSpec, SandboxStatus
 from sandlot.models.spelling import suggestion
+from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import TEMPLATE, Key, Object, name_of, namespace_of
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machines, Shape
@@ -47,7 +48,7 @@ class Specs:
             return shape_of(template, spec.resources, self._machines.template_source(spec.template))
         names = sorted(map(name_of, self._store.cache.all(TEMPLATE, namespace)))
         offer = f"{suggestion(spec.template, names)} The templates are: {', '.join(names) or 'none'}."
-        raise ReconcileError("TemplateNotFound", f'there is no template "{spec.template}".{offer}')
+        raise ReconcileError(Cause.TEMPLATE_NOT_FOUND, f'there is no template "{spec.template}".{offer}')
 
     async def environment(self, namespace: str, spec: SandboxSpec) -> dict[str, str]:
         if not spec.secrets:

@@ -1,6 +1,7 @@
 // What the resource says of a sandbox. None of it is asked of the sandbox itself.
 import { h } from "../dom.js";
 import { amount, bytes, exactSpan, expiry, when } from "../format.js";
+import { failedToPause, isUp } from "../states.js";
 import { name, sentence } from "../text.js";
 import { facts } from "../widgets.js";
 
@@ -10,7 +11,7 @@ const size = (quantity) => (quantity ? bytes(amount(quantity)) : "–");
 
 export function overview(box) {
   const { cpu, memory, disk, processes } = box.resources;
-  const isWell = box.phase === "Running" && box.reason !== "PauseFailed";
+  const isWell = isUp(box) && !failedToPause(box);
   return h(
     "div",
     { class: "overview" },

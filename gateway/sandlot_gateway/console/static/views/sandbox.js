@@ -3,6 +3,7 @@
 import { call } from "../api.js";
 import { fill, h, update } from "../dom.js";
 import { poll } from "../poll.js";
+import { asPausing, isPaused, isPending, isUp, takesCalls, wasIdle } from "../states.js";
 import { sentence } from "../text.js";
 import { announce, button, crumb, explain, heading, note, notice, state, working } from "../widgets.js";
 import { files } from "./files.js";
@@ -65,13 +66,13 @@ export function sandbox({ name, tab, signal }) {
 
   function render() {
     if (!box || signal.aborted) return;
-    const now = isPausing && box.phase === "Running" ? { ...box, reason: "Pausing" } : box;
-    const runs = now.phase === "Running" && now.reason !== "Pausing";
+    const now = isPausing ? asPausing(box) : box;
+    const runs = takesCalls(now);
     const id = Object.hasOwn(PANELS, tab) && (tab !== "browser" || box.browser) ? tab : "overview";
     const hadFocus = element.contains(document.activeElement);
     update(status, phase(now));
     bar.show(id, box.browser ? [] : ["browser"]);
-    offer({ resume: box.phase === "Paused", pause: runs, fork: runs || box.phase === "Paused", delete: true });
+    offer({ resume: isPaused(box), pause: runs, fork: runs || isPaused(box), delete: true });
     if (!runs) closePanels();
     const wanted = runs && id !== "overview" ? panelFor(id) : null;
     for (const panel of panels.values()) panel.element.hidden = panel !== wanted;
@@ -158,11 +159,11 @@ export function sandbox({ name, tab, signal }) {
   return { element, title: name, go };
 }
 
-function absence({ phase, reason, message }) {
-  if (phase === "Running") return state("Pausing…", note("Its files are being saved."));
-  if (phase === "Paused") {
-    const title = reason === "Idle" ? "This sandbox was idle, and is paused" : "This sandbox is paused";
+function absence(box) {
+  if (isUp(box)) return state("Pausing…", note("Its files are being saved."));
+  if (isPaused(box)) {
+    const title = wasIdle(box) ? "This sandbox was idle, and is paused" : "This sandbox is paused";
     return state(title, note("Its files are saved. Resume it to use it."));
   }
-  return state(phase === "Pending" ? "This sandbox is starting" : "This sandbox has failed", note(sentence(message)));
+  return state(isPending(box) ? "This sandbox is starting" : "This sandbox has failed", note(sentence(box.message)));
 }

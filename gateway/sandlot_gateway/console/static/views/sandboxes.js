@@ -1,18 +1,17 @@
 import { h } from "../dom.js";
 import { expiry, limits, when } from "../format.js";
+import { hasNotableReason, isPausing } from "../states.js";
 import { liveList } from "../table.js";
 import { label } from "../text.js";
 import { badge, button, heading, note, state } from "../widgets.js";
 import { capacity } from "./capacity.js";
 import { createSandbox } from "./create.js";
 
-const PLAIN_REASONS = ["Ready", "Running", "Paused", "Pausing", "New"];
-
 const link = (box) => h("a", { href: `#/sandboxes/${box.name}` }, box.name);
 
 export function phase(box) {
-  const reason = !PLAIN_REASONS.includes(box.reason) && h("span", { class: "muted" }, label(box.reason));
-  return h("span", { class: "phase" }, badge(box.reason === "Pausing" ? box.reason : box.phase), reason);
+  const reason = hasNotableReason(box) && h("span", { class: "muted" }, label(box.reason));
+  return h("span", { class: "phase" }, badge(isPausing(box) ? box.reason : box.phase), reason);
 }
 
 export function sandboxes({ signal }) {
