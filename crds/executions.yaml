@@ -265,6 +265,10 @@ spec:
                       traceback:
                         description: The Python traceback, with the code's source lines.
                         type: string
+                      reachedProcessLimit:
+                        description: True if the sandbox reached its process limit during the run. Otherwise it
+                          is absent.
+                        type: boolean
                   outputs:
                     description: Rich values, each by MIME type.
                     type: array

@@ -13,11 +13,13 @@ from typing import Any, Literal, Self
 import sandlot
 from sandlot.async_sandbox import AsyncSandbox
 from sandlot.blocking import wait
+from sandlot.ceilings import allows_any_host, exceeded_limit, templates_after
 from sandlot.errors import FileError, InvalidRequestError, NotFoundError, SandboxNotFoundError, SandboxStartError
 from sandlot.functions.parcel import DEFAULT_VENV
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS, NAME_PATTERN
 from sandlot.models.results import Result
-from sandlot.models.sandboxes import DEFAULT_TEMPLATE
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Network
+from sandlot.models.templates import TemplateInfo
 
 __all__ = ["CommandResult", "Computer", "Interface", "VMProviderType", "sandboxed", "set_default_computer"]
 
@@ -27,7 +29,6 @@ Decorator = Callable[[Function], Callable[..., Coroutine[Any, Any, Any]]]
 _CUA_TEMPLATES = ("browser", DEFAULT_TEMPLATE)
 _CUA_MEMORY, _CUA_CPU = "8GB", "4"
 _INTERNET = {"allow": ["*"], "packages": True}
-_CEILING = re.compile(r"\(ExceedsTemplate\): network.* allows (?:only (.+)|no network)\.$")
 # Cua's arguments that mean nothing for a sandbox. Each may be given only as its default there.
 _UNUSED: dict[str, object] = {
     "use_host_computer_server": False,
@@ -323,15 +324,22 @@ class Computer:
                     templates[0], network=network or None, ttl_seconds=MAX_TIMEOUT_SECONDS, **self._options
                 )
             except SandboxStartError as error:
-                # Only a refusal tells a client which templates there are, and what they allow.
-                if "(TemplateNotFound)" in str(error) and templates[1:]:
+                template = (await templates_after(error)).get(templates[0])
+                if not template and templates[1:]:
                     del templates[0]
-                elif network is _INTERNET and (ceiling := _CEILING.search(str(error))):
-                    _log.warning('Template "%s" limits the network to: %s.', templates[0], ceiling[1] or "nothing")
-                    offer = ceiling[1].split(", ") if ceiling[1] else []
-                    network = {"allow": [host for host in offer if host != "packages"], "packages": "packages" in offer}
+                elif template and network is _INTERNET and (ceiling := self._narrower_network(template)):
+                    offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
+                    _log.warning('Template "%s" limits the network to: %s.', template.name, offer or "nothing")
+                    network = ceiling.to_json()
                 else:
                     raise
+
+    def _narrower_network(self, template: TemplateInfo) -> Network | None:
+        """What the template allows, if the internet is all that it refuses."""
+        ceiling = template.network
+        if not ceiling or exceeded_limit(template, self._options["resources"]):
+            return None
+        return None if ceiling.packages and allows_any_host(ceiling) else ceiling
 
 
 def set_default_computer(computer: Computer) -> None:

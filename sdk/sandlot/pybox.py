@@ -14,10 +14,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from sandlot.blocking import wait
+from sandlot.ceilings import allows_any_host, exceeded_limit, templates_after
 from sandlot.errors import SandboxGoneError, SandboxNotFoundError, SandboxStartError, SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS, NAME_PATTERN
 from sandlot.models.results import Result
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Resources
+from sandlot.models.templates import TemplateInfo
 from sandlot.models.work import MAX_OUTPUT_BYTES
 from sandlot.sandbox import Sandbox
 
@@ -234,11 +237,18 @@ def _start(config: Config, reuse_seconds: int = 0) -> Sandbox:
             ttl_seconds=reuse_seconds + math.ceil(config.timeout) + _TTL_MARGIN_SECONDS,
         )
     except SandboxStartError as error:
-        causes = {f"resources.{limit}": name for limit, name in _LIMIT_FIELDS.items()}
-        causes |= {"network.allow": "network_disabled", "TemplateNotFound": "image"}
-        if name := next((name for sign, name in causes.items() if sign in str(error)), None):
+        if name := _refused_setting(config, wait(templates_after(error)).get(config.template)):
             raise SandboxStartError(f"{name}={getattr(config, name)!r} cannot be honoured. {error}") from None
         raise
+
+
+def _refused_setting(config: Config, template: TemplateInfo | None) -> str | None:
+    if not template:
+        return "image"
+    if limit := exceeded_limit(template, config.resources.to_json()):
+        return _LIMIT_FIELDS[limit]
+    is_refused = not config.network_disabled and template.network and not allows_any_host(template.network)
+    return "network_disabled" if is_refused else None
 
 
 def _run(box: Sandbox, config: Config, code: str, input: Mapping[str, Any] | None) -> Result:

@@ -128,6 +128,6 @@ def _unsaid_cause(result: Result) -> str | None:
     error = result.error
     if not error:
         return None
-    if error.traceback and error.type != "DiskFull" and "process limit" not in error.message:
+    if error.traceback and error.type != "DiskFull" and not error.reached_process_limit:
         return None
     return f"{error.type}: {error.message}"

@@ -38,6 +38,7 @@ def ended(run_id: str, outcome: Outcome, report: bytes | None, timeout: float, l
         error = _with_note(
             error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}."
         )
+        error.reached_process_limit = True
     if outcome.network_refusal and status != "ok":
         error = _with_note(error, "NetworkRefused", _printable(outcome.network_refusal[:_REFUSAL_CHARACTERS]))
     if outcome.session and not outcome.session.alive:

@@ -1,6 +1,8 @@
 """The tenant's templates, and the state of their pools."""
 
-from sandlot.models.sandboxes import Limits, TemplateStatus
+from pydantic import ValidationError
+
+from sandlot.models.sandboxes import Limits, Network, TemplateStatus
 from sandlot.models.templates import TemplateInfo, TemplateList
 from sandlot_core.resources.objects import TEMPLATE, Object, name_of
 from sandlot_gateway.auth.context import Caller
@@ -22,9 +24,18 @@ def _describe(template: Object) -> TemplateInfo:
     return TemplateInfo(
         name=name_of(template),
         resources={name: str(limit) for name, limit in limits.items()},
+        network=_network(spec.get("network") or {}),
         warm=warm,
         max_warm=spec.get("maxWarm") or warm,
         ready=status.ready,
         reason=status.reason,
         message=status.message,
     )
+
+
+def _network(ceiling: Object) -> Network | None:
+    """Without `direct`, which a sandbox does not ask for."""
+    try:
+        return Network.model_validate({name: value for name, value in ceiling.items() if name != "direct"})
+    except ValidationError:
+        return None

@@ -20,6 +20,8 @@ class RunError(Model):
     """What happened."""
     traceback: str = ""
     """The Python traceback, with the code's source lines."""
+    reached_process_limit: bool = Field(default=False, exclude_if=lambda reached: not reached)
+    """True if the sandbox reached its process limit during the run. Otherwise it is absent."""
 
 
 class Usage(Model):

@@ -3,12 +3,15 @@
 from pydantic import Field
 
 from sandlot.models.fields import Model
+from sandlot.models.sandboxes import Network
 
 
 class TemplateInfo(Model):
     name: str
     resources: dict[str, str] = Field(default_factory=dict)
     """The default and the greatest limits of its sandboxes."""
+    network: Network | None = None
+    """The most that its sandboxes may ask to reach. Null if that part of its spec is invalid."""
     warm: int = 0
     """How many started pods its pool keeps."""
     max_warm: int = 0
