@@ -40,7 +40,7 @@ async def delete_it(store, link, first):
 
 @pytest.mark.parametrize("mishap", [cut_off, step_down, delete_it])
 def test_another_takes_over_only_once_the_first_has_stopped(tmp_path, monkeypatch, mishap):
-    for name in ("_ACT_SECONDS", "_TAKE_OVER_SECONDS", "_RENEW_SECONDS", "_LOOK_SECONDS"):
+    for name in ("_ACT_SECONDS", "_TAKE_OVER_SECONDS", "_RENEW_SECONDS", "_POLL_SECONDS"):
         monkeypatch.setattr(leases, name, getattr(leases, name) / 25)
 
     async def main(store):
