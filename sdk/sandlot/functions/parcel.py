@@ -10,23 +10,41 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from sandlot.errors import FunctionError, FunctionTimeoutError, NotFoundError, ResultError, SandlotError, ShippingError
+from sandlot.files import AsyncFiles
 from sandlot.functions import replies, scopes
 from sandlot.functions.replies import Reply
 from sandlot.functions.shipper import Shipper
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
+from sandlot.text_callbacks import OnText
 from sandlot_protocol.functions import INLINE_BYTES, JOBS_FOLDER
 from sandlot_protocol.values.packet import Unencodable
-
-if TYPE_CHECKING:
-    from sandlot.async_sandbox import AsyncSandbox
 
 DEFAULT_VENV = "default"
 MAX_REPLY_BYTES = 1024**3
 _KEPT_OUTPUT_BYTES = 4096
+
+
+class _Sandbox(Protocol):
+    """What a call needs of an AsyncSandbox."""
+
+    name: str
+    files: AsyncFiles
+
+    async def python(
+        self,
+        code: str,
+        input: Mapping[str, Any],
+        *,
+        timeout: float,
+        venv: str | None = ...,
+        max_output_bytes: int = ...,
+        on_stdout: OnText | None = ...,
+        on_stderr: OnText | None = ...,
+    ) -> Result: ...
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,7 @@ class Parcel:
         except RecursionError:
             raise ShippingError(f"Cannot send {name} to a sandbox: what it uses is nested too deeply.") from None
 
-    async def call(self, box: AsyncSandbox, venv: str | None, timeout: float | None = None) -> Reply:
+    async def call(self, box: _Sandbox, venv: str | None, timeout: float | None = None) -> Reply:
         path = _scratch_path()
         value = await self._send(box, venv, "call import call", path, timeout)
         if value is None:
@@ -71,13 +89,13 @@ class Parcel:
             raise ResultError("The sandbox's reply cannot be read: it is malformed.") from None
         return replies.read(data, self.classes)
 
-    async def start(self, box: AsyncSandbox, venv: str | None) -> int:
+    async def start(self, box: _Sandbox, venv: str | None) -> int:
         pid = await self._send(box, venv, "jobs import start", _scratch_path(), None)
         if type(pid) is not int:
             raise ResultError("The sandbox's reply cannot be read: it is not a pid.")
         return pid
 
-    async def _send(self, box: AsyncSandbox, venv: str | None, entry: str, path: str, timeout: float | None) -> Any:
+    async def _send(self, box: _Sandbox, venv: str | None, entry: str, path: str, timeout: float | None) -> Any:
         inline = base64.b64encode(self.data).decode() if len(self.data) <= INLINE_BYTES else None
         if not inline:
             await box.files.write(path, self.data)
@@ -107,7 +125,7 @@ class Parcel:
             raise
 
 
-async def collect(box: AsyncSandbox, pid: int, timeout: float | None, classes: Mapping[int, type]) -> Reply:
+async def collect(box: _Sandbox, pid: int, timeout: float | None, classes: Mapping[int, type]) -> Reply:
     code = "from sandlot_guest.functions.jobs import wait\nresult = wait(pid)"
     waited = await box.python(code, {"pid": pid}, timeout=MAX_TIMEOUT_SECONDS if timeout is None else timeout)
     if waited.status == "timeout":
@@ -139,6 +157,6 @@ def _value(name: str, result: Result) -> Any:
     raise kind(f"{name} did not return. {why}", result=result)
 
 
-async def _remove(box: AsyncSandbox, path: str) -> None:
+async def _remove(box: _Sandbox, path: str) -> None:
     with suppress(SandlotError, TimeoutError):
         await asyncio.wait_for(box.files.delete(path), 5)

@@ -4,10 +4,7 @@ import re
 from collections.abc import Mapping
 from html import escape
 from html.parser import HTMLParser
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from sandlot.models.results import Result
+from typing import Any, Protocol
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
@@ -16,7 +13,29 @@ _SPAN = re.compile(r"[0-9]{1,3}")
 _MAX_DEPTH = 100
 
 
-def to_html(result: "Result") -> str:
+class _Error(Protocol):
+    type: str
+    message: str
+
+
+class _Result(Protocol):
+    """The part of a Result that is shown."""
+
+    status: str
+    exit_code: int | None
+    stdout: str
+    stderr: str
+    result: Any
+    outputs: list[dict[str, Any]]
+
+    @property
+    def ok(self) -> bool: ...
+
+    @property
+    def error(self) -> _Error | None: ...
+
+
+def to_html(result: _Result) -> str:
     parts = [_text(result.stdout), _text(result.stderr), *map(_output, result.outputs)]
     if result.result is not None:
         parts.append(_text(f"result = {result.result!r}"))

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from sandlot.models.fields import Model
+from sandlot.models.notebook import to_html
 
 _SLICE_BYTES = 1024 * 1024
 
@@ -104,8 +105,6 @@ class Result(Model):
         return copy
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        from sandlot.models.notebook import to_html
-
         return {"text/html": to_html(self)}
 
 
