@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import chart, growth, machine, report, results
 from benchmarks.api import Json
-from benchmarks.arena import Arena, open_arena
+from benchmarks.environment import Arena, open_arena
 from benchmarks.rows import ROWS
 from benchmarks.trial import Trial
 

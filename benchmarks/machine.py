@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.api import Json
-from benchmarks.arena import Arena
+from benchmarks.environment import Arena
 
 
 def size() -> Json:

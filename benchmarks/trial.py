@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Self, TypeVar
 
-from benchmarks.arena import Arena
+from benchmarks.environment import Arena
 from benchmarks.waiting import wait_for_quiet
 
 T = TypeVar("T")

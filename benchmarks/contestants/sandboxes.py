@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.arena import TEMPLATE, Gateway
+from benchmarks.environment import TEMPLATE, Gateway
 from benchmarks.trial import Python, WrongAnswer
 from sandlot import Sandbox
 

@@ -10,15 +10,15 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from benchmarks.growth import kubelet, probes, processes
-from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import GrowthError, until
-from benchmarks.growth.crowd import Crowd
 from benchmarks.growth.devcluster import refuse_any_other_cluster
-from benchmarks.growth.history import History
+from benchmarks.growth.finished_executions import History
 from benchmarks.growth.kube import PODS, QUOTA, TEMPLATES, Json, Kube
 from benchmarks.growth.nodes import Nodes
 from benchmarks.growth.plan import Plan, Size
 from benchmarks.growth.release import COMPONENTS, Release
+from benchmarks.growth.run_resources import Belongings
+from benchmarks.growth.simulated_sandboxes import Crowd
 from benchmarks.growth.targets import judge
 from benchmarks.growth.writes import Writes
 from sandlot import AsyncSandbox

@@ -7,12 +7,12 @@ from collections import Counter
 
 import aiohttp
 
-from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import GrowthError, expect, summary, until
 from benchmarks.growth.kube import PODS, SANDBOXES, TEMPLATES, Json, Kube
 from benchmarks.growth.nodes import Nodes
 from benchmarks.growth.plan import Plan
 from benchmarks.growth.processes import wait_for_quiet
+from benchmarks.growth.run_resources import Belongings
 from sandlot import AsyncSandbox
 
 # So that each sample finds the work that the last one set off already done.

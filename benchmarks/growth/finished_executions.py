@@ -2,9 +2,9 @@
 
 import json
 
-from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import expect, until
 from benchmarks.growth.kube import EXECUTIONS, Json, Kube, for_each
+from benchmarks.growth.run_resources import Belongings
 from sandlot_core.resources.objects import phase_of
 
 # About the size of a graded answer: 1.5 KB of code with its tests, and 1 KB of output.

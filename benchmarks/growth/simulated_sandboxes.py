@@ -4,10 +4,10 @@ import asyncio
 import time
 from contextlib import aclosing
 
-from benchmarks.growth.belongings import Belongings
 from benchmarks.growth.checks import GrowthError
 from benchmarks.growth.kube import SANDBOXES, Json, Kube, for_each
 from benchmarks.growth.nodes import Nodes
+from benchmarks.growth.run_resources import Belongings
 from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import name_of
 
