@@ -1,1 +1,1 @@
-"""Sandlot's speed, measured beside the alternatives. `benchmarks/run` is the way in."""
+"""Sandlot's speed, measured beside the alternatives. `benchmarks/run` is the entry point."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import chart, growth, machine, report, results
 from benchmarks.api import Json
-from benchmarks.environment import Arena, open_arena
+from benchmarks.environment import Environment, open_environment
 from benchmarks.rows import ROWS
 from benchmarks.trial import Trial
 
@@ -51,16 +51,16 @@ class _Run:
         self.folder = folder
         self.failed: list[str] = []
 
-    def measure(self, arena: Arena, names: list[str]) -> None:
-        if not arena.short:
+    def measure(self, environment: Environment, names: list[str]) -> None:
+        if not environment.short:
             for name in names:
-                self._record(name, _measure(arena, name))
-            arena.wait_for_pods()
+                self._record(name, _measure(environment, name))
+            environment.wait_for_pods()
             return
         threads = ThreadPoolExecutor(_SHORT_ROWS_AT_ONCE)
         try:
             # The slowest rows are late in the table, and should not be left to run alone.
-            rows = {name: threads.submit(_measure, arena, name) for name in reversed(names)}
+            rows = {name: threads.submit(_measure, environment, name) for name in reversed(names)}
             for name in names:
                 self._record(name, rows[name].result())
         finally:
@@ -90,10 +90,10 @@ class _Run:
         (self.folder / "chart.svg").write_text(chart.draw(self.document))
 
 
-def _measure(arena: Arena, name: str) -> Json | None:
+def _measure(environment: Environment, name: str) -> Json | None:
     started = time.monotonic()
     try:
-        with Trial(arena) as trial:
+        with Trial(environment) as trial:
             figures = ROWS[name](trial)
     except Exception:
         print(f'The row "{name}" failed:\n{traceback.format_exc()}', file=sys.stderr)
@@ -115,13 +115,13 @@ def main() -> None:
     chosen = options.only or [*ROWS, GROWTH]
     names = [name for name in ROWS if name in chosen]
     options.out.mkdir(parents=True, exist_ok=True)
-    with open_arena(options.short) as arena:
-        document = results.new(options.short, machine.size(), machine.versions(arena))
+    with open_environment(options.short) as environment:
+        document = results.new(options.short, machine.size(), machine.versions(environment))
         if options.only:
             document["rows"] = results.earlier_rows(options.out, document)
         print(report.heading(document), end="\n\n", flush=True)
         run = _Run(document, options.out)
-        run.measure(arena, names)
+        run.measure(environment, names)
     if GROWTH in chosen:
         run.measure_growth(options.short)
 

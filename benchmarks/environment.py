@@ -27,7 +27,7 @@ class Gateway:
 
 
 @dataclass(frozen=True)
-class Arena:
+class Environment:
     short: bool
     api: Api
     gateway: Gateway
@@ -80,7 +80,7 @@ class Arena:
 
 
 @contextmanager
-def open_arena(short: bool) -> Iterator[Arena]:
+def open_environment(short: bool) -> Iterator[Environment]:
     gateway = Gateway(os.environ["SANDLOT_URL"], os.environ["SANDLOT_API_KEY"])
     if httpx.get(f"{gateway.url}/api/v1/sandboxes", trust_env=False).status_code != httpx.codes.UNAUTHORIZED:
         raise RuntimeError(f"{gateway.url} does not ask for a key, and the targets are for a gateway that does.")
@@ -89,7 +89,7 @@ def open_arena(short: bool) -> Iterator[Arena]:
         namespace = stack.enter_context(_namespace(api))
         box = stack.enter_context(gateway.create())
         pods = Pods(api, namespace, like=_pod_of(api, box))
-        yield Arena(short, api, gateway, pods, box, stack.enter_context(pods.start()))
+        yield Environment(short, api, gateway, pods, box, stack.enter_context(pods.start()))
 
 
 @contextmanager

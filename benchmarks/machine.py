@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.api import Json
-from benchmarks.environment import Arena
+from benchmarks.environment import Environment
 
 
 def size() -> Json:
@@ -20,9 +20,9 @@ def size() -> Json:
     }
 
 
-def versions(arena: Arena) -> Json:
-    pod = arena.pod_of(arena.box)
-    node = arena.api.get(f"/api/v1/nodes/{pod['spec']['nodeName']}")["status"]["nodeInfo"]
+def versions(environment: Environment) -> Json:
+    pod = environment.pod_of(environment.box)
+    node = environment.api.get(f"/api/v1/nodes/{pod['spec']['nodeName']}")["status"]["nodeInfo"]
     return {
         "sandlot": version("sandlot"),
         "commit": _first_line("git", "describe", "--always", "--dirty"),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Self, TypeVar
 
-from benchmarks.environment import Arena
+from benchmarks.environment import Environment
 from benchmarks.waiting import wait_for_quiet
 
 T = TypeVar("T")
@@ -23,8 +23,8 @@ class WrongAnswer(Exception):
 
 
 class Trial:
-    def __init__(self, arena: Arena) -> None:
-        self.arena = arena
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
         self.answers = 0
         self.noisy_turns = 0
         self._counting = threading.Lock()
@@ -41,7 +41,7 @@ class Trial:
         return self._kept.enter_context(resource)
 
     def size(self, full: T, short: T) -> T:
-        return short if self.arena.short else full
+        return short if self.environment.short else full
 
     def check(self, answer: object, expected: object, what: str = "The answer") -> None:
         if answer != expected:
@@ -51,8 +51,8 @@ class Trial:
 
     def settle(self, patience: float = 6) -> None:
         """So that no contestant pays for what the last one left running."""
-        if not self.arena.short:
-            self.arena.wait_for_pods()
+        if not self.environment.short:
+            self.environment.wait_for_pods()
             self.noisy_turns += not wait_for_quiet(patience)
 
     def take_turns(
@@ -69,7 +69,7 @@ class Trial:
         With `lead_in`, a turn opens with an attempt that is not counted, so that none that is counted follows a
         longer rest than `pause`.
         """
-        if self.arena.short:
+        if self.environment.short:
             rounds, calls, pause, lead_in = 1, 1, 0, False
         names = list(contestants)
         times: dict[str, list[float]] = {name: [] for name in names}

@@ -12,15 +12,15 @@ from typing import TypeVar
 from benchmarks.growth import kubelet, probes, processes
 from benchmarks.growth.checks import GrowthError, until
 from benchmarks.growth.devcluster import refuse_any_other_cluster
-from benchmarks.growth.finished_executions import History
+from benchmarks.growth.finished_executions import FinishedExecutions
 from benchmarks.growth.kube import PODS, QUOTA, TEMPLATES, Json, Kube
 from benchmarks.growth.nodes import Nodes
 from benchmarks.growth.plan import Plan, Size
 from benchmarks.growth.release import COMPONENTS, Release
-from benchmarks.growth.run_resources import Belongings
-from benchmarks.growth.simulated_sandboxes import Crowd
+from benchmarks.growth.run_resources import RunResources
+from benchmarks.growth.simulated_sandboxes import SimulatedSandboxes
 from benchmarks.growth.targets import judge
-from benchmarks.growth.writes import Writes
+from benchmarks.growth.writes import WriteCounter
 from sandlot import AsyncSandbox
 from sandlot.errors import GatewayError
 from sandlot.models.sandboxes import Phase
@@ -34,7 +34,7 @@ async def measure(plan: Plan) -> Json:
     try:
         async with Kube.connect() as kube:
             undo = AsyncExitStack()
-            work = asyncio.create_task(_Experiment(kube, plan).conduct(undo))
+            work = asyncio.create_task(_Experiment(kube, plan).run(undo))
             with _signals_cancel(work):
                 async with undo:
                     result = await work
@@ -64,20 +64,20 @@ class _Experiment:
     def __init__(self, kube: Kube, plan: Plan) -> None:
         self._kube = kube
         self._plan = plan
-        self._own = Belongings(kube)
-        self._nodes = Nodes(kube, self._own.prefix, plan.sizes[-1].sandboxes)
-        self._crowd = Crowd(kube, self._own, self._nodes)
-        self._history = History(kube, self._own)
+        self._resources = RunResources(kube)
+        self._nodes = Nodes(kube, self._resources.prefix, plan.sizes[-1].sandboxes)
+        self._sandboxes = SimulatedSandboxes(kube, self._resources, self._nodes)
+        self._executions = FinishedExecutions(kube, self._resources)
         self._release = Release(kube)
-        self._writes = Writes(kube, self._own.prefix)
+        self._writes = WriteCounter(kube, self._resources.prefix)
         self._began = time.perf_counter()
 
-    async def conduct(self, undo: AsyncExitStack) -> Json:
+    async def run(self, undo: AsyncExitStack) -> Json:
         await self._prepare(undo)
         guest = await kubelet.start_guest(undo)
         async with asyncio.TaskGroup() as tasks:
             simulation = tasks.create_task(kubelet.run_pods(self._kube, self._nodes.simulated, guest), name="kubelet")
-            execution_bytes = await self._history.run_original()
+            execution_bytes = await self._executions.run_original()
             stages = [await self._stage(size) for size in self._plan.sizes]
             if not self._plan.answers_only:
                 stages[-1]["gateway_restart"] = await self._restart_gateway()
@@ -93,7 +93,7 @@ class _Experiment:
             await asyncio.gather(*map(self._release.start, COMPONENTS))
         await self._recovered()
         # Kubernetes records a node's Events in `default`.
-        undo.push_async_callback(self._own.remove, "/api/v1/namespaces/default/events", self._own.prefix)
+        undo.push_async_callback(self._resources.remove, "/api/v1/namespaces/default/events", self._resources.prefix)
         await self._nodes.join(undo)
         undo.push_async_callback(self._clear)
 
@@ -103,7 +103,7 @@ class _Experiment:
             if not self._plan.answers_only:
                 await self._release.stop("operator")
         finally:
-            await self._own.remove_all()
+            await self._resources.remove_all()
 
     async def _recovered(self) -> None:
         """Wait for the tenant's own pool and quota. A pod that they start later could land on a simulated node."""
@@ -118,12 +118,12 @@ class _Experiment:
 
     async def _stage(self, size: Size) -> Json:
         stage: Json = size._asdict()
-        if size.sandboxes > len(self._crowd.names):
+        if size.sandboxes > len(self._sandboxes.names):
             stage["start"] = await self._add_sandboxes(size.sandboxes)
-        if size.executions > len(self._history.names):
+        if size.executions > len(self._executions.names):
             stage |= await self._add_executions(size.executions)
         self._say(f"measuring at {size.sandboxes:,} Sandboxes and {size.executions:,} Executions")
-        stage |= await probes.claims_and_calls(self._kube, self._own, self._nodes, self._plan)
+        stage |= await probes.claims_and_calls(self._kube, self._resources, self._nodes, self._plan)
         stage["lists"] = await self._lists()
         is_last = size == self._plan.sizes[-1]
         return stage | await self._idle(self._plan.last_idle_seconds if is_last else self._plan.idle_seconds)
@@ -131,8 +131,8 @@ class _Experiment:
     async def _add_sandboxes(self, count: int) -> Json:
         self._say(f"growing to {count:,} Sandboxes")
         await self._recovered()
-        added, writes = count - len(self._crowd.names), await self._writes.count()
-        seconds, cpu = await self._with_cpu(lambda: self._crowd.grow_to(count))
+        added, writes = count - len(self._sandboxes.names), await self._writes.count()
+        seconds, cpu = await self._with_cpu(lambda: self._sandboxes.grow_to(count))
         writes = await self._writes.count() - writes
         if writes < added:
             raise GrowthError(f"Only {writes} writes were counted for {added} Sandboxes, so that count is not sound.")
@@ -141,11 +141,11 @@ class _Experiment:
     async def _add_executions(self, count: int) -> Json:
         self._say(f"growing to {count:,} Executions")
         if self._plan.answers_only:
-            await self._history.grow_to(count)
+            await self._executions.grow_to(count)
             return {}
         # A running operator would answer each one with a status of its own, and double the time that this takes.
         await self._release.stop("operator")
-        await self._history.grow_to(count)
+        await self._executions.grow_to(count)
         return {"operator_restart": await self._start_operator()}
 
     async def _start_operator(self) -> Json:
@@ -154,7 +154,7 @@ class _Experiment:
         began, writes = time.perf_counter(), await self._writes.count()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._release.start("operator"))
-            async with AsyncSandbox.create(name=f"{self._own.prefix}first", wait=240) as box:
+            async with AsyncSandbox.create(name=f"{self._resources.prefix}first", wait=240) as box:
                 await probes.ask(box, 7)
                 seconds = time.perf_counter() - began
         await self._recovered()
@@ -170,7 +170,7 @@ class _Experiment:
             return False
 
         self._say("restarting the gateway")
-        box = await AsyncSandbox.create(name=f"{self._own.prefix}last")
+        box = await AsyncSandbox.create(name=f"{self._resources.prefix}last")
         await self._release.stop("gateway")
         began = time.perf_counter()
         await self._release.start("gateway")
@@ -182,8 +182,8 @@ class _Experiment:
 
     async def _lists(self) -> Json:
         return {
-            "sandboxes": await probes.walk("sandboxes", self._plan.page, self._crowd.names, Phase.RUNNING),
-            "executions": await probes.walk("executions", self._plan.page, self._history.names, "Succeeded"),
+            "sandboxes": await probes.walk("sandboxes", self._plan.page, self._sandboxes.names, Phase.RUNNING),
+            "executions": await probes.walk("executions", self._plan.page, self._executions.names, "Succeeded"),
         }
 
     async def _idle(self, seconds: float) -> Json:

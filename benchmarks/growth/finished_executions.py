@@ -4,7 +4,7 @@ import json
 
 from benchmarks.growth.checks import expect, until
 from benchmarks.growth.kube import EXECUTIONS, Json, Kube, for_each
-from benchmarks.growth.run_resources import Belongings
+from benchmarks.growth.run_resources import RunResources
 from sandlot_core.resources.objects import phase_of
 
 # About the size of a graded answer: 1.5 KB of code with its tests, and 1 KB of output.
@@ -17,35 +17,35 @@ _PROGRAM = (
 )
 
 
-class History:
-    def __init__(self, kube: Kube, own: Belongings) -> None:
+class FinishedExecutions:
+    def __init__(self, kube: Kube, own: RunResources) -> None:
         self._kube = kube
-        self._own = own
+        self._resources = own
         self._original: Json = {}
         self.names: list[str] = []
 
     async def run_original(self) -> int:
         """Returns its size as JSON. It is then deleted, so that the counts are exact."""
-        name = f"{self._own.prefix}original"
+        name = f"{self._resources.prefix}original"
 
         async def is_over() -> bool:
             self._original = await self._kube.get(f"{EXECUTIONS}/{name}")
             return phase_of(self._original) in ("Succeeded", "Failed")
 
         spec = {"python": _PROGRAM, "input": {"n": 12}}
-        await self._kube.create(EXECUTIONS, self._own.manifest("Execution", name, spec))
+        await self._kube.create(EXECUTIONS, self._resources.manifest("Execution", name, spec))
         await until("an Execution to finish", is_over)
         expect("The Execution's result", self._original["status"]["outcome"].get("result"), 144)
         await self._kube.delete(f"{EXECUTIONS}/{name}")
         return len(json.dumps(self._original, separators=(",", ":")))
 
     async def grow_to(self, count: int) -> None:
-        new = [f"{self._own.prefix}run-{number}" for number in range(len(self.names), count)]
+        new = [f"{self._resources.prefix}run-{number}" for number in range(len(self.names), count)]
         await for_each(new, self._copy)
         self.names += new
 
     async def _copy(self, name: str) -> None:
         # It names a Sandbox that does not exist, so the operator starts nothing before the status arrives.
-        spec = {**self._original["spec"], "sandbox": f"{self._own.prefix}absent"}
-        await self._kube.create(EXECUTIONS, self._own.manifest("Execution", name, spec))
+        spec = {**self._original["spec"], "sandbox": f"{self._resources.prefix}absent"}
+        await self._kube.create(EXECUTIONS, self._resources.manifest("Execution", name, spec))
         await self._kube.patch(f"{EXECUTIONS}/{name}/status", {"status": self._original["status"]})

@@ -44,7 +44,7 @@ class Kube:
             connector=aiohttp.TCPConnector(ssl=RESTClientObject(given).ssl_context),
             headers={"Authorization": token} if token else {},
             timeout=aiohttp.ClientTimeout(sock_connect=10),
-            middlewares=[_waiting_its_turn],
+            middlewares=[_retry_when_throttled],
         ) as session:
             yield cls(session)
 
@@ -83,7 +83,9 @@ class Kube:
         return body
 
 
-async def _waiting_its_turn(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def _retry_when_throttled(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
     """After a restart, the server answers 429 for each kind until it has filled that kind's cache."""
     for _ in range(_RETRIES):
         if (response := await send(request)).status != 429:

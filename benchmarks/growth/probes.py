@@ -12,7 +12,7 @@ from benchmarks.growth.kube import PODS, SANDBOXES, TEMPLATES, Json, Kube
 from benchmarks.growth.nodes import Nodes
 from benchmarks.growth.plan import Plan
 from benchmarks.growth.processes import wait_for_quiet
-from benchmarks.growth.run_resources import Belongings
+from benchmarks.growth.run_resources import RunResources
 from sandlot import AsyncSandbox
 
 # So that each sample finds the work that the last one set off already done.
@@ -25,7 +25,7 @@ async def ask(box: AsyncSandbox, number: int, session: str | None = None) -> Non
     expect(f"The answer of {box.name}", (answer.result, answer.error), (number * number, None))
 
 
-async def claims_and_calls(kube: Kube, own: Belongings, nodes: Nodes, plan: Plan) -> Json:
+async def claims_and_calls(kube: Kube, own: RunResources, nodes: Nodes, plan: Plan) -> Json:
     """On a new pool of real gVisor pods, which is gone afterwards."""
     template = f"{own.prefix}real"
 

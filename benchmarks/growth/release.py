@@ -10,7 +10,7 @@ from benchmarks.growth.kube import QUOTA, Json, Kube
 
 COMPONENTS = ("operator", "gateway", "proxy")
 _CONFIG = f"/api/v1/namespaces/{RELEASE}/configmaps/sandlot-config"
-_AMPLE = {"pods": "50k", "limits.cpu": "50k", "limits.memory": "50Ti"}
+_LARGE_QUOTA = {"pods": "50k", "limits.cpu": "50k", "limits.memory": "50Ti"}
 
 
 class Release:
@@ -46,7 +46,7 @@ class Release:
         original = (await self._kube.get(_CONFIG))["data"]["config.json"]
         undo.push_async_callback(self._restore, original, (await self._kube.get(QUOTA))["spec"]["hard"])
         config = json.loads(original)
-        next(tenant for tenant in config["tenants"] if tenant["namespace"] == TENANT)["quota"].update(_AMPLE)
+        next(tenant for tenant in config["tenants"] if tenant["namespace"] == TENANT)["quota"].update(_LARGE_QUOTA)
         await self._kube.patch(_CONFIG, {"data": {"config.json": json.dumps(config)}})
         await asyncio.gather(*map(self.stop, COMPONENTS))
 

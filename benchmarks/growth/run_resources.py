@@ -6,7 +6,7 @@ from benchmarks.growth.checks import until
 from benchmarks.growth.kube import EVENTS, EXECUTIONS, PODS, SANDBOXES, TEMPLATES, Json, Kube, for_each
 
 
-class Belongings:
+class RunResources:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self.prefix = f"growth-{secrets.token_hex(3)}-"

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from benchmarks.growth.checks import GrowthError
 from benchmarks.growth.kube import SANDBOXES, Json, Kube, for_each
 from benchmarks.growth.nodes import Nodes
-from benchmarks.growth.run_resources import Belongings
+from benchmarks.growth.run_resources import RunResources
 from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import name_of
 
@@ -16,10 +16,10 @@ _STARTING = 64
 _START_SECONDS = 90
 
 
-class Crowd:
-    def __init__(self, kube: Kube, own: Belongings, nodes: Nodes) -> None:
+class SimulatedSandboxes:
+    def __init__(self, kube: Kube, own: RunResources, nodes: Nodes) -> None:
         self._kube = kube
-        self._own = own
+        self._resources = own
         self._nodes = nodes
         self._template = f"{own.prefix}simulated"
         self._starting: dict[str, asyncio.Future[Json]] = {}
@@ -28,7 +28,7 @@ class Crowd:
     async def grow_to(self, count: int) -> float:
         """Returns the seconds from the first create until the last is Ready."""
         if not self.names:
-            await self._own.copy_template(self._template, warm=0)
+            await self._resources.copy_template(self._template, warm=0)
         new = [f"{self._template}-{number}" for number in range(len(self.names), count)]
         await self._nodes.open_only("simulated")
         began = time.perf_counter()
@@ -43,7 +43,7 @@ class Crowd:
 
     async def _start(self, name: str) -> None:
         settled = self._starting[name] = asyncio.get_running_loop().create_future()
-        await self._kube.create(SANDBOXES, self._own.manifest("Sandbox", name, {"template": self._template}))
+        await self._kube.create(SANDBOXES, self._resources.manifest("Sandbox", name, {"template": self._template}))
         await asyncio.wait([settled], timeout=_START_SECONDS)
         sandbox = settled.result() if settled.done() else await self._kube.get(f"{SANDBOXES}/{name}")
         if not state_of(sandbox).is_up:

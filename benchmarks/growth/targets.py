@@ -1,4 +1,4 @@
-"""Hold the figures against the targets."""
+"""Compare the figures with the targets."""
 
 from collections.abc import Iterator
 from itertools import pairwise

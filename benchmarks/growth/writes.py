@@ -1,4 +1,4 @@
-"""Count the operator's API writes, refused and empty ones included, but for those that renew its Lease.
+"""Count the operator's API writes, refused and empty ones included, except those that renew its Lease.
 
 The API server's metrics do not say who sent a request, but they do count by FlowSchema, so its writes get their own.
 """
@@ -25,7 +25,7 @@ _RULE = {
 }
 
 
-class Writes:
+class WriteCounter:
     def __init__(self, kube: Kube, prefix: str) -> None:
         self._kube = kube
         self._name = f"{prefix}operator-writes"

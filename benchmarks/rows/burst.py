@@ -17,18 +17,18 @@ _REQUESTS = {"cpu": "20m", "memory": "64Mi"}
 
 
 def measure(trial: Trial) -> list[Figure]:
-    arena, count = trial.arena, trial.size(30, 2)
-    like = arena.record_of(arena.box)
+    environment, count = trial.environment, trial.size(30, 2)
+    like = environment.record_of(environment.box)
 
     def sandlot() -> float:
-        with arena.template(warm=count, maxWarm=None, **trial.size({"requests": _REQUESTS}, {})) as template:
-            arena.wait_for_pool(template)
+        with environment.template(warm=count, maxWarm=None, **trial.size({"requests": _REQUESTS}, {})) as template:
+            environment.wait_for_pool(template)
             # A pod is Running long before its guest has started, when this many start together.
             trial.settle(patience=60)
             return asyncio.run(_create_all(trial, template, count))
 
     def bare() -> float:
-        with bare_writes.unclaimed(arena.pods, count) as pods:
+        with bare_writes.unclaimed(environment.pods, count) as pods:
             trial.settle()
             return asyncio.run(_write_all(trial, pods, like))
 
@@ -39,8 +39,10 @@ def measure(trial: Trial) -> list[Figure]:
 
 
 async def _create_all(trial: Trial, template: str, count: int) -> float:
-    url, key = trial.arena.gateway.url, trial.arena.gateway.api_key
-    await asyncio.gather(*(AsyncSandbox.connect(trial.arena.box.name, url=url, api_key=key) for _ in range(count)))
+    url, key = trial.environment.gateway.url, trial.environment.gateway.api_key
+    await asyncio.gather(
+        *(AsyncSandbox.connect(trial.environment.box.name, url=url, api_key=key) for _ in range(count))
+    )
     began = time.perf_counter()
     creates = (AsyncSandbox.create(template, url=url, api_key=key) for _ in range(count))
     outcomes = await asyncio.gather(*creates, return_exceptions=True)
@@ -48,7 +50,7 @@ async def _create_all(trial: Trial, template: str, count: int) -> float:
     boxes = [outcome for outcome in outcomes if isinstance(outcome, AsyncSandbox)]
     try:
         # The clock has stopped, and a refill would only be more pods to wait for.
-        trial.arena.api.delete(path(trial.arena.api.namespace, "sandboxtemplates", template))
+        trial.environment.api.delete(path(trial.environment.api.namespace, "sandboxtemplates", template))
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -67,7 +69,7 @@ async def _check_own_machine(trial: Trial, box: AsyncSandbox) -> None:
 
 
 async def _write_all(trial: Trial, pods: list[Json], like: Json) -> float:
-    api = trial.arena.api
+    api = trial.environment.api
     async with aiohttp.ClientSession(api.url, headers=api.headers, connector=aiohttp.TCPConnector(ssl=api.tls)) as http:
         await bare_writes.open_connections(http, len(pods))
         began = time.perf_counter()

@@ -22,13 +22,13 @@ def back_to_back(trial: Trial) -> list[Figure]:
 
 
 def in_session(trial: Trial) -> list[Figure]:
-    arena = trial.arena
-    cell = python_in(arena.box if arena.short else trial.keep(arena.gateway.create()), _SESSION)
+    environment = trial.environment
+    cell = python_in(environment.box if environment.short else trial.keep(environment.gateway.create()), _SESSION)
     cell("kept = 1")
     contestants = {
         SANDLOT: trial.call(cell, "print({a} * {b} * kept)"),
-        _POD_EXEC: trial.call(arena.pod.python),
-        llm_sandboxes.NAME: trial.call(trial.keep(llm_sandboxes.fresh(arena.pods))),
+        _POD_EXEC: trial.call(environment.pod.python),
+        llm_sandboxes.NAME: trial.call(trial.keep(llm_sandboxes.fresh(environment.pods))),
     }
     times = trial.take_turns(contestants, rounds=2, calls=10, lead_in=True)
     return [Figure("A call in a session", times).faster_than(_POD_EXEC, 20).faster_than(llm_sandboxes.NAME, 50)]
@@ -36,12 +36,12 @@ def in_session(trial: Trial) -> list[Figure]:
 
 def command(trial: Trial) -> list[Figure]:
     def sandlot() -> float:
-        seconds, result = timed(lambda: trial.arena.box.exec(["true"]))
+        seconds, result = timed(lambda: trial.environment.box.exec(["true"]))
         trial.check((result.exit_code, result.stdout), (0, ""))
         return seconds
 
     def pod_exec() -> float:
-        seconds, printed = timed(lambda: trial.arena.pod.exec(["true"]))
+        seconds, printed = timed(lambda: trial.environment.pod.exec(["true"]))
         trial.check(printed, "")
         return seconds
 
@@ -50,11 +50,11 @@ def command(trial: Trial) -> list[Figure]:
 
 
 def preloaded(trial: Trial) -> list[Figure]:
-    arena = trial.arena
-    template = trial.keep(arena.template(preload=["pandas"], warm=0, maxWarm=None))
+    environment = trial.environment
+    template = trial.keep(environment.template(preload=["pandas"], warm=0, maxWarm=None))
     contestants = {
-        SANDLOT: trial.call(python_in(trial.keep(arena.gateway.create(template))), _WITH_PANDAS),
-        _POD_EXEC: trial.call(arena.pod.python, _WITH_PANDAS),
+        SANDLOT: trial.call(python_in(trial.keep(environment.gateway.create(template))), _WITH_PANDAS),
+        _POD_EXEC: trial.call(environment.pod.python, _WITH_PANDAS),
     }
     times = trial.take_turns(contestants, rounds=2, calls=4, pause=0.5, lead_in=True)
     title = "A new process that imports pandas, with preload, calls half a second apart"
@@ -62,4 +62,4 @@ def preloaded(trial: Trial) -> list[Figure]:
 
 
 def _new_processes(trial: Trial) -> dict[str, Attempt]:
-    return {SANDLOT: trial.call(python_in(trial.arena.box)), _POD_EXEC: trial.call(trial.arena.pod.python)}
+    return {SANDLOT: trial.call(python_in(trial.environment.box)), _POD_EXEC: trial.call(trial.environment.pod.python)}

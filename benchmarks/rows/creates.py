@@ -12,22 +12,22 @@ _COLD_POD = "a cold pod"
 
 
 def warm(trial: Trial) -> list[Figure]:
-    arena = trial.arena
-    template = trial.keep(arena.template(warm=trial.size(2, 1), maxWarm=None))
-    pool = trial.keep(llm_sandboxes.pool(arena.pods))
-    arena.wait_for_pool(template)
-    claim = trial.first_result(lambda: sandboxes.fresh(arena.gateway, template, warm=True))
+    environment = trial.environment
+    template = trial.keep(environment.template(warm=trial.size(2, 1), maxWarm=None))
+    pool = trial.keep(llm_sandboxes.pool(environment.pods))
+    environment.wait_for_pool(template)
+    claim = trial.first_result(lambda: sandboxes.fresh(environment.gateway, template, warm=True))
 
     def sandlot() -> float:
         seconds = claim()
-        if not arena.short:
-            arena.wait_for_pool(template)
+        if not environment.short:
+            environment.wait_for_pool(template)
         return seconds
 
     contestants = {
         SANDLOT: sandlot,
-        _COLD_POD: trial.first_result(lambda: _cold_pod(arena.pods)),
-        llm_sandboxes.NAME: trial.first_result(lambda: llm_sandboxes.fresh(arena.pods)),
+        _COLD_POD: trial.first_result(lambda: _cold_pod(environment.pods)),
+        llm_sandboxes.NAME: trial.first_result(lambda: llm_sandboxes.fresh(environment.pods)),
         llm_sandboxes.POOLED: trial.first_result(lambda: llm_sandboxes.pooled(pool)),
     }
     figure = Figure("Create to first result, warm", trial.take_turns(contestants, rounds=5))
@@ -35,11 +35,11 @@ def warm(trial: Trial) -> list[Figure]:
 
 
 def cold(trial: Trial) -> list[Figure]:
-    arena = trial.arena
-    template = trial.keep(arena.template(warm=0, maxWarm=None))
+    environment = trial.environment
+    template = trial.keep(environment.template(warm=0, maxWarm=None))
     contestants = {
-        SANDLOT: trial.first_result(lambda: sandboxes.fresh(arena.gateway, template, warm=False)),
-        _COLD_POD: trial.first_result(lambda: _cold_pod(arena.pods)),
+        SANDLOT: trial.first_result(lambda: sandboxes.fresh(environment.gateway, template, warm=False)),
+        _COLD_POD: trial.first_result(lambda: _cold_pod(environment.pods)),
     }
     figure = Figure("Create to first result, empty pool", trial.take_turns(contestants, rounds=5))
     return [figure.time_within(_COLD_POD, 1.5)]

@@ -15,12 +15,12 @@ _REMOTE = "data"
 
 
 def measure(trial: Trial) -> list[Figure]:
-    arena, mebibytes = trial.arena, trial.size(256, 2)
+    environment, mebibytes = trial.environment, trial.size(256, 2)
     folder = Path(trial.keep(tempfile.TemporaryDirectory(prefix="sandlot-benchmark-")))
     sent, received = folder / "sent", folder / "received"
     sent.write_bytes(os.urandom(mebibytes * 2**20))
     digest = _digest(sent)
-    server = trial.keep(arena.pods.start(["python3", "-c", Path(plain_files.__file__).read_text()]))
+    server = trial.keep(environment.pods.start(["python3", "-c", Path(plain_files.__file__).read_text()]))
     connection = trial.keep(direct.connect(server.record["status"]["podIP"], plain_files.PORT))
     downloads: dict[str, list[float]] = {SANDLOT: [], _DIRECT: []}
 
@@ -40,7 +40,7 @@ def measure(trial: Trial) -> list[Figure]:
 
         return attempt
 
-    files = arena.box.files
+    files = environment.box.files
     contestants = {
         SANDLOT: round_trip(
             SANDLOT,

@@ -19,15 +19,15 @@ _FRESH_AT_ONCE = 4
 
 
 def in_one_sandbox(trial: Trial) -> list[Figure]:
-    ours, theirs = sandboxes.python_in(trial.arena.box), trial.keep(llm_sandboxes.fresh(trial.arena.pods))
+    ours, theirs = sandboxes.python_in(trial.environment.box), trial.keep(llm_sandboxes.fresh(trial.environment.pods))
     places: dict[str, _Place] = {SANDLOT: lambda: nullcontext(ours), llm_sandboxes.NAME: lambda: nullcontext(theirs)}
     return [_race(trial, "one sandbox and a fresh process for each, one at a time", places, rounds=4, at_once=1)]
 
 
 def in_fresh_sandboxes(trial: Trial) -> list[Figure]:
     places: dict[str, _Place] = {
-        SANDLOT: lambda: sandboxes.fresh(trial.arena.gateway),
-        llm_sandboxes.NAME: lambda: llm_sandboxes.fresh(trial.arena.pods),
+        SANDLOT: lambda: sandboxes.fresh(trial.environment.gateway),
+        llm_sandboxes.NAME: lambda: llm_sandboxes.fresh(trial.environment.pods),
     }
     # Each turn begins with a full pool, so more turns would give Sandlot more pods whose start is not counted.
     how = f"a fresh sandbox for each, {_FRESH_AT_ONCE} at a time"

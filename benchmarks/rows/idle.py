@@ -12,13 +12,13 @@ _PODS = 3
 
 
 def measure(trial: Trial) -> list[Figure]:
-    arena = trial.arena
-    if arena.short:
-        boxes, sleepers = [arena.box], [arena.pod]
+    environment = trial.environment
+    if environment.short:
+        boxes, sleepers = [environment.box], [environment.pod]
     else:
-        boxes = [trial.keep(arena.gateway.create()) for _ in range(_PODS)]
-        sleepers = [trial.keep(arena.pods.start()) for _ in range(_PODS)]
-    records = {SANDLOT: [arena.pod_of(box) for box in boxes], _ASLEEP: [pod.record for pod in sleepers]}
+        boxes = [trial.keep(environment.gateway.create()) for _ in range(_PODS)]
+        sleepers = [trial.keep(environment.pods.start()) for _ in range(_PODS)]
+    records = {SANDLOT: [environment.pod_of(box) for box in boxes], _ASLEEP: [pod.record for pod in sleepers]}
     usage = {name: [PodUsage.of(pod["metadata"]["uid"]) for pod in pods] for name, pods in records.items()}
     for box in boxes:
         trial.call(python_in(box))()

@@ -54,14 +54,16 @@ class _Page:
 
 
 def measure(trial: Trial) -> list[Figure]:
-    arena, side = trial.arena, trial.size(1826, 200)
-    box = trial.keep(arena.gateway.create("browser"))
+    environment, side = trial.environment, trial.size(1826, 200)
+    box = trial.keep(environment.gateway.create("browser"))
     discovery = box.urls["cdp"].replace("ws", "http", 1) + "/json/list"
     targets = httpx.get(discovery, trust_env=False, timeout=_REPLY_SECONDS).raise_for_status().json()
     target = next(target for target in targets if target["type"] == "page")
-    (container,) = arena.pod_of(box)["spec"]["containers"]
+    (container,) = environment.pod_of(box)["spec"]["containers"]
     settings = json.loads(next(entry["value"] for entry in container["env"] if entry["name"] == "SANDLOT_GUEST"))
-    tunnel = trial.keep(direct.tunnel(arena.record_of(box)["status"]["pod"]["address"], settings["key"], CDP_PORT))
+    tunnel = trial.keep(
+        direct.tunnel(environment.record_of(box)["status"]["pod"]["address"], settings["key"], CDP_PORT)
+    )
     relayed = trial.keep(_page(target["webSocketDebuggerUrl"]))
     straight = trial.keep(_page(f"ws://localhost:{CDP_PORT}/devtools/page/{target['id']}", tunnel))
 

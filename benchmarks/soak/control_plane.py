@@ -8,7 +8,7 @@ from sandlot_core.resources.objects import name_of
 
 _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{RELEASE}/leases/sandlot-operator"
 _DEPLOYMENTS = f"/apis/apps/v1/namespaces/{RELEASE}/deployments"
-PATIENCE_SECONDS = 240
+TIMEOUT_SECONDS = 240
 
 
 def container_of(pod: Json) -> Json:
@@ -35,7 +35,7 @@ class ControlPlane:
             holders.extend(pod for pod in await self.pods("operator") if name_of(pod) == holder and not is_leaving(pod))
             return bool(holders)
 
-        await until("an operator to hold the Lease", is_held, PATIENCE_SECONDS, pause=0.5)
+        await until("an operator to hold the Lease", is_held, TIMEOUT_SECONDS, pause=0.5)
         return holders[0]
 
     async def wait_until_ready(self, *, drained: bool) -> None:
@@ -47,7 +47,7 @@ class ControlPlane:
             pods = await self.all_pods()
             return all(not drained if is_leaving(pod) else container_of(pod).get("ready") for pod in pods)
 
-        await until("Sandlot's pods to be ready", is_ready, PATIENCE_SECONDS, pause=0.5)
+        await until("Sandlot's pods to be ready", is_ready, TIMEOUT_SECONDS, pause=0.5)
 
 
 def _is_rolled_out(deployment: Json) -> bool:

@@ -1,4 +1,4 @@
-"""Start the counter on the `world` host, take down what it hears, and let held runs end."""
+"""Start the counter on the `world` host, record what it receives, and release the runs that wait for it."""
 
 import asyncio
 import sys

@@ -12,7 +12,7 @@ from benchmarks.growth.checks import GrowthError, until
 from benchmarks.growth.devcluster import RELEASE, SCRIPT
 from benchmarks.growth.kube import PODS, Json, Kube
 from benchmarks.soak.commands import command
-from benchmarks.soak.control_plane import PATIENCE_SECONDS, ControlPlane, container_of, is_leaving
+from benchmarks.soak.control_plane import TIMEOUT_SECONDS, ControlPlane, container_of, is_leaving
 from benchmarks.soak.plan import Fault
 from benchmarks.soak.record import Strike
 from sandlot_core.resources.objects import SANDBOX_LABEL, name_of, namespace_of, uid_of
@@ -23,7 +23,7 @@ _UNUSED_RANGE = "192.0.2.0/24"
 
 
 class Outages:
-    """When the API server was last away."""
+    """When the API server was last unreachable."""
 
     # Sandlot's connections to it come back a little after it does.
     _GRACE_SECONDS = 5
@@ -43,7 +43,7 @@ class Faults:
         self._strikes = strikes
         self._outage_seconds = 2 if short else 10
 
-    async def strike(self, fault: Fault, victims: Sequence[str]) -> None:
+    async def inject(self, fault: Fault, victims: Sequence[str]) -> None:
         """`victims` are the sandboxes to kill."""
         match fault:
             case Fault.PODS:
@@ -76,7 +76,7 @@ class Faults:
             return all(each.get("ready") and each["containerID"] != killed for each in containers)
 
         await self._kill(fault, pod)
-        await until(f"the {fault} to start again", is_replaced, PATIENCE_SECONDS, pause=0.5)
+        await until(f"the {fault} to start again", is_replaced, TIMEOUT_SECONDS, pause=0.5)
 
     async def _kill(self, fault: Fault, pod: Json) -> None:
         container = container_of(pod)["containerID"].partition("://")[2]

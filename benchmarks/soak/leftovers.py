@@ -16,7 +16,7 @@ _COLLECTIONS = (
     f"/apis/networking.k8s.io/v1/namespaces/{TENANT}/networkpolicies",
     *(f"/api/v1/namespaces/{TENANT}/{plural}" for plural in ("configmaps", "secrets", "services", "resourcequotas")),
 )
-# The garbage collector backs off while the API server is away, and takes a while to catch up.
+# The garbage collector backs off while the API server is unreachable, and takes a while to catch up.
 _SETTLE_SECONDS = 90
 
 

@@ -1,4 +1,4 @@
-"""Set a soak up, hold it to its deadline, and clean up however it ends."""
+"""Set a soak up, enforce its deadline, and clean up however it ends."""
 
 import asyncio
 import secrets

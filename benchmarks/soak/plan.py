@@ -23,15 +23,15 @@ class Fault(StrEnum):
     UPGRADE = "helm upgrade"
 
 
-# The faults of a step strike together. The next step does not wait for an operator to take over.
+# The faults of a step are injected together. The next step does not wait for an operator to take over.
 Steps = tuple[tuple[Fault, ...], ...]
 
 FULL_OPERATIONS, SHORT_OPERATIONS = 1000, 120
-_PILE_UP: Steps = ((Fault.OPERATOR, Fault.GATEWAY, Fault.PROXY, Fault.PODS), (Fault.API_SERVER,))
+_COMBINED_FAULTS: Steps = ((Fault.OPERATOR, Fault.GATEWAY, Fault.PROXY, Fault.PODS), (Fault.API_SERVER,))
 _UPGRADE: Steps = ((Fault.UPGRADE,),)
 _OPERATIONS_PER_CYCLE = 500
-# About how long each fault is felt, so that a round's traffic can be spread over it.
-_FELT_SECONDS = dict.fromkeys(Fault, 6) | {Fault.OPERATOR: 15, Fault.UPGRADE: 15}
+# About how long each fault has an effect, so that a round's traffic can be spread over it.
+_EFFECT_SECONDS = dict.fromkeys(Fault, 6) | {Fault.OPERATOR: 15, Fault.UPGRADE: 15}
 _RESIDENTS, _VICTIMS = 3, 2
 # Several calls, so that each gateway is likely to carry one.
 _HELD = (Kind.CALL, Kind.STREAM, Kind.EXECUTION) * 2
@@ -77,7 +77,7 @@ class Round:
 
     @property
     def seconds(self) -> float:
-        return sum(max(_FELT_SECONDS[fault] for fault in step) for step in self.steps)
+        return sum(max(_EFFECT_SECONDS[fault] for fault in step) for step in self.steps)
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,10 @@ class Plan:
 
 
 def make_plan(operations: int, seed: int, *, short: bool) -> Plan:
-    dice = _Dice(seed)
+    planner = _Planner(seed)
     cycles = max(1, operations // _OPERATIONS_PER_CYCLE)
-    schedule = [_PILE_UP, _UPGRADE] if short else [steps for _ in range(cycles) for steps in dice.cycle()]
-    rounds = [dice.round(steps) for steps in schedule]
+    schedule = [_COMBINED_FAULTS, _UPGRADE] if short else [steps for _ in range(cycles) for steps in planner.cycle()]
+    rounds = [planner.round(steps) for steps in schedule]
     fixed = 2 * _RESIDENTS + sum(
         len(each.held) + sum(3 + len(victim.doomed) for victim in each.victims) for each in rounds
     )
@@ -105,15 +105,15 @@ def make_plan(operations: int, seed: int, *, short: bool) -> Plan:
     warm_up, steady = int(free * _WARM_UP_SHARE), int(free * _STEADY_SHARE)
     share, extra = divmod(free - warm_up - steady, len(rounds))
     for index, each in enumerate(rounds):
-        each.traffic = dice.traffic(share + (index < extra))
-    return Plan(operations, seed, short, dice.residents, rounds, dice.traffic(warm_up), dice.traffic(steady))
+        each.traffic = planner.traffic(share + (index < extra))
+    return Plan(operations, seed, short, planner.residents, rounds, planner.traffic(warm_up), planner.traffic(steady))
 
 
 def size_of(traffic: Traffic) -> int:
     return sum(2 + len(item.runs) if isinstance(item, Visit) else 1 for item in traffic)
 
 
-class _Dice:
+class _Planner:
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
         self._numbers = itertools.count()
@@ -123,7 +123,7 @@ class _Dice:
         """The upgrade comes last, because new pods start with no crash back-off."""
         alone: list[Steps] = [((fault,),) for fault in Fault if fault != Fault.UPGRADE]
         self._random.shuffle(alone)
-        return [*alone, _PILE_UP, _UPGRADE]
+        return [*alone, _COMBINED_FAULTS, _UPGRADE]
 
     def round(self, steps: Steps) -> Round:
         held = [self._run(self._random.choice(self.residents), kind) for kind in _HELD]

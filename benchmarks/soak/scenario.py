@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from benchmarks.growth.checks import until
 from benchmarks.growth.kube import for_each
-from benchmarks.soak.control_plane import PATIENCE_SECONDS, ControlPlane
+from benchmarks.soak.control_plane import TIMEOUT_SECONDS, ControlPlane
 from benchmarks.soak.counter import RunCounter
 from benchmarks.soak.faults import Faults
 from benchmarks.soak.memory import measuring
@@ -13,7 +13,7 @@ from benchmarks.soak.plan import Plan, Round, Run, Traffic, Victim, Visit, size_
 from benchmarks.soak.record import Record
 from benchmarks.soak.user import User
 
-_CALM_AT_ONCE = 6
+_AT_ONCE_WITHOUT_FAULTS = 6
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Scenario:
         for each in self.plan.rounds:
             await self._round(each)
         await self.plane.wait_until_ready(drained=True)
-        await self._calm("Warming up", self.plan.warm_up)
+        await self._without_faults("Warming up", self.plan.warm_up)
         async with measuring(self.plane, self.record.memory):
-            await self._calm("Measuring memory", self.plan.steady)
+            await self._without_faults("Measuring memory", self.plan.steady)
         self._say("Deleting the last sandboxes")
         await for_each(self.plan.residents, self.user.delete)
 
@@ -51,7 +51,7 @@ class Scenario:
                 tasks.create_task(self._do(item, after=round.seconds * index / len(round.traffic)))
             for step in round.steps:
                 self._say(f"Fault: {', '.join(step)}")
-                await for_each(step, lambda fault: self.faults.strike(fault, victims))
+                await for_each(step, lambda fault: self.faults.inject(fault, victims))
             # The full form holds its calls past the time that an old gateway gives them to finish.
             await self.plane.wait_until_ready(drained=not self.plan.short)
             self._say("The pods are ready")
@@ -67,11 +67,11 @@ class Scenario:
         async def have_reported() -> bool:
             return all(run in self.record.nonces or task.done() for run, task in runs.items())
 
-        await until("the held runs to reach the counter", have_reported, PATIENCE_SECONDS)
+        await until("the held runs to reach the counter", have_reported, TIMEOUT_SECONDS)
 
-    async def _calm(self, title: str, traffic: Traffic) -> None:
+    async def _without_faults(self, title: str, traffic: Traffic) -> None:
         self._say(f"{title}, over {size_of(traffic)} operations")
-        await for_each(traffic, self._do, at_once=_CALM_AT_ONCE)
+        await for_each(traffic, self._do, at_once=_AT_ONCE_WITHOUT_FAULTS)
         await self.user.clear_executions()
 
     async def _do(self, item: Run | Visit, after: float = 0) -> None:

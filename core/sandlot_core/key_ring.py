@@ -13,7 +13,7 @@ from collections.abc import Callable
 from sandlot.errors import ConflictError, NotFoundError, SandlotError
 from sandlot_core.resources.objects import Object
 from sandlot_core.store.base import Store
-from sandlot_core.store.secret_documents import Document
+from sandlot_core.store.secret_documents import SecretDocument
 
 FORMAT_VERSION = 1
 FIRST_KEY = "1"
@@ -102,8 +102,8 @@ async def retire(store: Store, namespace: str, key_id: str) -> None:
     await _document(store, namespace).change(remove)
 
 
-def _document(store: Store, namespace: str) -> Document:
-    return Document(store, namespace, "sandlot-key-ring", "ring.json", FORMAT_VERSION)
+def _document(store: Store, namespace: str) -> SecretDocument:
+    return SecretDocument(store, namespace, "sandlot-key-ring", "ring.json", FORMAT_VERSION)
 
 
 def _newest(ring: Object) -> int:

@@ -1,4 +1,4 @@
-"""`sandlot doctor`: find out which isolation and limits hold, by trying each in a small sandbox."""
+"""`sandlot doctor`: find out which isolation and limits are enforced, by trying each in a small sandbox."""
 
 import sys
 from collections.abc import Callable
@@ -229,7 +229,7 @@ def _memory(box: Sandbox) -> Finding:
     return Finding("FAIL", f"taking 256Mi under a limit of 64Mi ended as {result.status}", _REBUILD)
 
 
-def _held_from_outside(box: Sandbox) -> Finding:
+def _host_limits(box: Sandbox) -> Finding:
     if unenforced := ", ".join(box.info.unenforced_limits):
         return Finding(
             "warn", f"nothing outside the sandbox holds {unenforced}, so hostile code can pass", _GET_CGROUPS
@@ -251,7 +251,7 @@ _CHECKS: dict[str, Callable[[Sandbox], Finding]] = {
     "shm": shared_memory,
     "memory": _memory,
     "quota": lambda _: quota(_tenant()),
-    "host": _held_from_outside,
+    "host": _host_limits,
 }
 
 

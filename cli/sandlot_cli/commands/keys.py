@@ -44,7 +44,7 @@ async def _config(store: KubernetesStore, release: str) -> Config:
     return Config.parse(found["data"]["config.json"], "The ConfigMap sandlot-config")
 
 
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def _parse_expiry(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     try:
@@ -73,7 +73,7 @@ def command(context: click.Context, release_namespace: str) -> None:
 @click.option("--namespace", required=True, help="The tenant that the key opens.")
 @click.option("--name", help="A label to revoke it by, and for the audit log.")
 @click.option(
-    "--expires", metavar="WHEN", callback=_moment, help="Such as 90d, 12h or 2030-01-31 (UTC). [default: never]"
+    "--expires", metavar="WHEN", callback=_parse_expiry, help="Such as 90d, 12h or 2030-01-31 (UTC). [default: never]"
 )
 def create(namespace: str, name: str | None, expires: float | None) -> None:
     """Make a key and print it. It cannot be shown again."""
@@ -113,9 +113,9 @@ def list_ring() -> None:
     """Show each key, and how many running sandboxes need it."""
 
     async def rows(store: KubernetesStore, config: Config) -> list[list[str]]:
-        held = await KeyRing.load(store, config.namespace)
+        key_ring = await KeyRing.load(store, config.namespace)
         users = await _ring_users(store, config)
-        return [[key, "yes" if key == held.current else "no", str(len(users.get(key, ())))] for key in held.ids]
+        return [[key, "yes" if key == key_ring.current else "no", str(len(users.get(key, ())))] for key in key_ring.ids]
 
     display.table(["KEY", "CURRENT", "SANDBOXES"], _on_cluster(rows))
 

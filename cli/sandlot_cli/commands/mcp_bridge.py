@@ -45,7 +45,7 @@ class _DefaultSandbox:
         self.was_replaced = False
         self._wanted = wanted
         self._box: AsyncSandbox | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @property
     def is_worth_listing(self) -> bool:
@@ -55,7 +55,7 @@ class _DefaultSandbox:
     async def name(self) -> str:
         if self._wanted.name:
             return self._wanted.name
-        async with self._turn:
+        async with self._lock:
             if self._box and not await _is_running(self._box):
                 await self._box.delete()
                 self._box, self.was_replaced = None, True
@@ -66,7 +66,7 @@ class _DefaultSandbox:
 
     async def delete(self) -> None:
         with suppress(SandlotError, TimeoutError):
-            async with asyncio.timeout(_DELETE_SECONDS), self._turn:
+            async with asyncio.timeout(_DELETE_SECONDS), self._lock:
                 if self._box:
                     await self._box.delete()
 

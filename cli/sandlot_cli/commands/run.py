@@ -100,7 +100,7 @@ def command(
     result = run_attached(request, show_output=not as_json, sandbox=sandbox_options.for_create(options))
     if as_json:
         click.echo(result.model_dump_json(ensure_ascii=True))
-    elif cause := _unsaid_cause(result):
+    elif cause := _cause_to_print(result):
         display.complain(cause)
     sys.exit(exit_status(result))
 
@@ -123,7 +123,7 @@ def _stop(status: int, message: str) -> NoReturn:
     sys.exit(status)
 
 
-def _unsaid_cause(result: Result) -> str | None:
+def _cause_to_print(result: Result) -> str | None:
     """Why it failed, unless the code's own traceback has said it all."""
     error = result.error
     if not error:

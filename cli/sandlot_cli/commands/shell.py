@@ -30,10 +30,10 @@ _KNOWN_TERMS = re.compile(r"(xterm|screen|tmux)(-256color)?|linux|vt100|vt220|du
 @click.option("--venv", metavar="NAME", help="A Python environment to activate.")
 def command(name: str, script: str | None, cwd: str | None, venv: str | None) -> None:
     """Open a shell in a sandbox. The exit status is the shell's own."""
-    sys.exit(asyncio.run(_attend(name, script, cwd, venv)))
+    sys.exit(asyncio.run(_run_terminal(name, script, cwd, venv)))
 
 
-async def _attend(name: str, script: str | None, cwd: str | None, venv: str | None) -> int:
+async def _run_terminal(name: str, script: str | None, cwd: str | None, venv: str | None) -> int:
     box = await AsyncSandbox.connect(name)
     rows, cols = _size()
     term = os.environ.get("TERM", "")
@@ -47,7 +47,7 @@ async def _attend(name: str, script: str | None, cwd: str | None, venv: str | No
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGWINCH, lambda: spawn("resize", terminal.resize(*_size())))
         with _raw_mode():
-            spawn("keys", _type(terminal))
+            spawn("keys", _forward_stdin(terminal))
             endings = [asyncio.create_task(_show(terminal)), asyncio.create_task(ended_by.get())]
             return await next(asyncio.as_completed(endings))
 
@@ -89,7 +89,7 @@ def _raw_mode() -> Iterator[None]:
         yield
 
 
-async def _type(terminal: AsyncTerminal) -> None:
+async def _forward_stdin(terminal: AsyncTerminal) -> None:
     async for keys in stdin_pieces():
         await terminal.write(keys)
     # A terminal's end of input ends only one read, and a pipe's must end them all.

@@ -3,6 +3,6 @@
 import resource
 
 
-def allow_many() -> None:
+def raise_limit() -> None:
     soft, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(most, 65_536)), most))

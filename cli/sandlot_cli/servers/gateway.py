@@ -12,7 +12,7 @@ from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, SANDBOX, TEMPLATE
-from sandlot_core.store.base import persistently
+from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.app import create_app
 from sandlot_gateway.auth.api_keys import ApiKeys
@@ -47,7 +47,7 @@ def command(
     """Run the gateway, in a cluster. The chart does this."""
     log_to_stderr()
     audit_to_stdout()
-    descriptors.allow_many()
+    descriptors.raise_limit()
     urls = preview_url or f":{preview_port}", tls_preview_url or (f":{_TLS_PREVIEW_PORT}" if tls else "")
     serving = _serve(Config.load(), port, preview_port, *urls, Certificate(tls) if tls else None)
     uvloop.run(with_metrics(metrics_port, serving))
@@ -58,7 +58,7 @@ async def _serve(
 ) -> None:
     store = await KubernetesStore.connect()
     async with store.following(product((SANDBOX, EXECUTION, TEMPLATE), config.namespaces)) as is_current:
-        ring = await persistently(lambda: KeyRing.load(store, config.namespace))
+        ring = await retry_until_available(lambda: KeyRing.load(store, config.namespace))
         spawn("key ring", ring.follow(store, config.namespace))
         keys = ApiKeys(store, config.namespace)
         fleet = Fleet(

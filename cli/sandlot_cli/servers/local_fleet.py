@@ -25,7 +25,7 @@ from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
 from sandlot_operator.machines.local.host import Host
-from sandlot_operator.machines.local.owners import Owners
+from sandlot_operator.machines.local.owners import OwnerWatcher
 from sandlot_operator.machines.local.runner import Runner
 from sandlot_operator.snapshots.stores.choice import local_store
 from sandlot_proxy.destinations import Addresses
@@ -39,7 +39,7 @@ _LIMITS = "SANDLOT_LIMITS"
 _KINDS = [TEMPLATE, SANDBOX, EXECUTION, RECEIPT, SECRET, MACHINE]
 
 
-def hold_state(folder: Path, *, wait: bool = False) -> None:
+def lock_state_folder(folder: Path, *, wait: bool = False) -> None:
     """Keep other gateways out of a state folder until this process ends."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def _listed(variable: str) -> list[str]:
 
 
 @contextmanager
-def _naming(variable: str) -> Iterator[None]:
+def _blaming_variable(variable: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
@@ -64,7 +64,7 @@ def _naming(variable: str) -> Iterator[None]:
 
 def _config() -> Config:
     network = NetworkCeiling(allow=["*"], packages=True)
-    with _naming(_PRELOAD):
+    with _blaming_variable(_PRELOAD):
         python = TemplateSpec(
             image=DEFAULT_TEMPLATE,
             network=network,
@@ -77,9 +77,9 @@ def _config() -> Config:
     roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
     browser = TemplateSpec(image="browser", resources=roomy, network=network, allowed_secrets=["*"])
     dev = browser.model_copy(update={"image": "dev", "resources": roomy.model_copy(update={"disk": "8Gi"})})
-    with _naming(_ALLOW_PRIVATE):
+    with _blaming_variable(_ALLOW_PRIVATE):
         proxy = ProxyConfig(allow_private=_listed(_ALLOW_PRIVATE))
-    with _naming(_LIMITS):
+    with _blaming_variable(_LIMITS):
         limits = TenantLimits.model_validate(dict(pair.partition("=")[::2] for pair in _listed(_LIMITS)))
     return Config(
         namespace=NAMESPACE,
@@ -90,7 +90,7 @@ def _config() -> Config:
 
 
 @asynccontextmanager
-async def _offering(proxy: Proxy, folder: Path) -> AsyncIterator[Path]:
+async def _serving_proxy(proxy: Proxy, folder: Path) -> AsyncIterator[Path]:
     """Every sandbox sees this folder, read-only. Its parent keeps other users out."""
     folder.mkdir(exist_ok=True)
     folder.chmod(0o755)
@@ -109,16 +109,16 @@ async def local_fleet(
     host: Host, folder: Path, api_key: str, *, shares_processes: bool = False
 ) -> AsyncIterator[Fleet]:
     """As it ends, its running sandboxes are saved."""
-    descriptors.allow_many()
+    descriptors.raise_limit()
     audit_to_file(folder / "audit.log")
     config = _config()
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(SqliteStore(folder / "state.sqlite", _KINDS)))
         ring = await KeyRing.load(store, NAMESPACE)
-        await Owners(store).start(NAMESPACE)
+        await OwnerWatcher(store).start(NAMESPACE)
         addresses = Addresses(config.proxy.allow_private, [], _ALLOW_PRIVATE)
         proxy = Proxy(store.cache, ring, addresses, user_sources(), config.tenants)
-        proxy_folder = await stack.enter_async_context(_offering(proxy, folder.absolute() / "egress"))
+        proxy_folder = await stack.enter_async_context(_serving_proxy(proxy, folder.absolute() / "egress"))
         runner = Runner(store, ring, host, folder / "sandboxes", proxy_folder)
         await runner.start(NAMESPACE)
         stack.push_async_callback(runner.stop)

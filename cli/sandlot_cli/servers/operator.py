@@ -19,5 +19,5 @@ def command(metrics_port: int) -> None:
     """Run the operator, in a cluster. The chart does this."""
     log_to_stderr()
     audit_to_stdout()
-    descriptors.allow_many()
+    descriptors.raise_limit()
     uvloop.run(with_metrics(metrics_port, operate(Config.load(), socket.gethostname())))

@@ -14,7 +14,7 @@ from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
 from sandlot_core.config import PROXY_PORT, Config, PackagesConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX
-from sandlot_core.store.base import persistently
+from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.server.listener import listen
 from sandlot_protocol.tasks import spawn
@@ -30,7 +30,7 @@ def command(metrics_port: int) -> None:
     """Run the egress proxy, in a cluster. The chart does this."""
     log_to_stderr()
     audit_to_stdout()
-    descriptors.allow_many()
+    descriptors.raise_limit()
     asyncio.run(with_metrics(metrics_port, _serve(Config.load())))
 
 
@@ -39,10 +39,12 @@ async def _serve(config: Config) -> None:
     store = await KubernetesStore.connect()
     setting, ranges = "the chart's proxy.allowPrivate", ClusterRanges(store.cache)
     addresses = Addresses(config.proxy.allow_private, config.proxy.also_private, setting, ranges)
-    watches = [(kind, "") for kind in await persistently(lambda: served_kinds(store))]
+    watches = [(kind, "") for kind in await retry_until_available(lambda: served_kinds(store))]
     async with store.following([*watches, *((SANDBOX, name) for name in config.namespaces)]) as is_listed:
         # The probes take an open port for readiness.
-        while not (is_listed() and (ring := await persistently(lambda: KeyRing.read(store, config.namespace)))):
+        while not (
+            is_listed() and (ring := await retry_until_available(lambda: KeyRing.read(store, config.namespace)))
+        ):
             await asyncio.sleep(0.2)
         spawn("key ring", ring.follow(store, config.namespace))
         proxy, stopping = Proxy(store.cache, ring, addresses, sources, config.tenants), asyncio.Event()

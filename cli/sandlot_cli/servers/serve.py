@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from sandlot.home import home, local_key
-from sandlot_cli.servers.local_fleet import NAMESPACE, hold_state, local_fleet
+from sandlot_cli.servers.local_fleet import NAMESPACE, local_fleet, lock_state_folder
 from sandlot_cli.servers.logs import log_to_stderr
 from sandlot_gateway.app import create_app
 from sandlot_gateway.auth.loopback import is_loopback
@@ -37,7 +37,7 @@ def command(host: str, port: int, state: Path | None, preview_port: int, single:
         raise click.UsageError("--single takes no key, so --host must be a loopback address.")
     log_to_stderr()
     state = (state or home() / ("single" if single else "serve")).absolute()
-    hold_state(state)
+    lock_state_folder(state)
     with listen(host, port) as listener, listen(host, preview_port) as previews:
         key = None if single else _api_key()
         asyncio.run(_serve(prepare_host(), state, key, listener, previews))

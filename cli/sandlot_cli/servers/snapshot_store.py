@@ -10,7 +10,7 @@ import uvloop
 from sandlot_cli.servers.logs import log_to_stderr
 from sandlot_core.config import SNAPSHOTS_PORT, Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.store.base import persistently
+from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.server.listener import listen
 from sandlot_operator.snapshots.stores.folder import FolderStore
@@ -30,7 +30,7 @@ async def _serve(config: Config, folder: Path) -> None:
     store = await KubernetesStore.connect()
     try:
         # The probe takes an open port for readiness.
-        while not (ring := await persistently(lambda: KeyRing.read(store, config.namespace))):
+        while not (ring := await retry_until_available(lambda: KeyRing.read(store, config.namespace))):
             await asyncio.sleep(0.2)
         spawn("key ring", ring.follow(store, config.namespace))
         stopping = asyncio.Event()

@@ -15,7 +15,7 @@ from pathlib import Path
 from sandlot.endpoint import LOCAL_SOCKET
 from sandlot.errors import SandlotError
 from sandlot.home import home, local_key, locked, socket_path
-from sandlot_cli.servers.local_fleet import NAMESPACE, hold_state, local_fleet
+from sandlot_cli.servers.local_fleet import NAMESPACE, local_fleet, lock_state_folder
 from sandlot_cli.servers.logs import log_to_stderr
 from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import SANDBOX
@@ -38,7 +38,7 @@ def main() -> None:
             if probe.connect_ex(address) == 0:
                 return
         host = prepare_host()
-        hold_state(folder / "user", wait=True)  # The last one may still be stopping.
+        lock_state_folder(folder / "user", wait=True)  # The last one may still be stopping.
         listener = _listen(folder / LOCAL_SOCKET, address)
         if pid := os.fork():
             (folder / "gateway.pid").write_text(f"{pid}\n")

@@ -109,10 +109,10 @@ def phase_of(resource: Object) -> str:
 
 
 def created_at(resource: Object) -> float:
-    return latest_moment(resource["metadata"]["creationTimestamp"])
+    return latest_time_of(resource["metadata"]["creationTimestamp"])
 
 
-def latest_moment(stamp: str) -> float:
+def latest_time_of(stamp: str) -> float:
     """A timestamp is in whole seconds, so this is the latest moment that it can stand for."""
     return datetime.fromisoformat(stamp).timestamp() + 1
 

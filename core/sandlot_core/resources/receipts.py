@@ -1,4 +1,4 @@
-"""Run receipts, which make an `Idempotency-Key` hold across the gateway's replicas."""
+"""Run receipts, which make an `Idempotency-Key` work across the gateway's replicas."""
 
 from sandlot.models.fields import Model
 

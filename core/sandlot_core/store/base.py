@@ -73,7 +73,7 @@ class Store(ABC):
         return self.cache.get(key) or await self.fetch(key)
 
 
-async def persistently(read: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_available(read: Callable[[], Awaitable[T]]) -> T:
     """For what a server cannot start without. Exiting would only add the kubelet's back-off to the wait."""
     while True:
         try:

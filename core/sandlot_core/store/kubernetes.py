@@ -45,9 +45,9 @@ _PAGE = 500
 # A watch is dead once it has failed this many times in a row, each after the server answered some other request.
 _DEAD_AFTER = 5
 # An Event is a write like any other, and would compete with the claims of the same burst.
-_GOOD_NEWS_SECONDS = 1.0
+_NORMAL_EVENT_DELAY_SECONDS = 1.0
 # A server that has just started forbids everything, until it has read the roles and the admission policies.
-_NOT_YET = re.compile(r'is forbidden: (User "[^"]*" cannot |not yet ready to handle request)')
+_STILL_STARTING = re.compile(r'is forbidden: (User "[^"]*" cannot |not yet ready to handle request)')
 _log = logging.getLogger(__name__)
 
 
@@ -61,9 +61,9 @@ class KubernetesStore(Store):
         configuration.connection_pool_maxsize = 0  # Watches hold connections, so writes take turns by themselves.
         # From Python 3.13 the default refuses a CA with no key identifier, as older EKS clusters have.
         configuration.disable_strict_ssl_verification = True
-        self._answers = 0
+        self._reply_count = 0
         # For each namespace, so that no tenant's requests queue behind another's.
-        self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(32))
+        self._request_slots: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(32))
         self._client = RESTClientObject(configuration)
 
     @classmethod
@@ -90,14 +90,14 @@ class KubernetesStore(Store):
     async def fetch(self, key: Key) -> Object | None:
         known = self.cache.get(key)
         try:
-            return self._seen(key.kind, await self._call("GET", _path(*key)))
+            return self._cached(key.kind, await self._call("GET", _path(*key)))
         except Missing:
             if known:
                 self.cache.forget(key.kind, known)
             return None
 
     async def create(self, kind: Kind, resource: Object) -> Object:
-        return self._seen(kind, await self._call("POST", _path(kind, namespace_of(resource)), resource))
+        return self._cached(kind, await self._call("POST", _path(kind, namespace_of(resource)), resource))
 
     async def dry_run_create(self, kind: Kind, resource: Object) -> Object:
         """What admission makes of it. It is not stored."""
@@ -191,7 +191,7 @@ class KubernetesStore(Store):
             await self.aclose()
 
     async def _follow(self, kind: Kind, namespace: str, alive: asyncio.Event) -> None:
-        failures, answers = 0, self._answers
+        failures, answers = 0, self._reply_count
         while True:
             try:
                 version = await self.relist(kind, namespace)
@@ -201,11 +201,11 @@ class KubernetesStore(Store):
                     version = await self._watch(kind, namespace, version)
             except SandlotError as error:
                 _log.warning("Cannot watch %s in %s: %s", kind.plural, namespace, error)
-                failures += self._answers > answers
+                failures += self._reply_count > answers
             except Exception:
                 _log.exception("The watch of %s in %s died", kind.plural, namespace)
                 failures = _DEAD_AFTER
-            answers = self._answers
+            answers = self._reply_count
             if failures >= _DEAD_AFTER:
                 alive.clear()
             await asyncio.sleep(1)
@@ -228,13 +228,13 @@ class KubernetesStore(Store):
 
     async def _post(self, event: Object) -> None:
         if event["type"] == "Normal":
-            await asyncio.sleep(_GOOD_NEWS_SECONDS)
+            await asyncio.sleep(_NORMAL_EVENT_DELAY_SECONDS)
         try:
             await self.create(EVENT, event)
         except SandlotError as error:
             _log.info("Cannot record an Event for %s: %s", name_of(event), error)
 
-    def _seen(self, kind: Kind, resource: Object) -> Object:
+    def _cached(self, kind: Kind, resource: Object) -> Object:
         self.cache.observe(kind, resource)
         return resource
 
@@ -249,11 +249,11 @@ class KubernetesStore(Store):
             with suppress(SandlotError):
                 await self.fetch(kind.key(resource))
             raise
-        return reply if method == "DELETE" else self._seen(kind, reply)
+        return reply if method == "DELETE" else self._cached(kind, reply)
 
     async def _call(self, method: str, path: str, body: Object | None = None) -> Object:
         namespace = path.partition("/namespaces/")[2].partition("/")[0]
-        async with self._turns[namespace], self._request(method, path, body, _REQUEST_SECONDS) as response:
+        async with self._request_slots[namespace], self._request(method, path, body, _REQUEST_SECONDS) as response:
             reply: Object = json.loads(await response.read())
             return reply
 
@@ -273,7 +273,7 @@ class KubernetesStore(Store):
                 reply = await self._client.request(method, url, headers, body, _request_timeout=timeout)
                 async with reply.response as response:
                     if response.status < 400:
-                        self._answers += 1
+                        self._reply_count += 1
                         yield response
                         return
                     if time.monotonic() + (wait := _retry_after(response)) > deadline:
@@ -305,7 +305,7 @@ def _refusal(status: int, body: bytes) -> SandlotError:
     except (ValueError, KeyError, TypeError):
         # Only a Status says that an object is missing. A server that is starting says 404 of whole kinds.
         return Unavailable(f"The cluster's API server answered {status}.")
-    if status == 403 and _NOT_YET.search(message):
+    if status == 403 and _STILL_STARTING.search(message):
         return Unavailable(message)
     kinds = {404: Missing, 409: Conflict, 400: Rejected, 403: Rejected, 413: Rejected, 422: Rejected}
     return kinds.get(status, Unavailable)(message)

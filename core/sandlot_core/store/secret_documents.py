@@ -12,7 +12,7 @@ from sandlot_core.store.base import Conflict, Store
 
 
 @dataclass(frozen=True)
-class Document:
+class SecretDocument:
     store: Store
     namespace: str
     secret: str

@@ -1,4 +1,4 @@
-"""Serve a caller who is known: within its tenant's limits, and only for as long as its key or ticket holds."""
+"""Serve a caller who is known: within its tenant's limits, and only for as long as its key or ticket is valid."""
 
 import asyncio
 import time
@@ -23,28 +23,28 @@ async def serve(
     audit.note(tenant=key.namespace, key=key.name, keyId=key.id)
     usage, is_websocket = fleet.usage[key.namespace], scope["type"] == "websocket"
     frees = not is_websocket and (scope["method"] == "DELETE" or scope["path"].endswith(("/cancel", "/signal")))
-    cut = asyncio.timeout(None if until is None else until - time.time())
+    deadline = asyncio.timeout(None if until is None else until - time.time())
     has_answered = False
 
-    async def unless_cut(message: Message) -> None:
+    async def send_unless_expired(message: Message) -> None:
         nonlocal has_answered
-        if not cut.expired():
+        if not deadline.expired():
             has_answered = True
             await send(message)
 
     def revoked() -> None:
-        if not cut.expired():
-            cut.reschedule(0)
+        if not deadline.expired():
+            deadline.reschedule(0)
 
     try:
         usage.count_request()
         with usage.connection() if is_websocket else usage.call(frees=frees), usage.budget.holding() as holding:
             scope.setdefault("state", {}).update(namespace=key.namespace, key_id=key.id, holding=holding)
-            meter = Meter(holding, receive, unless_cut)
-            async with cut:
+            meter = Meter(holding, receive, send_unless_expired)
+            async with deadline:
                 with fleet.keys.watching(key, revoked):
                     await app(scope, meter.receive, meter.send)
-        if not cut.expired():
+        if not deadline.expired():
             return
         error: SandlotError = _ended()
     except Stalled:
@@ -52,7 +52,7 @@ async def serve(
         return
     except Exception as failure:
         # Starlette wraps an error that comes once a reply has begun.
-        found = _ended() if cut.expired() else failure.__cause__ if type(failure) is RuntimeError else failure
+        found = _ended() if deadline.expired() else failure.__cause__ if type(failure) is RuntimeError else failure
         if not isinstance(found, SandlotError):
             raise
         error = found

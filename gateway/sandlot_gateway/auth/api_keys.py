@@ -18,7 +18,7 @@ from sandlot.models.fields import Model
 from sandlot_core import audit
 from sandlot_core.resources.objects import Object, timestamp
 from sandlot_core.store.base import Store
-from sandlot_core.store.secret_documents import Document
+from sandlot_core.store.secret_documents import SecretDocument
 
 FORMAT_VERSION = 1
 LOCAL_KEY_ID = "local"
@@ -47,7 +47,7 @@ def _hash(key: str) -> str:
 
 class ApiKeys:
     def __init__(self, store: Store, namespace: str) -> None:
-        self._document = Document(store, namespace, "sandlot-api-keys", "keys.json", FORMAT_VERSION)
+        self._document = SecretDocument(store, namespace, "sandlot-api-keys", "keys.json", FORMAT_VERSION)
         self._given: dict[str, ApiKey] = {}
         self._given_texts: list[str] = []
         self._stored: dict[str, ApiKey] = {}
@@ -95,7 +95,7 @@ class ApiKeys:
             del self._watchers[on_end]
 
     async def follow(self) -> None:
-        """Notice revoked keys. While the Store is away, the last known keys stand."""
+        """Notice revoked keys. While the Store is unreachable, the last known keys stay valid."""
         while True:
             async with self._reading:
                 await self._refresh()

@@ -1,4 +1,4 @@
-"""Serve a request on the strength of a ticket, for no longer than the ticket holds."""
+"""Serve a request that has a ticket in place of a key, until the ticket expires."""
 
 import re
 

@@ -33,7 +33,7 @@ class ConnectionLimit:
             timer.cancel()
 
     def make_room(self) -> None:
-        """Refusing the newest instead would let anyone shut the door, by connecting and saying nothing."""
+        """Refusing the newest instead would let anyone block all others, by connecting and sending nothing."""
         self._drop(next(iter(self._waiting)))
 
     def _drop(self, transport: asyncio.Transport) -> None:

@@ -80,8 +80,8 @@ class Previews:
             translation = _translation(scope, match[1], ticket)
             try:
                 link = await sandboxes.link(ticket.sandbox)
-                visit = _Visit({**scope, "headers": headers}, receive, link, translation, target)
-                await (visit.websocket if scope["type"] == "websocket" else visit.http)(send)
+                proxied = _ProxiedRequest({**scope, "headers": headers}, receive, link, translation, target)
+                await (proxied.websocket if scope["type"] == "websocket" else proxied.http)(send)
             except SandlotError as error:
                 if link and error.code != "port_closed":
                     raise  # The reply may have begun.
@@ -123,7 +123,7 @@ def _referring_prefix(scope: Scope) -> str:
     raise AuthenticationError("This is the previews' port. Its URLs come from a sandbox's `tickets` route.")
 
 
-class _Visit:
+class _ProxiedRequest:
     def __init__(self, scope: Scope, receive: Receive, link: Link, translation: PreviewHeaders, target: str) -> None:
         self._scope = scope
         self._receive = receive

@@ -52,12 +52,12 @@ class _InUse(Collector):
     def collect(self) -> Iterator[Metric]:
         calls = GaugeMetricFamily("sandlot_calls_in_progress", "HTTP requests being served.", labels=["tenant"])
         sockets = GaugeMetricFamily("sandlot_websockets", "Open WebSockets.", labels=["tenant"])
-        held = GaugeMetricFamily("sandlot_buffered_bytes", "What counts against `buffers`.", labels=["tenant"])
+        buffered = GaugeMetricFamily("sandlot_buffered_bytes", "What counts against `buffers`.", labels=["tenant"])
         for tenant, usage in self._usage.items():
             calls.add_metric([tenant], usage.in_use("calls"))
             sockets.add_metric([tenant], usage.in_use("connections"))
-            held.add_metric([tenant], usage.budget.used)
-        yield from (calls, sockets, held)
+            buffered.add_metric([tenant], usage.budget.used)
+        yield from (calls, sockets, buffered)
 
 
 @contextmanager

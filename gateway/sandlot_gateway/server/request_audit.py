@@ -20,7 +20,7 @@ class RequestAudit:
             await self._app(scope, receive, send)
             return
 
-        async def noting(message: Message) -> None:
+        async def send_noting_status(message: Message) -> None:
             if status := _SWITCHING_PROTOCOLS if message["type"] == "websocket.accept" else message.get("status"):
                 line["status"] = status
             await send(message)
@@ -29,7 +29,7 @@ class RequestAudit:
         method = scope.get("method", "WEBSOCKET")
         with audit.recording("request", requestId=audit.request_id.get(), source=source, method=method) as line:
             try:
-                await self._app(scope, receive, noting)
+                await self._app(scope, receive, send_noting_status)
             except Exception:
                 line.update(status=line.get("status", _FAILED), problem="internal")
                 raise

@@ -30,9 +30,9 @@ class RequestIds:
             return
         header = _HEADER, assign(scope).encode()
 
-        async def telling(message: Message) -> None:
+        async def send_with_id(message: Message) -> None:
             if message["type"] in _REPLIES:
                 message = {**message, "headers": [*(message.get("headers") or ()), header]}
             await send(message)
 
-        await self._app(scope, receive, telling)
+        await self._app(scope, receive, send_with_id)

@@ -81,18 +81,18 @@ def router(prefix: str, tag: str, route_class: type[APIRoute] = JsonRoute) -> AP
 
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
     """Cancel the work if the caller hangs up. The request's body must have been read."""
-    async with asyncio.timeout(None) as cut:
+    async with asyncio.timeout(None) as scope:
 
         async def watch() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
-            cut.reschedule(0)
+            scope.reschedule(0)
 
         watcher = asyncio.create_task(watch())
         try:
             return await work
         except asyncio.CancelledError:
-            if not cut.expired():
+            if not scope.expired():
                 raise
         finally:
             watcher.cancel()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sandlot.errors import SetupError
 
-_LOOK_SECONDS = 10
+_POLL_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -25,7 +25,7 @@ class Certificate:
     async def follow(self) -> None:
         """Take up a renewed certificate. One that cannot be used leaves the last in place."""
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             try:
                 if (contents := self._contents()) != self._loaded:
                     self._latest, self._loaded = self._load(), contents

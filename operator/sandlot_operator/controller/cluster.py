@@ -13,7 +13,7 @@ import kopf
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, POD, POLICY, QUOTA, SANDBOX, TEMPLATE, Kind
-from sandlot_core.store.base import persistently
+from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import STALL_SECONDS, WATCH_SECONDS, KubernetesStore
 from sandlot_operator.controller import health
 from sandlot_operator.controller.lease import Lease
@@ -76,17 +76,17 @@ async def _watch(store: KubernetesStore, config: Config, stopping: asyncio.Event
 
 
 async def _control(store: KubernetesStore, config: Config) -> None:
-    ring = await persistently(lambda: KeyRing.load(store, config.namespace))
+    ring = await retry_until_available(lambda: KeyRing.load(store, config.namespace))
     machines = PodMachines(store, ring, config)
     snapshots = cluster_store(config, ring)
     controller = Controller(store, machines, config, snapshots)
-    await persistently(lambda: _resync(store, config))
+    await retry_until_available(lambda: _resync(store, config))
     await controller.start()
     following = spawn("key ring", ring.follow(store, config.namespace, controller.renew_pools))
     try:
         while True:
             await asyncio.sleep(_RESYNC_SECONDS)
-            await persistently(lambda: _resync(store, config))
+            await retry_until_available(lambda: _resync(store, config))
     finally:
         following.cancel()
         await controller.stop()

@@ -145,7 +145,7 @@ class Machines(ABC):
         return {}
 
     def _network_context(self, namespace: str) -> object:
-        """What a machine's start proves something about. When this changes, those that are unused are replaced."""
+        """The policies under which a machine passed its network check. When they change, unused ones are replaced."""
         return None
 
     async def _create(self, record: Object) -> Object:

@@ -39,7 +39,7 @@ def check_network(wanted: Network | None, shape: Shape) -> None:
     ceiling = shape.spec.network
     if asked := excess(wanted, ceiling):
         offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
-        # Released versions of `sandlot.cua` read the offer from the end of this message.
+        # Released versions of `sandlot.cua` read the ceiling from the end of this message.
         allows = f'Template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
         message = f"{asked}. To allow that, set spec.network in {shape.source}. {allows}"
         raise ReconcileError(Cause.EXCEEDS_TEMPLATE, message, final=True)

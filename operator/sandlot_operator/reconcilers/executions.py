@@ -30,7 +30,7 @@ from sandlot_core.resources.objects import (
     Key,
     Object,
     created_at,
-    latest_moment,
+    latest_time_of,
     name_of,
     namespace_of,
     owner_of,
@@ -204,7 +204,7 @@ async def _run(link: Link, uid: str, spec: ExecutionSpec) -> Result:
 def _seconds_to_live(finished: Object, now: float) -> float:
     ttl = int(finished["spec"].get("ttlSecondsAfterFinished", FINISHED_TTL_SECONDS))
     ended = (finished["status"].get("conditions") or [{}])[0].get("lastTransitionTime")
-    return (latest_moment(ended) if ended else created_at(finished)) + ttl - now
+    return (latest_time_of(ended) if ended else created_at(finished)) + ttl - now
 
 
 def _why_not(name: str, sandbox: Object | None, *, overdue: bool) -> ReconcileError:

@@ -25,7 +25,7 @@ class Liveness:
         if not machine or not machine.address or machine.ended:
             self._due.pop(key, None)
             return None
-        # The first turn is at random, so that a new operator does not ask every guest at once.
+        # The first check is at a random time, so that a new operator does not ask every guest at once.
         if (wait := self._due.setdefault(key, now + random.uniform(1, PERIOD_SECONDS)) - now) > 0:
             return wait
         guest = self._machines.guest(machine)

@@ -18,7 +18,7 @@ from sandlot.home import locked
 from sandlot.models.sandboxes import Limits
 from sandlot.models.work import Work
 from sandlot_core.guests.remote_run import spec_of
-from sandlot_operator.machines.local.builds import hold
+from sandlot_operator.machines.local.builds import mark_in_use
 from sandlot_operator.machines.local.host import Host, prepare_host
 from sandlot_operator.machines.local.images.runtime import Runtime
 from sandlot_operator.machines.local.process import SandboxProcess
@@ -181,7 +181,7 @@ def test_a_start_removes_what_is_half_built_or_long_unused_and_nothing_that_is_i
     (home / "runtimes" / host.runtime.name).symlink_to(host.runtime)
     # A sandbox of a release that takes no locks.
     mounted = shutil.copytree(host.guest, home / "guests/mounted")
-    assert hold(home / "runtimes/python-held")
+    assert mark_in_use(home / "runtimes/python-held")
     for folder in {*home.glob("*/*")} - {home / "runtimes/python-recent"}:
         os.utime(folder, (0, 0), follow_symlinks=False)
     monkeypatch.setenv("SANDLOT_HOME", str(home))

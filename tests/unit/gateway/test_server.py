@@ -174,7 +174,7 @@ def test_a_large_reply_that_is_not_read_is_given_up(monkeypatch):
 
 
 def test_a_renewed_certificate_is_taken_up_and_a_broken_one_is_not(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(tls, "_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(tls, "_POLL_SECONDS", 0.01)
 
     def issue():
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "tls.key"]

@@ -74,7 +74,7 @@ def test_a_sandbox_gets_one_cgroup_for_both_limits(tmp_path):
 
     group.create(cores=0.5, memory=1024)
 
-    assert group.entrances() == [tmp_path / "cgroup.procs"]
+    assert group.join_files() == [tmp_path / "cgroup.procs"]
     assert [(tmp_path / name).read_text() for name in ("cpu.max", "memory.max")] == ["50000 100000", "1024"]
     assert not group.ran_out_of_memory()
     (tmp_path / "memory.events").write_text("oom 1\noom_kill 1\n")

@@ -17,12 +17,12 @@ from sandlot_operator.machines.local.bundle import Bundle
 PARTIAL = "partial"
 # Two releases that take turns should not make each other build again.
 _KEPT_SECONDS = 7 * 86_400
-_held: dict[Path, int] = {}
+_locks: dict[Path, int] = {}
 
 
 def built_once(final: Path, build: Callable[[Path, Path], None]) -> Path:
     """Build beside `final` and rename, so that an interrupted build is never taken for a whole one."""
-    if hold(final):
+    if mark_in_use(final):
         return final
     with locked(final.parent.name):
         if not final.exists():
@@ -35,11 +35,11 @@ def built_once(final: Path, build: Callable[[Path, Path], None]) -> Path:
                 (work / "result").rename(final)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
-        hold(final)
+        mark_in_use(final)
     return final
 
 
-def hold(folder: Path) -> bool:
+def mark_in_use(folder: Path) -> bool:
     """Keep it from being removed for as long as this process lives. False if it is not there."""
     try:
         handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -48,21 +48,21 @@ def hold(folder: Path) -> bool:
     fcntl.flock(handle, fcntl.LOCK_SH)
     with suppress(OSError):
         os.utime(handle)
-    if (earlier := _held.get(folder)) is not None:
+    if (earlier := _locks.get(folder)) is not None:
         os.close(earlier)
-    _held[folder] = handle
+    _locks[folder] = handle
     return folder.exists()  # A sweep may have had the lock first.
 
 
 def remove_old_builds(wanted: Set[Path]) -> None:
     """It waits for nobody: what another process is working on is left for a later start."""
-    with suppress(OSError), _if_free(home() / "runsc.lock"):
+    with suppress(OSError), _try_lock(home() / "runsc.lock"):
         shutil.rmtree(home() / "bin" / PARTIAL, ignore_errors=True)
         Bundle(home() / "trials/bundle").remove()
     for kind in ("runtimes", "guests", "gvisor"):
         # A link leads to a folder that is shared with other homes, whose builds take other locks.
         if not (parent := home() / kind).is_symlink():
-            with suppress(OSError), _if_free(home() / f"{kind}.lock"):
+            with suppress(OSError), _try_lock(home() / f"{kind}.lock"):
                 shutil.rmtree(parent / PARTIAL, ignore_errors=True)
                 for folder in set(parent.iterdir()) - wanted:
                     with suppress(OSError):
@@ -72,7 +72,7 @@ def remove_old_builds(wanted: Set[Path]) -> None:
 def _remove_if_unused(folder: Path) -> None:
     if folder.is_symlink() or not folder.is_dir():
         return
-    with _if_free(folder):
+    with _try_lock(folder):
         if folder.stat().st_mtime > time.time() - _KEPT_SECONDS or _is_mounted(folder):
             return
         # Half of a folder must never pass for a whole one.
@@ -91,7 +91,7 @@ def _is_mounted(folder: Path) -> bool:
 
 
 @contextmanager
-def _if_free(path: Path) -> Iterator[None]:
+def _try_lock(path: Path) -> Iterator[None]:
     """Raises BlockingIOError if another has the lock."""
     handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY | os.O_CREAT, 0o600)
     try:

@@ -72,7 +72,7 @@ class Bundle:
         (self.folder / "config.json").write_text(json.dumps(config))
 
     def remove(self) -> None:
-        # An earlier release let runsc mount a network namespace here, perhaps more than once.
+        # A bundle from another release may have a network namespace mounted here, perhaps more than once.
         while (mount := self.state / "null-netns").exists():
             if ctypes.CDLL(None).umount2(bytes(mount), _MNT_DETACH | _UMOUNT_NOFOLLOW):
                 break

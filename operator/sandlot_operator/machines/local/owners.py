@@ -12,7 +12,7 @@ from sandlot_core.store.base import Store
 from sandlot_protocol.tasks import spawn
 
 
-class Owners:
+class OwnerWatcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._watched: dict[str, int] = {}

@@ -34,7 +34,7 @@ _BUNDLE, _SOCKET = ".bundle", ".guest"
 
 
 @dataclass(frozen=True)
-class _Traces:
+class _HostResources:
     """All that a sandbox has on the host, found from its container's id alone."""
 
     host: Host
@@ -67,7 +67,7 @@ class _Traces:
         self.bundle.remove()
 
 
-class _Console(asyncio.SubprocessProtocol):
+class _OutputTail(asyncio.SubprocessProtocol):
     """Drains runsc's output, which the sandbox can write to as well, and keeps only the end of it."""
 
     def __init__(self) -> None:
@@ -97,11 +97,11 @@ class _Console(asyncio.SubprocessProtocol):
 class SandboxProcess:
     """It lives no longer than the thread of the event loop that started it."""
 
-    def __init__(self, traces: _Traces, limits: Limits) -> None:
-        self.address = "unix:" + socket_path(traces.folder, traces.socket.name)
-        self._traces = traces
+    def __init__(self, resources: _HostResources, limits: Limits) -> None:
+        self.address = "unix:" + socket_path(resources.folder, resources.socket.name)
+        self._resources = resources
         self._limits = limits
-        self._console = _Console()
+        self._output = _OutputTail()
         self._runsc: asyncio.SubprocessTransport | None = None
         self._stopping: asyncio.Task[None] | None = None
 
@@ -119,7 +119,7 @@ class SandboxProcess:
         """Return once the guest listens. `folder` is shared by all the sandboxes of one gateway."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            process = cls(_Traces(host, folder.absolute(), new_container_id()), limits)
+            process = cls(_HostResources(host, folder.absolute(), new_container_id()), limits)
             try:
                 await process._start(key, proxy, preload)
             except BaseException:
@@ -131,51 +131,53 @@ class SandboxProcess:
 
     async def wait(self) -> tuple[Cause, str]:
         """Wait for the sandbox to end; give the cause and a message. `stop` still has to follow."""
-        await self._console.exited.wait()
-        if self._traces.cgroups.ran_out_of_memory():
+        await self._output.exited.wait()
+        if self._resources.cgroups.ran_out_of_memory():
             return Cause.OUT_OF_MEMORY, f"The sandbox passed its memory limit of {self._limits.memory}."
         assert self._runsc
         status = self._runsc.get_returncode() or 0
         return Cause.EXITED, f"The sandbox's first process ended with status {128 - status if status < 0 else status}."
 
     async def stop(self) -> None:
-        self._stopping = self._stopping or asyncio.create_task(self._stop(), name=f"stop {self._traces.container}")
+        self._stopping = self._stopping or asyncio.create_task(self._stop(), name=f"stop {self._resources.container}")
         await asyncio.shield(self._stopping)
 
     async def _start(self, key: str, proxy: Path | None, preload: Sequence[str]) -> None:
-        traces = self._traces
+        resources = self._resources
         self._prepare(key, proxy, preload)
         self._runsc, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self._console,
-            *traces.host.runsc.run_command(traces.bundle, traces.container, traces.cgroups.entrances()),
+            lambda: self._output,
+            *resources.host.runsc.run_command(resources.bundle, resources.container, resources.cgroups.join_files()),
             stdin=subprocess.DEVNULL,
             env={},
             cwd="/",
             start_new_session=True,
         )
-        if not await _within(_START_SECONDS, self._console.settled):
-            raise SetupError(f"its guest did not listen within {_START_SECONDS} s. {self._console.errors}")
-        if self._console.exited.is_set():
-            await _within(1, self._console.closed)
-            reason, message = await self.wait()
-            raise SetupError(message if reason == "OutOfMemory" else self._console.errors or message)
+        if not await _within(_START_SECONDS, self._output.settled):
+            raise SetupError(f"its guest did not listen within {_START_SECONDS} s. {self._output.errors}")
+        if self._output.exited.is_set():
+            await _within(1, self._output.closed)
+            cause, message = await self.wait()
+            raise SetupError(message if cause is Cause.OUT_OF_MEMORY else self._output.errors or message)
         self._take_socket()
-        await asyncio.to_thread(end_fd_parking, traces.bundle)
+        await asyncio.to_thread(end_fd_parking, resources.bundle)
 
     def _prepare(self, key: str, proxy: Path | None, preload: Sequence[str]) -> None:
-        traces, limits = self._traces, self._limits
+        resources, limits = self._resources, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
         settings = guest_settings(key, GUEST_SOCKET, limits, preload, USER_ID)
         command, env = ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"], {"SANDLOT_GUEST": settings}
-        traces.bundle.write(traces.host.runtime, traces.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy)
-        traces.record_cgroups()
-        traces.cgroups.create(float(amount(limits.cpu)), memory + MEMORY_OVERHEAD_BYTES)
+        resources.bundle.write(
+            resources.host.runtime, resources.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy
+        )
+        resources.record_cgroups()
+        resources.cgroups.create(float(amount(limits.cpu)), memory + MEMORY_OVERHEAD_BYTES)
 
     def _take_socket(self) -> None:
         """Leave the sandbox no folder of the host's, where it might swap its socket for a link or fill the disk."""
-        made = self._traces.bundle.socket
-        made.rename(self._traces.socket)
-        if not stat.S_ISSOCK(self._traces.socket.lstat().st_mode):
+        made = self._resources.bundle.socket
+        made.rename(self._resources.socket)
+        if not stat.S_ISSOCK(self._resources.socket.lstat().st_mode):
             raise SetupError("its guest made something other than a socket.")
         made.parent.rmdir()
 
@@ -183,27 +185,27 @@ class SandboxProcess:
         if self._runsc:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._kill_kernel(), _STOP_SECONDS)
-            if not self._console.exited.is_set():
+            if not self._output.exited.is_set():
                 with suppress(ProcessLookupError):
                     os.killpg(self._runsc.get_pid(), signal.SIGKILL)
-                await _within(_STOP_SECONDS, self._console.exited)
+                await _within(_STOP_SECONDS, self._output.exited)
             self._runsc.close()
-        tidied_up = self._traces.bundle.pid_file.exists() and not any(self._traces.bundle.state.glob("*.state"))
-        await asyncio.to_thread(self._traces.remove, runsc_tidied_up=tidied_up)
+        tidied_up = self._resources.bundle.pid_file.exists() and not any(self._resources.bundle.state.glob("*.state"))
+        await asyncio.to_thread(self._resources.remove, runsc_tidied_up=tidied_up)
 
     async def _kill_kernel(self) -> None:
         """runsc then reaps its helpers and exits. Killing runsc would leave them to an init that may never reap."""
-        while not self._console.exited.is_set():
+        while not self._output.exited.is_set():
             with suppress(FileNotFoundError, ValueError, ProcessLookupError):  # It may not have got that far.
-                os.kill(int(self._traces.bundle.pid_file.read_text()), signal.SIGKILL)
-                await self._console.exited.wait()
-            await _within(0.01, self._console.exited)
+                os.kill(int(self._resources.bundle.pid_file.read_text()), signal.SIGKILL)
+                await self._output.exited.wait()
+            await _within(0.01, self._output.exited)
 
 
 def sweep(host: Host, folder: Path) -> None:
     """End and remove the sandboxes that a gateway left in `folder` when it crashed."""
     for bundle in folder.absolute().glob("*" + _BUNDLE):
-        _Traces(host, bundle.parent, bundle.stem).remove()
+        _HostResources(host, bundle.parent, bundle.stem).remove()
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

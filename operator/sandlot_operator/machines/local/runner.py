@@ -25,7 +25,7 @@ from sandlot_core.resources.objects import (
     uid_of,
 )
 from sandlot_core.store.base import Store
-from sandlot_operator.machines.local.builds import hold
+from sandlot_operator.machines.local.builds import mark_in_use
 from sandlot_operator.machines.local.fleet import MACHINE
 from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.images.runtime import Runtime
@@ -118,7 +118,7 @@ class Runner:
         if image == "python":
             return self._host
         runtime = Runtime(image)
-        if not hold(root := runtime.root):
+        if not mark_in_use(root := runtime.root):
             if image not in self._builds or self._builds[image].done():
                 self._builds[image] = spawn(f"{image} runtime", asyncio.to_thread(runtime.prepare))
             message = f"the {image} runtime is being built, which takes a minute or two, once."

@@ -3,7 +3,7 @@
 import re
 
 from sandlot_core.resources.causes import Cause
-from sandlot_core.resources.objects import Object, latest_moment
+from sandlot_core.resources.objects import Object, latest_time_of
 from sandlot_operator.machines.pods import network_check
 from sandlot_operator.machines.pods.manifests import NETWORK_CHECK
 from sandlot_operator.statuses import ReconcileError
@@ -66,7 +66,7 @@ def of_pod(pod: Object) -> ReconcileError | None:
 def check_is_late(pod: Object, now: float) -> bool:
     """Whether its network check has run for long enough to have logged why."""
     started = ((_network_check(pod).get("state") or {}).get("running") or {}).get("startedAt")
-    return started is not None and now > latest_moment(started) + network_check.QUIET_SECONDS
+    return started is not None and now > latest_time_of(started) + network_check.QUIET_SECONDS
 
 
 def of_check_log(last_line: str) -> ReconcileError | None:

@@ -1,4 +1,4 @@
-"""The init container of a sandbox's pod, which ends once NetworkPolicy holds for that pod.
+"""The init container of a sandbox's pod, which ends once NetworkPolicy is enforced for that pod.
 
 The API server accepts a policy whether or not anything enforces it, and some network plugins leave a new pod open for
 a moment. This runs from Sandlot's own image, so nothing of a template's image has run when it gives its answer.

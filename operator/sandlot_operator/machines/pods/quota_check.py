@@ -1,4 +1,4 @@
-"""Find out whether a quota holds, by offering the API server a pod past it in a dry run.
+"""Find out whether a quota is enforced, by offering the API server a pod past it in a dry run.
 
 The answer goes in an annotation of the quota, from which the gateway tells `sandlot doctor`.
 """

@@ -13,7 +13,7 @@ class NotStored(StoreFailed):
 
 
 class SnapshotStore(ABC):
-    """Objects by tenant and name. Each method raises `StoreFailed` within a bounded time if the store is away."""
+    """Objects by tenant and name. Each method raises `StoreFailed` in a bounded time if the store is unreachable."""
 
     @abstractmethod
     async def put(self, namespace: str, name: str, chunks: AsyncIterable[bytes]) -> None:

@@ -68,7 +68,7 @@ class BucketStore(SnapshotStore):
         path = path_of(namespace, name)
 
         async def upload(body: AsyncIterator[bytes]) -> None:
-            async with _asking(seconds=None):
+            async with _translating_errors(seconds=None):
                 await obstore.put_async(
                     self._bucket, path, body, chunk_size=_PART_BYTES, max_concurrency=_PARTS_AT_ONCE
                 )
@@ -76,10 +76,10 @@ class BucketStore(SnapshotStore):
         await relay(chunks, upload)
 
     async def get(self, namespace: str, name: str) -> AsyncIterator[bytes]:
-        async with _asking(name):
+        async with _translating_errors(name):
             stream = (await obstore.get_async(self._bucket, path_of(namespace, name))).stream(_CHUNK_BYTES)
         while True:
-            async with _asking():
+            async with _translating_errors():
                 chunk = await anext(stream, None)
             if chunk is None:
                 return
@@ -87,14 +87,14 @@ class BucketStore(SnapshotStore):
 
     async def delete(self, namespace: str, name: str) -> None:
         with suppress(NotStored):
-            async with _asking(name):
+            async with _translating_errors(name):
                 await obstore.delete_async(self._bucket, path_of(namespace, name))
 
     async def names(self, namespace: str) -> list[str]:
         pages = obstore.list(self._bucket, path_of(namespace))
         found: list[str] = []
         while True:
-            async with _asking():
+            async with _translating_errors():
                 page = await anext(pages, None)
             if page is None:
                 return sorted(filter(is_name, found))
@@ -112,7 +112,7 @@ def _s3_config(endpoint: str, region: str) -> "S3Config":
 
 
 @asynccontextmanager
-async def _asking(name: str = "", *, seconds: float | None = _ANSWER_SECONDS) -> AsyncIterator[None]:
+async def _translating_errors(name: str = "", *, seconds: float | None = _ANSWER_SECONDS) -> AsyncIterator[None]:
     """obstore's errors quote the reply, and S3's replies quote key ids and session tokens. So only a code is kept."""
     try:
         async with asyncio.timeout(seconds):

@@ -16,7 +16,7 @@ from sandlot_operator.snapshots.stores.names import is_name, path_of
 P = ParamSpec("P")
 T = TypeVar("T")
 _CHUNK_BYTES = 1024 * 1024
-# For one step, such as the fsync of a large file. A network volume that has gone away never answers.
+# For one step, such as the fsync of a large file. A network volume that is unreachable never answers.
 _STEP_SECONDS = 300
 
 
@@ -28,7 +28,7 @@ class FolderStore(SnapshotStore):
 
     async def put(self, namespace: str, name: str, chunks: AsyncIterable[bytes]) -> None:
         target = self._folder / path_of(namespace, name)
-        async with _Disk() as disk:
+        async with _DiskThread() as disk:
             await disk.do(self._sweep)
             file, path = await disk.do(self._begin, disk.undo)
             async for chunk in chunks:
@@ -37,18 +37,18 @@ class FolderStore(SnapshotStore):
 
     async def get(self, namespace: str, name: str) -> AsyncIterator[bytes]:
         path = self._folder / path_of(namespace, name)
-        async with _Disk() as disk:
+        async with _DiskThread() as disk:
             file = await disk.do(_open, path, disk.undo)
             while chunk := await disk.do(file.read, _CHUNK_BYTES):
                 yield chunk
 
     async def delete(self, namespace: str, name: str) -> None:
-        async with _Disk() as disk:
+        async with _DiskThread() as disk:
             await disk.do((self._folder / path_of(namespace, name)).unlink, missing_ok=True)
 
     async def names(self, namespace: str) -> list[str]:
-        async with _Disk() as disk:
-            # Whoever lists is looking for what to clear away, and may never write again.
+        async with _DiskThread() as disk:
+            # Whoever lists is looking for what to delete, and may never write again.
             await disk.do(self._sweep)
             return sorted(filter(is_name, await disk.do(_entries, self._folder / path_of(namespace))))
 
@@ -71,7 +71,7 @@ class FolderStore(SnapshotStore):
                 (self._partial / name).unlink()
 
 
-class _Disk:
+class _DiskThread:
     """One operation's own thread. So `undo` runs after every step, even one whose caller was cancelled."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class _Disk:
         except OSError as error:
             raise StoreFailed(f"The folder of snapshots failed: {error.strerror or 'it does not answer'}.") from error
 
-    async def __aenter__(self) -> "_Disk":
+    async def __aenter__(self) -> "_DiskThread":
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -10,7 +10,7 @@ from sandlot.home import home, locked
 from sandlot_operator.machines.local.builds import PARTIAL
 from sandlot_operator.machines.local.gvisor import upstream
 from sandlot_operator.machines.local.gvisor.runsc import Runsc
-from sandlot_operator.machines.local.gvisor.runsc_trial import NoSandboxError, tried
+from sandlot_operator.machines.local.gvisor.runsc_trial import NoSandboxError, checked_by_trial
 from sandlot_operator.machines.local.gvisor.user_namespaces import namespace_advice
 from sandlot_operator.machines.local.images import debian
 
@@ -26,7 +26,7 @@ def find_runsc(runtime: Path, guest: Path) -> Runsc:
             path = None
             try:
                 if path := source():
-                    return tried(path, runtime, guest)
+                    return checked_by_trial(path, runtime, guest)
             except SetupError as error:
                 failures.append(f"{path}: {error}" if path else str(error))
                 if path and isinstance(error, NoSandboxError):

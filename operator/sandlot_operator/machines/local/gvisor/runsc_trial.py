@@ -38,8 +38,8 @@ class NoSandboxError(SetupError):
     """The program runs and is recent enough, but starts no sandbox. The machine may be the cause."""
 
 
-def tried(path: Path, runtime: Path, guest: Path) -> Runsc:
-    """A pass is remembered until the binary, the user or the boot changes. A failure may be mended at any time."""
+def checked_by_trial(path: Path, runtime: Path, guest: Path) -> Runsc:
+    """A pass is remembered until the binary, the user or the boot changes. A failure may be fixed at any time."""
     file = path.stat()
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     identity = [file.st_ino, file.st_size, file.st_mtime_ns, os.geteuid(), boot, _NEWER_FLAGS]

@@ -16,7 +16,7 @@ import httpx
 
 from sandlot.errors import SetupError
 from sandlot.home import home
-from sandlot_operator.machines.local.builds import built_once, hold
+from sandlot_operator.machines.local.builds import built_once, mark_in_use
 
 RELEASE = "20261116.0"
 MIRROR = "SANDLOT_GVISOR_MIRROR"
@@ -36,7 +36,7 @@ def pinned_runsc() -> Path:
 def earlier_runsc() -> Path | None:
     """The newest that another version of Sandlot has downloaded."""
     others = [path for path in home().glob("gvisor/[0-9]*/runsc") if path.parent.name != RELEASE]
-    return max(others) if others and hold(max(others).parent) else None
+    return max(others) if others and mark_in_use(max(others).parent) else None
 
 
 def failed_lately() -> bool:

@@ -1,4 +1,4 @@
-"""Hold a sandbox's CPU and memory from outside.
+"""Enforce a sandbox's CPU and memory limits from outside.
 
 runsc could make the cgroups itself, but it removes them as it exits, and with them the only record that the
 sandbox ran out of memory.
@@ -22,7 +22,7 @@ _REMOVE_SECONDS = 5
 
 @dataclass(frozen=True)
 class Cgroups:
-    """The cgroup for each limit that can be held. With version 2 they are all the same one."""
+    """The cgroup for each limit that can be enforced. With version 2 they are all the same one."""
 
     folders: dict[str, Path]
 
@@ -37,7 +37,7 @@ class Cgroups:
         if folder_of_memory := self.folders.get("memory"):
             _limit_memory(folder_of_memory, memory)
 
-    def entrances(self) -> list[Path]:
+    def join_files(self) -> list[Path]:
         """A process with one thread joins by writing 0 to each of these."""
         # Moving a thread is quicker than moving a process, which makes the kernel wait on every core.
         return [folder / ("cgroup.procs" if _is_v2(folder) else "tasks") for folder in {*self.folders.values()}]
@@ -89,7 +89,7 @@ def _limit_cpu(folder: Path, quota: int) -> None:
     try:
         (folder / "cpu.cfs_quota_us").write_text(str(quota))
     except OSError as error:
-        if error.errno != errno.EINVAL:  # A cgroup above has a lower quota, which then holds.
+        if error.errno != errno.EINVAL:  # A cgroup above has a lower quota, which then applies.
             raise
 
 

@@ -1,4 +1,4 @@
-"""Get a cgroup of version 2 that is this process's to manage, as https://systemd.io/CGROUP_DELEGATION lays down."""
+"""Get a cgroup of version 2 that is this process's to manage, as https://systemd.io/CGROUP_DELEGATION describes."""
 
 import errno
 from collections.abc import Sequence

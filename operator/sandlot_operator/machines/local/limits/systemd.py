@@ -25,7 +25,7 @@ def enter_scope() -> str | None:
         ("Description", "s", "Sandlot's gateway and its sandboxes"),
         ("PIDs", "au", "1", str(os.getpid())),
         ("Delegate", "b", "true"),
-        # Each sandbox takes dozens of threads. The limit on all of the user's tasks still holds.
+        # Each sandbox takes dozens of threads. The limit on all of the user's tasks still applies.
         ("TasksMax", "t", str(2**64 - 1)),
         ("CollectMode", "s", "inactive-or-failed"),
     ]
