@@ -157,6 +157,12 @@ def test_a_limit_is_named_on_stderr(run, args, status, cause):
     assert done.stderr.startswith(cause)
 
 
+def test_the_process_limit_is_named_after_the_traceback_that_it_caused(run):
+    done = run("-c", "import subprocess\nwhile True: subprocess.Popen(['sleep', '300'])")
+    assert b"Traceback" in done.stderr
+    assert b"reached its process limit" in done.stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("args", "status", "named"),
     [
