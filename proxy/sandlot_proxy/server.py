@@ -17,7 +17,8 @@ from sandlot_core import audit
 from sandlot_core.config import TenantConfig
 from sandlot_core.guests.link import status_of
 from sandlot_core.key_ring import KeyRing
-from sandlot_core.resources.objects import SANDBOX, Key, Object, phase_of, uid_of
+from sandlot_core.resources.lifecycle import state_of
+from sandlot_core.resources.objects import SANDBOX, Key, Object, uid_of
 from sandlot_core.store.cache import Cache
 from sandlot_protocol import egress
 from sandlot_proxy import metrics, relay
@@ -49,7 +50,7 @@ class _Connection:
         self._cache = cache
 
     def is_own_and_running(self, sandbox: Object | None) -> bool:
-        return bool(sandbox and uid_of(sandbox) == self.uid and phase_of(sandbox) == "Running")
+        return bool(sandbox and uid_of(sandbox) == self.uid and state_of(sandbox).is_up)
 
     def granted(self) -> Network | None:
         sandbox = self._cache.get(self.key)

@@ -8,6 +8,11 @@ from support.mocks import guest
 from support.mocks.fleet import mock_fleet
 
 
+@pytest.fixture(scope="session")
+def runsc_on_path():
+    """These tests start no sandbox, so gVisor is not built for them."""
+
+
 @pytest.fixture(scope="package")
 def shared_fleet(tmp_path_factory):
     with mock_fleet(tmp_path_factory.mktemp("fleet")) as fleet:

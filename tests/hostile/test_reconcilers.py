@@ -13,7 +13,7 @@ from sandlot_protocol import client
 from sandlot_protocol.framing import HEADER, Frame
 from support.guest_routes import verdict
 from support.mocks.fleet import NAMESPACE
-from support.mocks.guest import Flood, Raw, claiming, honest, message, only, output, saying
+from support.mocks.guest import Flood, Raw, claiming, honest, message, only, output, saying, speaking
 from support.mocks.odd_json import FORGERY, integers_in, lies_about, nested
 from support.waiting import wait_until
 
@@ -88,6 +88,13 @@ def test_a_guest_that_will_not_be_configured_holds_up_no_other(fleet, create, mo
     stuck, other = create(SANDBOX, {}), create(SANDBOX, {"env": {"HONEST": "1"}})
     wait_until(lambda: (reason(fleet, SANDBOX, stuck), reason(fleet, SANDBOX, other)) == ("Starting", "Running"))
     assert stored_status(fleet, SANDBOX, stuck)["phase"] == "Pending"
+
+
+def test_an_image_with_no_common_protocol_version_fails_with_that_reason(fleet, create, monkeypatch):
+    monkeypatch.setattr("support.mocks.guest.greet_caller", speaking(98, 99).greet_caller)
+    name = create(SANDBOX, {})
+    assert wait_until(lambda: reason(fleet, SANDBOX, name)) == "ImageIncompatible"
+    assert "version 98" in stored_status(fleet, SANDBOX, name)["conditions"][0]["message"]
 
 
 @pytest.mark.parametrize("claim", [1, "true", [True], None])

@@ -3,4 +3,4 @@ import pytest
 
 @pytest.fixture(scope="session")
 def runsc_on_path():
-    """Unit tests start no sandbox, so gVisor is not built for them."""
+    """These tests start no sandbox, so gVisor is not built for them."""

@@ -38,6 +38,7 @@ class Cause(StrEnum):
     NETWORK_NOT_ISOLATED = "NetworkNotIsolated"
     PROXY_UNREACHABLE = "ProxyUnreachable"
     NOT_ISOLATED = "NotIsolated"
+    IMAGE_INCOMPATIBLE = "ImageIncompatible"
     PRELOAD_FAILED = "PreloadFailed"
 
     # Its machine has ended.

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import importlib.util
 import json
 from contextlib import suppress
 
+from sandlot_protocol import handshake
 from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame
 from sandlot_protocol.handshake import greet_caller
 
@@ -183,6 +185,14 @@ class Flood:
                 await asyncio.sleep(self._pause)
         finally:
             self.is_over = True
+
+
+def speaking(oldest, newest):
+    """The handshake of a release with that range of versions."""
+    module = importlib.util.module_from_spec(handshake.__spec__)
+    handshake.__spec__.loader.exec_module(module)
+    module.OLDEST_VERSION, module.NEWEST_VERSION = oldest, newest
+    return module
 
 
 async def attend(reader, writer, key, behave):

@@ -1,23 +1,14 @@
 """Guest and caller agree on the newest version that both speak."""
 
 import asyncio
-import importlib.util
 import socket
 from contextlib import closing
 
 import pytest
 
-from sandlot_protocol import handshake
 from sandlot_protocol.errors import IncompatibleVersion
 from sandlot_protocol.framing import Channel
-
-
-def speaking(oldest, newest):
-    """The handshake of a release with that range of versions."""
-    module = importlib.util.module_from_spec(handshake.__spec__)
-    handshake.__spec__.loader.exec_module(module)
-    module.OLDEST_VERSION, module.NEWEST_VERSION = oldest, newest
-    return module
+from support.mocks.guest import speaking
 
 
 async def connect(caller, guest):

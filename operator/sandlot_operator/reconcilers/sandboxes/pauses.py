@@ -48,10 +48,8 @@ class Pauses:
         try:
             async with asyncio.timeout(_ASK_SECONDS):
                 idle = (await guest.ask(GetIdleTime())).seconds
-        except OSError:
+        except (OSError, Refusal):
             pass  # Too busy to answer is not idle.
-        except Refusal as refusal:
-            raise self._failed(sandbox, ReconcileError(Cause.SNAPSHOT_FAILED, str(refusal))) from None
         left = spec.idle_seconds - idle
         return 0 if left <= 0 else max(0.2, min(left, spec.idle_seconds / 4, _MAX_POLL_SECONDS))
 
@@ -87,8 +85,6 @@ async def thaw(guest: Guest) -> bool:
     try:
         async with asyncio.timeout(_ASK_SECONDS):
             await guest.ask(Thaw())
-    except OSError:
+    except (OSError, Refusal):
         return False
-    except Refusal:
-        pass  # An image that is too old to thaw is too old to freeze.
     return True

@@ -34,7 +34,7 @@ from sandlot_operator.reconcilers.sandboxes.specs import Specs, as_applied
 from sandlot_operator.reconcilers.sandboxes.transitions import paused, transition
 from sandlot_operator.snapshots.transfers import Snapshots
 from sandlot_operator.statuses import ReconcileError, report
-from sandlot_protocol.errors import Refusal
+from sandlot_protocol.errors import IncompatibleVersion, Refusal
 from sandlot_protocol.messages.control import Configure, Description, ProxyAccess
 
 _RETRY_SECONDS = 2.0
@@ -273,6 +273,8 @@ class Sandboxes:
                 guest.repeatable(request, keep_seconds=_HANG_UP_SECONDS) as (_, about),
             ):
                 reply = about
+        except IncompatibleVersion as error:
+            raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, f"{error}.", final=True) from None
         except (OSError, Refusal):
             raise _NotListening from None
         if not reply.gvisor:
