@@ -107,8 +107,8 @@ def _union(may_be_none: bool, readers: list[_Reader], value: Any) -> Any:
 
 
 def _bounded(read: _Reader, rule: Between, value: Any) -> Any:
-    size = len(value) if isinstance(value, str | list) else read(value)
-    return read(_require(rule.least <= size <= rule.most, value))
+    size = len(value) if isinstance(value, (str, list)) else value
+    return read(_require(isinstance(size, (int, float)) and rule.least <= size <= rule.most, value))
 
 
 def _lenient(read: _Reader, rule: IfMalformed, value: Any) -> Any:

@@ -71,7 +71,7 @@ async def _collect(root: str, pattern: str, request: ListFolder | GlobFiles) -> 
                 return FileEntries(entries=entries, truncated=True)
             with suppress(OSError):
                 entries.append(patterns.describe(place.path(entry.name), place.fd))
-                room -= len(json.dumps(entries[-1].to_json()))
+                room -= len(json.dumps(vars(entries[-1])))
         return FileEntries(entries=entries, truncated=walk.truncated)
 
     with paths.errors_as_refusals(root):

@@ -64,7 +64,7 @@ class Message:
 
     def to_json(self) -> Json:
         return {
-            json_name: _plain(value)
+            json_name: _plain(value) if isinstance(value, (Message, list, bytes)) else value
             for name, json_name, _, default in self.fields
             if (value := getattr(self, name)) != default
         }
