@@ -14,9 +14,9 @@ from sandlot.models.hosts import HostEntry
 from sandlot.models.sandboxes import Phase
 from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import ADDS, CHANGES, READS, RUNS, Action, no_such_tool
 from sandlot_gateway.mcp.catalog import Catalog
 from sandlot_gateway.mcp.own_server import ACTIONS
+from sandlot_gateway.mcp.tools.actions import ADDS, CHANGES, READS, RUNS, Action, no_such_tool
 from sandlot_gateway.services.sandboxes import describe
 
 _PAGE = 100

@@ -8,9 +8,10 @@ from mcp.types import CallToolResult, Tool
 from sandlot.errors import NotFoundError
 from sandlot.models.spelling import suggestion
 from sandlot_core.guests.link import Link
-from sandlot_gateway.mcp import code_tools, content, file_tools, process_tools, screen_tools
-from sandlot_gateway.mcp.actions import SandboxAction
-from sandlot_gateway.mcp.preview_tool import GetPreviewUrl, IssueTicket
+from sandlot_gateway.mcp import content
+from sandlot_gateway.mcp.tools import code_tools, file_tools, process_tools, screen_tools
+from sandlot_gateway.mcp.tools.actions import SandboxAction
+from sandlot_gateway.mcp.tools.preview_tool import GetPreviewUrl, IssueTicket
 
 _MODULES = (code_tools, file_tools, process_tools, screen_tools)
 ACTIONS: dict[str, type[SandboxAction | GetPreviewUrl]] = {

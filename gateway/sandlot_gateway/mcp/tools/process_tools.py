@@ -10,7 +10,7 @@ from sandlot.models import fields
 from sandlot.models.processes import MAX_WAIT_SECONDS, OutputRequest, ProcessInfo, StartRequest
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import CHANGES, READS, RUNS, SandboxAction
+from sandlot_gateway.mcp.tools.actions import CHANGES, READS, RUNS, SandboxAction
 from sandlot_gateway.services import processes
 
 ProcessId = Annotated[str, Field(max_length=255, description="The id from start_process or list_processes.")]

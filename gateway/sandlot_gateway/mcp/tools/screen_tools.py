@@ -10,7 +10,7 @@ from sandlot.errors import InvalidRequestError
 from sandlot.models import browser
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import READS, RUNS, SandboxAction
+from sandlot_gateway.mcp.tools.actions import READS, RUNS, SandboxAction
 from sandlot_gateway.services.desktop import screen
 
 X = Annotated[browser.Pixel, Field(description="Pixels from the left of the screenshot.")]

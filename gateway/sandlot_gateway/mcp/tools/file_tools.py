@@ -10,7 +10,7 @@ from sandlot.models import fields
 from sandlot.models.files import FileInfo, GlobRequest, ListRequest, ReplaceRequest, SearchRequest
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import CHANGES, READS, SandboxAction
+from sandlot_gateway.mcp.tools.actions import CHANGES, READS, SandboxAction
 from sandlot_gateway.services import workspace
 
 FilePath = Annotated[fields.Path, Field(description="The file's path. A relative one starts at /workspace.")]

@@ -16,7 +16,7 @@ from sandlot.models.work import Work
 from sandlot_core.guests.link import Link
 from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import RUNS, SandboxAction
+from sandlot_gateway.mcp.tools.actions import RUNS, SandboxAction
 from sandlot_gateway.services import processes
 from sandlot_protocol.tasks import spawn
 

@@ -10,7 +10,7 @@ from sandlot.errors import SandlotError
 from sandlot.models.tickets import TicketInfo, TicketRequest
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.actions import ADDS, Action
+from sandlot_gateway.mcp.tools.actions import ADDS, Action
 
 IssueTicket = Callable[[TicketRequest], TicketInfo]
 

@@ -1,0 +1,1 @@
+"""Sandlot's own MCP tools for one sandbox."""
