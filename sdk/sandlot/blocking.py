@@ -95,10 +95,10 @@ async def call_back(function: Callable[..., T], *args: object) -> T:
 
 
 def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:
-    """The blocking form of an async method, for a class that keeps the async object in `_twin`."""
+    """The blocking form of an async method, for a class that keeps the async object in `_async`."""
 
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return wait(method(self._twin, *args, **kwargs))
+        return wait(method(self._async, *args, **kwargs))
 
     functools.update_wrapper(call, method)
     return call
@@ -110,7 +110,7 @@ def blocking_wrapped(
     """The blocking form of an async method that makes async objects."""
 
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return wrap(wait(method(self._twin, *args, **kwargs)))
+        return wrap(wait(method(self._async, *args, **kwargs)))
 
     functools.update_wrapper(call, method)
     return call

@@ -58,7 +58,7 @@ class AsyncBrowser:
 
 class Browser:
     def __init__(self, twin: AsyncBrowser) -> None:
-        self._twin = twin
+        self._async = twin
 
     info = blocking(AsyncBrowser.info)
     screenshot = blocking(AsyncBrowser.screenshot)

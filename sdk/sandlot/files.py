@@ -211,7 +211,7 @@ class AsyncFiles:
 
 class Files:
     def __init__(self, twin: AsyncFiles) -> None:
-        self._twin = twin
+        self._async = twin
 
     read = blocking(AsyncFiles.read)
     read_text = blocking(AsyncFiles.read_text)

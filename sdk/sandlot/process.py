@@ -145,7 +145,7 @@ def _offsets_after(output: ProcessOutput) -> dict[str, int]:
 
 class Process:
     def __init__(self, twin: AsyncProcess) -> None:
-        self._twin = twin
+        self._async = twin
         self.id = twin.id
 
     def __repr__(self) -> str:
@@ -153,11 +153,11 @@ class Process:
 
     @property
     def info(self) -> ProcessInfo:
-        return self._twin.info
+        return self._async.info
 
     @property
     def pid(self) -> int | None:
-        return self._twin.pid
+        return self._async.pid
 
     refresh = blocking(AsyncProcess.refresh)
     read = blocking(AsyncProcess.read)

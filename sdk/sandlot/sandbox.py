@@ -33,7 +33,7 @@ class Sandbox:
     """Make one with `create` or `connect`. Leaving a `with` block deletes a sandbox that `create` made."""
 
     def __init__(self, twin: AsyncSandbox) -> None:
-        self._twin = twin
+        self._async = twin
         self.name = twin.name
         self.files = Files(twin.files)
         self.browser = Browser(twin.browser)
@@ -45,15 +45,15 @@ class Sandbox:
         return self
 
     def __exit__(self, *error: object) -> None:
-        wait(self._twin.__aexit__(*error))
+        wait(self._async.__aexit__(*error))
 
     @property
     def info(self) -> SandboxInfo:
-        return self._twin.info
+        return self._async.info
 
     @property
     def urls(self) -> Urls:
-        return self._twin.urls
+        return self._async.urls
 
     create = staticmethod(blocking_factory(AsyncSandbox.create, _one))
     connect = staticmethod(blocking_factory(AsyncSandbox.connect, _one))
@@ -79,7 +79,7 @@ class Sandbox:
 
     def venv_exec(self, venv: str | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function in the environment, or with None on the image's Python, as `@sandboxed` does."""
-        return wait(Parcel.pack(function, args, kwargs).call(self._twin, venv)).unwrap()
+        return wait(Parcel.pack(function, args, kwargs).call(self._async, venv)).unwrap()
 
     def venv_exec_background(
         self,
@@ -91,8 +91,8 @@ class Sandbox:
         **kwargs: Any,
     ) -> int:
         """Install the requirements, start the call, and return its pid for `background_result`."""
-        return wait(self._twin._start_background(Parcel.pack(function, args, kwargs), venv, requirements))
+        return wait(self._async._start_background(Parcel.pack(function, args, kwargs), venv, requirements))
 
     def background_result(self, pid: int, *, timeout: float | None = None) -> Any:
         """Wait for a background call, which any process may do; return its value or raise its exception."""
-        return wait(self._twin._collect(pid, timeout)).unwrap()
+        return wait(self._async._collect(pid, timeout)).unwrap()

@@ -80,7 +80,7 @@ class Terminal:
     """Closing it hangs up the shell and its jobs. Iterating gives its output until it exits."""
 
     def __init__(self, twin: AsyncTerminal) -> None:
-        self._twin = twin
+        self._async = twin
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +93,7 @@ class Terminal:
 
     @property
     def exit_code(self) -> int | None:
-        return self._twin.exit_code
+        return self._async.exit_code
 
     read = blocking(AsyncTerminal.read)
     write = blocking(AsyncTerminal.write)

@@ -78,7 +78,7 @@ def sandboxed(
 
 def _sandbox_getter(sandbox: Target | None) -> Callable[[], AsyncSandbox] | None:
     if isinstance(sandbox, Sandbox | AsyncSandbox):
-        box = sandbox._twin if isinstance(sandbox, Sandbox) else sandbox
+        box = sandbox._async if isinstance(sandbox, Sandbox) else sandbox
         return lambda: box
     if sandbox is not None and not callable(sandbox):
         advice = " Await AsyncSandbox.create() first." if inspect.isawaitable(sandbox) else ""
