@@ -19,7 +19,7 @@ from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.loopback import LoopbackOnly
 from sandlot_gateway.auth.ticket_gate import TicketGate
 from sandlot_gateway.compat import aio, cua, pybox
-from sandlot_gateway.compat.single import SingleSandbox
+from sandlot_gateway.compat.root_sandbox import SingleSandbox
 from sandlot_gateway.console import routes as console_routes
 from sandlot_gateway.mcp import routes as mcp_routes
 from sandlot_gateway.server import metrics, problems

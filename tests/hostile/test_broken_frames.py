@@ -11,8 +11,8 @@ from websockets.sync.client import connect
 from sandlot_core.guests import link, remote_run
 from sandlot_gateway.forwarding import cdp
 from sandlot_gateway.mcp import stdio_server
-from sandlot_gateway.services import processes, workspace
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services import processes
+from sandlot_gateway.services.browser import screen
 from sandlot_protocol import client
 from sandlot_protocol.errors import WireError
 from sandlot_protocol.framing import HEADER, OFFSET, Channel, Frame
@@ -49,7 +49,7 @@ def impatient(fleet, monkeypatch):
         (screen, "_SCREENSHOT_SECONDS"),
         (cdp, "_REPLY_SECONDS"),
         (stdio_server, "_LIST_SECONDS"),
-        (workspace, "_READ_SECONDS"),
+        (files, "_READ_SECONDS"),
     ]:
         monkeypatch.setattr(module, name, 0.3)
 

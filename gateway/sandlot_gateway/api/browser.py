@@ -12,7 +12,7 @@ from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.auth.context import Caller
 from sandlot_gateway.forwarding import cdp, relay, vnc
 from sandlot_gateway.server import routing
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services.browser import screen
 
 _api = routing.router("/api/v1/sandboxes/{name}/browser", "Browser")
 _clients = APIRouter(prefix="/s/{name}", include_in_schema=False)

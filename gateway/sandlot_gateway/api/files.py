@@ -23,7 +23,7 @@ from sandlot.models.files import (
 from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import BYTES, Linked
 from sandlot_gateway.server import routing
-from sandlot_gateway.services import workspace
+from sandlot_gateway.services import files
 from sandlot_protocol.messages.files import PackFolder, ReadFile
 
 router = routing.router("/api/v1/sandboxes/{name}/files", "Files")
@@ -64,12 +64,12 @@ async def read_file(path: FilePath, link: Linked) -> Response:
 @router.put("", status_code=204, openapi_extra={"requestBody": BYTES})
 async def write_file(path: FilePath, request: Request, link: Linked, append: bool = False) -> None:
     """Makes the parent folders. A broken upload leaves the old file whole."""
-    await workspace.write_bytes(link, path, request.stream(), append=append)
+    await files.write_bytes(link, path, request.stream(), append=append)
 
 
 @router.delete("", status_code=204)
 async def delete_file(path: FilePath, request: Request, link: Linked, recursive: bool = False) -> None:
-    await routing.while_connected(request.receive, workspace.delete(link, path, recursive=recursive))
+    await routing.while_connected(request.receive, files.delete(link, path, recursive=recursive))
 
 
 @router.get("/archive", response_class=Response, responses={200: _ARCHIVE})
@@ -81,40 +81,40 @@ async def read_folder(path: FilePath, link: Linked) -> Response:
 @router.put("/archive", status_code=204, openapi_extra={"requestBody": _ARCHIVE})
 async def write_folder(path: FilePath, request: Request, link: Linked) -> None:
     """Adds an uncompressed tar archive's files to the folder. A broken upload changes nothing."""
-    await routing.with_body_while_connected(request, lambda archive: workspace.unpack(link, path, archive))
+    await routing.with_body_while_connected(request, lambda archive: files.unpack(link, path, archive))
 
 
 @router.get("/stat")
 async def stat_file(path: FilePath, link: Linked) -> FileInfo:
-    return await workspace.stat(link, path)
+    return await files.stat(link, path)
 
 
 @router.get("/list")
 async def list_folder(query: Annotated[ListRequest, Query()], link: Linked) -> FileList:
-    return await workspace.list_folder(link, query)
+    return await files.list_folder(link, query)
 
 
 @router.get("/glob")
 async def glob_files(query: Annotated[GlobRequest, Query()], link: Linked) -> FileList:
-    return await workspace.glob(link, query)
+    return await files.glob(link, query)
 
 
 @router.get("/search")
 async def search_files(query: Annotated[SearchRequest, Query()], link: Linked) -> Matches:
-    return await workspace.search(link, query)
+    return await files.search(link, query)
 
 
 @router.post("/mkdir")
 async def make_folder(body: FolderRequest, link: Linked) -> FileInfo:
-    return await workspace.mkdir(link, body.path)
+    return await files.mkdir(link, body.path)
 
 
 @router.post("/move")
 async def move_file(body: MoveRequest, request: Request, link: Linked) -> FileInfo:
-    return await routing.while_connected(request.receive, workspace.move(link, body))
+    return await routing.while_connected(request.receive, files.move(link, body))
 
 
 @router.post("/replace")
 async def replace_text(body: ReplaceRequest, link: Linked) -> Replacement:
     """The file changes all at once, or not at all."""
-    return await workspace.replace(link, body)
+    return await files.replace(link, body)

@@ -17,8 +17,8 @@ from sandlot.models.files import FileInfo, ListRequest
 from sandlot.models.work import Work
 from sandlot_core.guests.link import Link
 from sandlot_core.guests.remote_run import RemoteRun
-from sandlot_gateway.services import workspace
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services import files
+from sandlot_gateway.services.browser import screen
 
 Fields = dict[str, Any]
 
@@ -49,7 +49,7 @@ _FILE_COMMANDS = {
 class _File(BaseModel):
     path: fields.Path
     offset: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    length: Annotated[int, Field(ge=0, le=workspace.DEFAULT_READ_BYTES)] | None = None
+    length: Annotated[int, Field(ge=0, le=files.DEFAULT_READ_BYTES)] | None = None
     content_b64: Base64Bytes = b""
     append: bool = False
 
@@ -119,29 +119,29 @@ async def _on_file(link: Link, command: str, file: _File) -> Fields:
         case "get_file_size":
             return {"size": (await _target(link, file.path)).size}
         case "list_dir":
-            found = await workspace.list_folder(link, ListRequest(path=file.path, limit=50_000))
+            found = await files.list_folder(link, ListRequest(path=file.path, limit=50_000))
             return {"files": [entry.name for entry in found.entries]}
         case "read_bytes":
-            limit = workspace.DEFAULT_READ_BYTES if file.length is None else file.length
-            data, goes_on = await workspace.read_part(link, file.path, limit, file.offset)
+            limit = files.DEFAULT_READ_BYTES if file.length is None else file.length
+            data, goes_on = await files.read_part(link, file.path, limit, file.offset)
             if goes_on and file.length is None:
                 raise InvalidRequestError(f"{file.path} is too large for one reply. Give a length.")
             return {"content_b64": base64.b64encode(data).decode()}
         case "write_bytes":
-            await workspace.write_bytes(link, file.path, file.content_b64, append=file.append)
+            await files.write_bytes(link, file.path, file.content_b64, append=file.append)
         case "create_dir":
-            await workspace.mkdir(link, file.path)
+            await files.mkdir(link, file.path)
         case _:
-            if ((await workspace.stat(link, file.path)).kind == "folder") != (command == "delete_dir"):
+            if ((await files.stat(link, file.path)).kind == "folder") != (command == "delete_dir"):
                 raise FileKindError(f"{file.path} is the wrong kind of file for {command}.")
-            await workspace.delete(link, file.path)
+            await files.delete(link, file.path)
     return {}
 
 
 async def _target(link: Link, path: str) -> FileInfo:
     """What is at a path, once links have been followed."""
     for _ in range(_MAX_LINKS):
-        found = await workspace.stat(link, path)
+        found = await files.stat(link, path)
         if not found.target:
             return found
         path = posixpath.join(posixpath.dirname(found.path), found.target)

@@ -12,7 +12,7 @@ from starlette.websockets import WebSocket
 from sandlot.errors import NotFoundError
 from sandlot_core.guests.link import Link, UpstreamError
 from sandlot_gateway.forwarding import relay
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services.browser import screen
 from sandlot_protocol.constants import CDP_PORT, DOWNLOADS
 from sandlot_protocol.json_limits import check_complexity
 

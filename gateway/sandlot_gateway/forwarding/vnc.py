@@ -16,7 +16,7 @@ from sandlot_core.guests.link import Link
 from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.forwarding import relay
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services.browser import screen
 from sandlot_protocol.constants import VNC_PORT
 from sandlot_protocol.framing import CHUNK_BYTES
 

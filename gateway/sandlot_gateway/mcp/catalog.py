@@ -14,10 +14,10 @@ from sandlot.models.sandboxes import OWN_MCP_SERVER, McpServer
 from sandlot_core.guests.link import status_of
 from sandlot_gateway.auth.context import Tenant
 from sandlot_gateway.mcp import content
-from sandlot_gateway.mcp.foreign import function_name
 from sandlot_gateway.mcp.own_server import ACTIONS, OwnServer
 from sandlot_gateway.mcp.stdio_server import ServerFailed, StdioServer
 from sandlot_gateway.mcp.tools.actions import READS, no_such_tool
+from sandlot_gateway.mcp.untrusted_replies import function_name
 
 _BROWSER = McpServer(name="browser", command=["sandlot-browser-mcp"])
 _BROWSER_PREFIX = "browser_"

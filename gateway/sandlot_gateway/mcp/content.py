@@ -12,7 +12,7 @@ from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 from sandlot.errors import FileError, SandlotError
 from sandlot.models.files import ListRequest
 from sandlot_core.guests.link import Link
-from sandlot_gateway.services import workspace
+from sandlot_gateway.services import files
 
 MAX_TEXT_BYTES = 24_000
 # Models' APIs refuse an image of more than 5 MB in base64.
@@ -102,11 +102,11 @@ async def _keep(link: Link, data: bytes) -> str:
     """Old files make way, so that a long conversation does not fill the disk."""
     room = _KEPT_BYTES - len(data)
     with suppress(FileError):
-        earlier = await workspace.list_folder(link, ListRequest(path=_OUTPUT_FOLDER))
+        earlier = await files.list_folder(link, ListRequest(path=_OUTPUT_FOLDER))
         for entry in reversed(earlier.entries[: _KEPT_FILES * 2]):
             room -= max(entry.size, _KEPT_BYTES // _KEPT_FILES)
             if room < 0:
-                await workspace.delete(link, f"{_OUTPUT_FOLDER}/{entry.name}")
+                await files.delete(link, f"{_OUTPUT_FOLDER}/{entry.name}")
     path = f"{_OUTPUT_FOLDER}/{int(time.time())}-{secrets.token_hex(3)}.txt"
-    await workspace.write_bytes(link, path, data)
+    await files.write_bytes(link, path, data)
     return path

@@ -10,7 +10,7 @@ from sandlot.errors import NotFoundError, SandlotError
 from sandlot.models.sandboxes import McpServer
 from sandlot_core import buffers
 from sandlot_core.guests.link import Link
-from sandlot_gateway.mcp import content, foreign
+from sandlot_gateway.mcp import content, untrusted_replies
 from sandlot_protocol.constants import MAX_MCP_REPLY_BYTES, MCP_START_SECONDS
 from sandlot_protocol.messages.mcp import CallMcpServer, ServerSpec
 
@@ -31,7 +31,7 @@ class StdioServer:
     spec: McpServer
 
     async def tools(self) -> list[Tool]:
-        return [foreign.read_tool(name, claimed) for name, claimed in (await self._listing()).items()]
+        return [untrusted_replies.read_tool(name, claimed) for name, claimed in (await self._listing()).items()]
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         if tool not in (listing := await self._listing()):
@@ -42,7 +42,7 @@ class StdioServer:
         reply = self._parse(await self._exchange("tools/call", params, deadline, MAX_MCP_REPLY_BYTES))
         if "result" not in reply:
             return content.reply(_error_of(reply), is_error=True)
-        return await foreign.read_result(self.link, foreign.as_dict(reply["result"]))
+        return await untrusted_replies.read_result(self.link, untrusted_replies.as_dict(reply["result"]))
 
     async def _listing(self) -> dict[str, dict[str, Any]]:
         """What it says of each tool, by the name that we give the tool."""
@@ -55,12 +55,14 @@ class StdioServer:
             reply, room = self._parse(data), room - len(data)
             if "result" not in reply:
                 raise self._failure(f"does not list its tools: {_error_of(reply)}")
-            page = foreign.as_dict(reply["result"])
-            for claimed in map(foreign.as_dict, foreign.as_list(page.get("tools"))[: _MAX_TOOLS - len(listing)]):
-                if original := foreign.as_text(claimed.get("name")):
-                    name = foreign.function_name(original)
-                    listing[foreign.marked(name, original) if name in listing else name] = claimed
-            if not (cursor := foreign.as_text(page.get("nextCursor"))) or cursor == params.get("cursor"):
+            page = untrusted_replies.as_dict(reply["result"])
+            for claimed in map(
+                untrusted_replies.as_dict, untrusted_replies.as_list(page.get("tools"))[: _MAX_TOOLS - len(listing)]
+            ):
+                if original := untrusted_replies.as_text(claimed.get("name")):
+                    name = untrusted_replies.function_name(original)
+                    listing[untrusted_replies.marked(name, original) if name in listing else name] = claimed
+            if not (cursor := untrusted_replies.as_text(page.get("nextCursor"))) or cursor == params.get("cursor"):
                 break
             params = {"cursor": cursor}
         return listing
@@ -84,7 +86,7 @@ class StdioServer:
 
     def _parse(self, data: bytes) -> dict[str, Any]:
         try:
-            return foreign.read_json(data)
+            return untrusted_replies.read_json(data)
         except ValueError as error:
             raise self._failure(f"sent a reply that cannot be read: {error}.") from None
 
@@ -93,4 +95,7 @@ class StdioServer:
 
 
 def _error_of(reply: dict[str, Any]) -> str:
-    return foreign.as_text(foreign.as_dict(reply.get("error")).get("message"))[:4096] or "It gave no result."
+    return (
+        untrusted_replies.as_text(untrusted_replies.as_dict(reply.get("error")).get("message"))[:4096]
+        or "It gave no result."
+    )

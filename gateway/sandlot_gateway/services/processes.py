@@ -25,7 +25,7 @@ from sandlot_core.guests.link import Link, public
 from sandlot_core.guests.remote_run import fingerprint_of, spec_of
 from sandlot_core.resources.objects import timestamp
 from sandlot_core.resources.stored_results import encode
-from sandlot_gateway.services.workspace import in_chunks
+from sandlot_gateway.services.files import in_chunks
 from sandlot_protocol.messages.runs import (
     CancelRun,
     ListProcesses,

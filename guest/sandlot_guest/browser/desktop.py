@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from sandlot_guest.browser import chromium, playwright_host, png, x11
 from sandlot_guest.browser.input_devices import InputDevices
-from sandlot_guest.browser.service import Service
+from sandlot_guest.browser.supervised_program import Service
 from sandlot_guest.files import paths
 from sandlot_guest.network import egress
 from sandlot_guest.processes.children import Children

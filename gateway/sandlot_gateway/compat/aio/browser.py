@@ -11,7 +11,7 @@ from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.auth.context import Caller
 from sandlot_gateway.compat.aio.envelope import Body, Reply, group, reply
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services.browser import screen
 
 router = group("browser")
 _ACTION: TypeAdapter[Action] = TypeAdapter(Action)

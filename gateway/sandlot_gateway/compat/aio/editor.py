@@ -10,7 +10,7 @@ from sandlot_core.large_json import off_loop
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio.envelope import Body, Count, NotSupportedError, Path, Reply, group, reply
 from sandlot_gateway.compat.aio.file import line_count, line_range
-from sandlot_gateway.services import workspace
+from sandlot_gateway.services import files
 
 router = group("file")
 _MAX_BYTES = 4 * 1024 * 1024
@@ -40,21 +40,21 @@ async def edit(body: Edit, link: Linked) -> Reply:
             raise
         before = None
     after = _edited(before or "", body)
-    await workspace.write_bytes(link, body.path, after.encode())
+    await files.write_bytes(link, body.path, after.encode())
     contents = {"prev_exist": before is not None, "old_content": before, "new_content": after}
     return reply({"path": body.path, "output": f"{body.path} has been written.", **contents})
 
 
 async def _text(link: Link, path: str) -> str:
     try:
-        return (await workspace.read_bytes(link, path, _MAX_BYTES)).decode()
+        return (await files.read_bytes(link, path, _MAX_BYTES)).decode()
     except UnicodeDecodeError:
         raise NotSupportedError(f"A file that is not UTF-8 text, such as {path},") from None
 
 
 async def _view(link: Link, body: Edit) -> str:
-    if (await workspace.stat(link, body.path)).kind == "folder":
-        found = await workspace.list_folder(link, ListRequest(path=body.path, depth=2, hidden=False))
+    if (await files.stat(link, body.path)).kind == "folder":
+        found = await files.list_folder(link, ListRequest(path=body.path, depth=2, hidden=False))
         return "\n".join(entry.path for entry in found.entries)
     first, last = max(1, body.view_range[0]), body.view_range[1]
     text = line_range(await _text(link, body.path), first - 1, None if last == -1 else last)

@@ -19,7 +19,7 @@ from sandlot_gateway.api.files import Download
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio.envelope import Body, Count, Path, Reply, group, reply
 from sandlot_gateway.compat.aio.uploads import Form
-from sandlot_gateway.services import workspace
+from sandlot_gateway.services import files
 from sandlot_protocol.messages.files import ReadFile
 
 router = group("file")
@@ -136,7 +136,7 @@ def _line_start(text: str, number: int) -> int:
 
 @router.post("/read")
 async def read(body: Read, link: Linked) -> Reply:
-    text = (await workspace.read_bytes(link, body.file)).decode(errors="replace")
+    text = (await files.read_bytes(link, body.file)).decode(errors="replace")
     if body.start_line or body.end_line is not None:
         text = line_range(text, body.start_line, body.end_line)
     return reply({"file": body.file, "content": text})
@@ -145,7 +145,7 @@ async def read(body: Read, link: Linked) -> Reply:
 @router.post("/write")
 async def write(body: Write, link: Linked) -> Reply:
     data = body.data()
-    await workspace.write_bytes(link, body.file, data, append=body.append)
+    await files.write_bytes(link, body.file, data, append=body.append)
     return reply({"file": body.file, "bytes_written": len(data)})
 
 
@@ -153,7 +153,7 @@ async def write(body: Write, link: Linked) -> Reply:
 async def replace(body: Replace, link: Linked) -> Reply:
     request = ReplaceRequest(path=body.file, old=body.old_str, new=body.new_str, all=True)
     try:
-        count = (await workspace.replace(link, request)).count
+        count = (await files.replace(link, request)).count
     except SandlotError as error:
         if error.code != "text_not_found":
             raise
@@ -163,13 +163,13 @@ async def replace(body: Replace, link: Linked) -> Reply:
 
 @router.post("/search")
 async def search(body: Search, link: Linked) -> Reply:
-    found = (await workspace.search(link, SearchRequest(path=body.file, pattern=body.regex, limit=_MOST))).matches
+    found = (await files.search(link, SearchRequest(path=body.file, pattern=body.regex, limit=_MOST))).matches
     return reply({"file": body.file, "matches": [m.text for m in found], "line_numbers": [m.line - 1 for m in found]})
 
 
 @router.post("/find")
 async def find(body: Find, link: Linked) -> Reply:
-    found = await workspace.glob(link, GlobRequest(path=body.path, pattern=f"**/{body.glob}", limit=_MOST))
+    found = await files.glob(link, GlobRequest(path=body.path, pattern=f"**/{body.glob}", limit=_MOST))
     return reply({"path": body.path, "files": [entry.path for entry in found.entries]})
 
 
@@ -184,7 +184,7 @@ async def grep(body: Grep, link: Linked) -> Reply:
         ignore_case=body.case_insensitive,
         limit=body.offset + body.max_results,
     )
-    found = await workspace.search(link, request)
+    found = await files.search(link, request)
     matches = found.matches[body.offset :][: body.max_results]
     counts = {"match_count": len(matches), "files_matched": len({match.path for match in matches})}
     shown = await _with_context(link, matches, body.context_before, body.context_after)
@@ -196,18 +196,18 @@ async def glob(body: Glob, link: Linked) -> Reply:
     request = GlobRequest(
         path=body.path, pattern=body.pattern, exclude=body.exclude, hidden=body.include_hidden, limit=_MOST
     )
-    found = await workspace.glob(link, request)
+    found = await files.glob(link, request)
     entries = [entry for entry in found.entries if entry.kind != "folder" or not body.files_only]
     entries.sort(key=_ORDERS[body.sort_by], reverse=body.sort_desc)
-    files = [_describe(entry) for entry in entries[: body.max_results]]
-    extent = {"total_count": len(files), "truncated": found.truncated or len(files) < len(entries)}
-    return reply({"path": body.path, "pattern": body.pattern, "files": files, **extent})
+    found_files = [_describe(entry) for entry in entries[: body.max_results]]
+    extent = {"total_count": len(found_files), "truncated": found.truncated or len(found_files) < len(entries)}
+    return reply({"path": body.path, "pattern": body.pattern, "files": found_files, **extent})
 
 
 @router.post("/list")
 async def list_folder(body: List, link: Linked) -> Reply:
     depth = max(1, min(body.max_depth, 64)) if body.recursive else 1
-    found = await workspace.list_folder(
+    found = await files.list_folder(
         link, ListRequest(path=body.path, depth=depth, hidden=body.show_hidden, limit=_MOST)
     )
     endings = tuple(body.file_types) or ""
@@ -228,14 +228,14 @@ async def download(path: Path, link: Linked) -> Response:
 async def upload(request: Request, link: Linked) -> Reply:
     # The form may give the path after the file.
     form, arriving = Form(request), f"/tmp/.upload-{secrets.token_hex(8)}"
-    await workspace.write_bytes(link, arriving, form.content())
+    await files.write_bytes(link, arriving, form.content())
     try:
         given = bytes(form.path) or b"/tmp/" + posixpath.basename(form.filename)
         path = TypeAdapter(Path).validate_python(given.decode(errors="replace"))
-        await workspace.move(link, MoveRequest(source=arriving, destination=path, overwrite=True))
+        await files.move(link, MoveRequest(source=arriving, destination=path, overwrite=True))
     except Exception:
         with suppress(SandlotError):
-            await workspace.delete(link, arriving)
+            await files.delete(link, arriving)
         raise
     return reply({"file_path": path, "file_size": form.size, "success": True})
 
@@ -248,7 +248,7 @@ async def _with_context(link: Link, matches: list[Match], before: int, after: in
         if not (before or after):
             continue
         if path != match.path:
-            path, (data, _) = match.path, await workspace.read_part(link, match.path, _CONTEXT_BYTES)
+            path, (data, _) = match.path, await files.read_part(link, match.path, _CONTEXT_BYTES)
             lines = data.decode(errors="replace").removesuffix("\n").split("\n")
         earlier, later = lines[max(0, match.line - 1 - before) : match.line - 1], lines[match.line : match.line + after]
         shown[-1]["context_before"] = [line[:500] for line in earlier[:before]]

@@ -13,7 +13,7 @@ from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.compat.aio import cells
 from sandlot_gateway.compat.aio.envelope import Body, NotSupportedError, Path, Reply, group, reply
-from sandlot_gateway.services import workspace
+from sandlot_gateway.services import files
 
 router = group("nodejs")
 _SCRIPT = "__main__.js"
@@ -40,11 +40,11 @@ async def run_script(link: Link, script: Execute) -> Result:
     )
     try:
         for name, text in {**script.files, _SCRIPT: script.code}.items():
-            await workspace.write_bytes(link, f"{folder}/{name}", text.encode())
+            await files.write_bytes(link, f"{folder}/{name}", text.encode())
         return await cells.run(link, work)
     finally:
         with suppress(SandlotError):
-            await workspace.delete(link, folder, recursive=True)
+            await files.delete(link, folder, recursive=True)
 
 
 @router.post("/execute")

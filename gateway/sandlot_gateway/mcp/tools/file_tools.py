@@ -11,7 +11,7 @@ from sandlot.models.files import FileInfo, GlobRequest, ListRequest, ReplaceRequ
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.tools.actions import CHANGES, READS, SandboxAction
-from sandlot_gateway.services import workspace
+from sandlot_gateway.services import files
 
 FilePath = Annotated[fields.Path, Field(description="The file's path. A relative one starts at /workspace.")]
 _SCAN_BYTES = 4 * 1024 * 1024
@@ -37,7 +37,7 @@ class ReadFile(SandboxAction):
 
     async def run(self, link: Link) -> CallToolResult:
         offset = self.offset or await self._start_of_line(link)
-        data, goes_on = await workspace.read_part(link, self.path, content.MAX_TEXT_BYTES + 1, offset)
+        data, goes_on = await files.read_part(link, self.path, content.MAX_TEXT_BYTES + 1, offset)
         if not offset and content.image_type(data):
             return await self._as_image(link)
         if not offset and b"\0" in data:
@@ -54,7 +54,7 @@ class ReadFile(SandboxAction):
         if not (left := self.start_line - 1):
             return 0
         for offset in range(0, _MAX_SCANS * _SCAN_BYTES, _SCAN_BYTES):
-            data, goes_on = await workspace.read_part(link, self.path, _SCAN_BYTES, offset)
+            data, goes_on = await files.read_part(link, self.path, _SCAN_BYTES, offset)
             if (lines := data.count(b"\n")) >= left:
                 return offset + _after_lines(data, left)
             if not goes_on:
@@ -63,7 +63,7 @@ class ReadFile(SandboxAction):
         raise TooLargeError("That line is more than 64 MiB into the file. Give an offset, or use sed with run_shell.")
 
     async def _as_image(self, link: Link) -> CallToolResult:
-        data, goes_on = await workspace.read_part(link, self.path, content.MAX_IMAGE_BYTES)
+        data, goes_on = await files.read_part(link, self.path, content.MAX_IMAGE_BYTES)
         if goes_on:
             raise TooLargeError(
                 f"{self.path} is too large to show. Save a smaller copy with run_python, and read that."
@@ -86,7 +86,7 @@ class WriteFile(SandboxAction):
 
     async def run(self, link: Link) -> CallToolResult:
         data = self.content.encode(errors="replace")
-        await workspace.write_bytes(link, self.path, data, append=self.append)
+        await files.write_bytes(link, self.path, data, append=self.append)
         return content.reply(f"{'Appended' if self.append else 'Wrote'} {len(data):,} bytes to {self.path}.")
 
 
@@ -106,7 +106,7 @@ class ReplaceInFile(SandboxAction):
     """Replace every occurrence."""
 
     async def run(self, link: Link) -> CallToolResult:
-        done = await workspace.replace(link, ReplaceRequest(path=self.path, old=self.old, new=self.new, all=self.all))
+        done = await files.replace(link, ReplaceRequest(path=self.path, old=self.old, new=self.new, all=self.all))
         places = "at" if done.count == 1 else f"in {done.count} places, from"
         return content.reply(f"Replaced it {places} line {done.line}.")
 
@@ -127,9 +127,9 @@ class ListFiles(SandboxAction):
 
     async def run(self, link: Link) -> CallToolResult:
         if self.glob:
-            found = await workspace.glob(link, GlobRequest(pattern=self.glob, path=self.path))
+            found = await files.glob(link, GlobRequest(pattern=self.glob, path=self.path))
         else:
-            found = await workspace.list_folder(link, ListRequest(path=self.path, depth=self.depth))
+            found = await files.list_folder(link, ListRequest(path=self.path, depth=self.depth))
         lines = [*map(_entry, found.entries)]
         if found.truncated:
             lines.append("[There are more. Give a narrower path or glob, or a smaller depth.]")
@@ -153,7 +153,7 @@ class SearchFiles(SandboxAction):
     """Match capitals and small letters alike."""
 
     async def run(self, link: Link) -> CallToolResult:
-        found = await workspace.search(link, SearchRequest(**self.model_dump(), exclude=_CLUTTER))
+        found = await files.search(link, SearchRequest(**self.model_dump(), exclude=_CLUTTER))
         lines = [f"{match.path}:{match.line}:{match.text}" for match in found.matches]
         if found.truncated:
             lines.append("[The search stopped early. Give a narrower pattern, path or glob.]")

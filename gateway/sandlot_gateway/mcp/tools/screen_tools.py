@@ -11,7 +11,7 @@ from sandlot.models import browser
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.tools.actions import READS, RUNS, SandboxAction
-from sandlot_gateway.services.desktop import screen
+from sandlot_gateway.services.browser import screen
 
 X = Annotated[browser.Pixel, Field(description="Pixels from the left of the screenshot.")]
 Y = Annotated[browser.Pixel, Field(description="Pixels from the top of the screenshot.")]

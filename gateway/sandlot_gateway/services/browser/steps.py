@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sandlot.models import browser as actions
-from sandlot_gateway.services.desktop import keys
+from sandlot_gateway.services.browser import keys
 from sandlot_protocol.messages.browser import InputStep, StepKind
 
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}

@@ -8,7 +8,7 @@ from sandlot_core import buffers
 from sandlot_core.guests.link import Link, UpstreamError, public, status_of
 from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import Object, name_of
-from sandlot_gateway.services.desktop.steps import steps_of
+from sandlot_gateway.services.browser.steps import steps_of
 from sandlot_protocol.messages.base import R, Request
 from sandlot_protocol.messages.browser import AwaitBrowser, DescribeBrowser, SendInput, TakeScreenshot
 
