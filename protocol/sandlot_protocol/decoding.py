@@ -32,7 +32,10 @@ def decode(kind: type[R], value: object) -> R:
 def decode_request(value: Json) -> Request[Any]:
     if not (kind := REQUESTS.get((value["op"], value.get("want")))):
         raise Refusal("unsupported", f"The sandbox's image is too old for {value['op']}. Rebuild it.")
-    return decode(kind, value)
+    try:
+        return decode(kind, value)
+    except Malformed as error:
+        raise Refusal("invalid_request", f"The sandbox's image cannot read this {kind.op} request: {error}.") from None
 
 
 def parse_document(kind: type[R], data: bytes) -> R:
@@ -108,7 +111,7 @@ def _union(may_be_none: bool, readers: list[_Reader], value: Any) -> Any:
 
 def _bounded(read: _Reader, rule: Between, value: Any) -> Any:
     size = len(value) if isinstance(value, (str, list)) else value
-    return read(_require(isinstance(size, (int, float)) and rule.least <= size <= rule.most, value))
+    return read(_require(not isinstance(size, (int, float)) or rule.least <= size <= rule.most, value))
 
 
 def _lenient(read: _Reader, rule: IfMalformed, value: Any) -> Any:

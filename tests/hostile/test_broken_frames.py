@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 from sandlot_core.guests import link, remote_run
 from sandlot_gateway.forwarding import cdp
 from sandlot_gateway.mcp import stdio_server
-from sandlot_gateway.services import processes
+from sandlot_gateway.services import files, processes
 from sandlot_gateway.services.browser import screen
 from sandlot_protocol import client
 from sandlot_protocol.errors import WireError

@@ -5,9 +5,6 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from sandlot import errors
 from sandlot.models.sandboxes import SandboxStatus
@@ -20,9 +17,7 @@ from sandlot_core.store.cache import Cache
 from sandlot_protocol.client import Guest
 from sandlot_protocol.decoding import MAX_DOCUMENT_BYTES, parse_document
 from sandlot_protocol.errors import Malformed, Refusal, RefusalCode
-from sandlot_protocol.messages.base import Message, Query, R, Request
-
-M = TypeVar("M", bound=BaseModel)
+from sandlot_protocol.messages.base import Query, R, Request
 
 # A dying sandbox drops its connections a moment before the operator has written down why.
 _STATUS_WAIT_SECONDS = 10
@@ -68,11 +63,6 @@ class UpstreamError(errors.SandlotError):
     """A server inside the sandbox failed, or broke its protocol."""
 
     code, status = "bad_upstream", 502
-
-
-def public(model: type[M], reply: Message) -> M:
-    """A guest's reply as the API's model, which has the same fields."""
-    return model.model_validate(reply, from_attributes=True)
 
 
 def status_of(sandbox: Object) -> SandboxStatus:

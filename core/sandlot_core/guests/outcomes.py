@@ -8,7 +8,7 @@ import pydantic_core
 
 from sandlot.errors import SandlotError
 from sandlot.models.results import Result, RunError, SessionState, Usage
-from sandlot_core.guests.link import Gone, public
+from sandlot_core.guests.link import Gone
 from sandlot_core.guests.rich_outputs import read_outputs
 from sandlot_core.large_json import LARGE_BYTES, unparsed
 from sandlot_core.resources.causes import Cause
@@ -33,7 +33,7 @@ def ended(run_id: str, outcome: Outcome, report: bytes | None, timeout: float, l
         None,
     )
     if reported.error and not error:
-        error = public(RunError, reported.error)
+        error = RunError(type=reported.error.type, message=reported.error.message, traceback=reported.error.traceback)
     if outcome.met_process_limit and status != "ok":
         error = _with_note(
             error, "ProcessLimit", f"The sandbox reached its process limit of {limits.get('processes')}."
@@ -52,7 +52,7 @@ def ended(run_id: str, outcome: Outcome, report: bytes | None, timeout: float, l
         exit_code=_TIMEOUT_EXIT if status == "timeout" else 128 - code if code and code < 0 else code,
         truncated=outcome.truncated or reported.truncated or outputs_cut,
         outputs=outputs,
-        session=outcome.session and public(SessionState, outcome.session),
+        session=SessionState(fresh=outcome.session.fresh, alive=outcome.session.alive) if outcome.session else None,
         result=value,
         error=error,
         duration_seconds=round(outcome.seconds, 6),

@@ -9,6 +9,7 @@ from sandlot.models.files import (
     FileList,
     GlobRequest,
     ListRequest,
+    Match,
     Matches,
     MoveRequest,
     Replacement,
@@ -16,9 +17,11 @@ from sandlot.models.files import (
     SearchRequest,
 )
 from sandlot_core import buffers
-from sandlot_core.guests.link import Link, public
+from sandlot_core.guests.link import Link
 from sandlot_protocol.messages.files import (
     DeletePath,
+    FileEntries,
+    FileEntry,
     GlobFiles,
     ListFolder,
     MakeFolder,
@@ -36,19 +39,19 @@ _READ_SECONDS = 90
 
 
 async def stat(link: Link, path: str) -> FileInfo:
-    return public(FileInfo, await link.fetch(StatPath(path=path)))
+    return _info(await link.fetch(StatPath(path=path)))
 
 
 async def list_folder(link: Link, request: ListRequest) -> FileList:
     query = ListFolder(path=request.path, depth=request.depth, hidden=request.hidden, limit=request.limit)
-    return public(FileList, await link.fetch(query))
+    return _list(await link.fetch(query))
 
 
 async def glob(link: Link, request: GlobRequest) -> FileList:
     query = GlobFiles(
         path=request.path, pattern=request.pattern, hidden=request.hidden, exclude=request.exclude, limit=request.limit
     )
-    return public(FileList, await link.fetch(query))
+    return _list(await link.fetch(query))
 
 
 async def search(link: Link, request: SearchRequest) -> Matches:
@@ -62,21 +65,40 @@ async def search(link: Link, request: SearchRequest) -> Matches:
         limit=request.limit,
         timeout_seconds=request.timeout_seconds,
     )
-    return public(Matches, await link.fetch(query))
+    reply = await link.fetch(query)
+    matches = [Match(path=match.path, line=match.line, text=match.text) for match in reply.matches]
+    return Matches(matches=matches, truncated=reply.truncated)
 
 
 async def mkdir(link: Link, path: str) -> FileInfo:
-    return public(FileInfo, await link.fetch(MakeFolder(path=path)))
+    return _info(await link.fetch(MakeFolder(path=path)))
 
 
 async def move(link: Link, request: MoveRequest) -> FileInfo:
     query = MovePath(source=request.source, destination=request.destination, overwrite=request.overwrite)
-    return public(FileInfo, await link.fetch(query, is_slow=True))
+    return _info(await link.fetch(query, is_slow=True))
 
 
 async def replace(link: Link, request: ReplaceRequest) -> Replacement:
     query = ReplaceText(path=request.path, old=request.old, new=request.new, all=request.all)
-    return public(Replacement, await link.fetch(query))
+    reply = await link.fetch(query)
+    return Replacement(count=reply.count, line=reply.line)
+
+
+def _info(entry: FileEntry) -> FileInfo:
+    return FileInfo(
+        path=entry.path,
+        name=entry.name,
+        kind=entry.kind,
+        size=entry.size,
+        mode=entry.mode,
+        modified=entry.modified,
+        target=entry.target,
+    )
+
+
+def _list(reply: FileEntries) -> FileList:
+    return FileList(entries=list(map(_info, reply.entries)), truncated=reply.truncated)
 
 
 async def read_part(link: Link, path: str, limit: int, offset: int = 0) -> tuple[bytes, bool]:

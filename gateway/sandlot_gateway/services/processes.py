@@ -21,7 +21,7 @@ from sandlot.models.processes import (
 )
 from sandlot.models.work import Encoding, Work
 from sandlot_core.guests import outcomes
-from sandlot_core.guests.link import Link, public
+from sandlot_core.guests.link import Link
 from sandlot_core.guests.remote_run import fingerprint_of, spec_of
 from sandlot_core.resources.objects import timestamp
 from sandlot_core.resources.stored_results import encode
@@ -146,4 +146,8 @@ async def cancel(link: Link, run_id: str) -> None:
 
 
 async def list_sessions(link: Link) -> list[SessionInfo]:
-    return [public(SessionInfo, session) for session in (await link.fetch(ListSessions())).items]
+    reply = await link.fetch(ListSessions())
+    return [
+        SessionInfo(name=each.name, kind=each.kind, busy=each.busy, cwd=each.cwd, venv=each.venv)
+        for each in reply.items
+    ]

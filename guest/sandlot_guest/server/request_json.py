@@ -37,7 +37,9 @@ async def receive(channel: Channel, room: Callable[[], int]) -> tuple[Request[An
         copies = _ASCII_COPIES if rest.isascii() else _WIDE_COPIES
         _require(length, copies * len(rest) + _INPUT_COPIES * (end - start), room() + length)
     try:
-        request = json.loads(rest, parse_constant=lambda _: memoryview(text)[start + 1 : end])
+        request = json.loads(
+            rest, parse_constant=(lambda _: memoryview(text)[start + 1 : end]) if start < end else None
+        )
     except (ValueError, RecursionError):
         request = None
     if not isinstance(request, dict):

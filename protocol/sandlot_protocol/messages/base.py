@@ -47,6 +47,8 @@ class Message:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for name, hint in cls.__annotations__.items():
+            if isinstance(hint, str):
+                raise TypeError(f"{cls.__name__} needs real annotations, without `from __future__ import annotations`.")
             if getattr(hint, "__origin__", None) is not ClassVar:
                 first, *others = name.split("_")
                 cls.fields += (
@@ -99,6 +101,8 @@ class Request(Message, Generic[R]):
         for base in vars(cls).get("__orig_bases__", ()):
             if get_origin(base) not in (None, Generic):
                 setattr(cls, "reply_type" if get_origin(base) is Request else "document_type", *get_args(base))
+        if (op, want) in REQUESTS:
+            raise TypeError(f"{cls.__name__} has the `op` of another request.")
         if op:
             cls.op, cls.want, REQUESTS[op, want] = op, want, cls
 

@@ -1,7 +1,7 @@
 """Messages are written as every release expects them, and one that does not fit its class is refused."""
 
 import json
-from typing import get_args
+from typing import Annotated, get_args
 
 import pytest
 
@@ -10,6 +10,7 @@ from sandlot_core.guests import link
 from sandlot_core.guests.remote_run import fingerprint_of, spec_of
 from sandlot_protocol.decoding import decode, decode_request, parse_document
 from sandlot_protocol.errors import Malformed, Refusal, RefusalCode
+from sandlot_protocol.messages.base import Between, Done, Download
 from sandlot_protocol.messages.browser import SendInput
 from sandlot_protocol.messages.control import Configure, Description, ProxyAccess, Save
 from sandlot_protocol.messages.files import FileEntries, ReadFile
@@ -46,6 +47,27 @@ def test_a_request_from_a_later_release_says_to_rebuild_the_image():
     with pytest.raises(Refusal, match=r"too old for later\. Rebuild it") as refused:
         decode_request({"op": "later"})
     assert refused.value.code == "unsupported"
+
+
+def test_a_request_that_does_not_fit_is_refused_by_its_field():
+    with pytest.raises(Refusal, match="read request: path: "):
+        decode_request({"op": "read", "path": 7})
+
+
+def test_a_class_that_could_not_work_is_refused_where_it_is_declared():
+    with pytest.raises(TypeError, match="another request"):
+        type("Again", (Download,), {}, op="read")
+    with pytest.raises(TypeError, match="real annotations"):
+        type("Quoted", (Done,), {"__annotations__": {"path": "str"}})
+
+
+def test_a_bound_on_an_optional_field_allows_none():
+    class Note(Done):
+        text: Annotated[str | None, Between(0, 2)]
+
+    assert decode(Note, {"text": None}).text is None
+    with pytest.raises(Malformed):
+        decode(Note, {"text": "abc"})
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import asyncio
 
 from sandlot.errors import ConflictError
-from sandlot.models.browser import Action, BrowserInfo, Point, Wait
+from sandlot.models.browser import Action, BrowserInfo, Point, Size, Wait
 from sandlot_core import buffers
-from sandlot_core.guests.link import Link, UpstreamError, public, status_of
+from sandlot_core.guests.link import Link, UpstreamError, status_of
 from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_gateway.services.browser.steps import steps_of
@@ -31,7 +31,12 @@ async def ready(link: Link) -> None:
 
 
 async def info(link: Link) -> BrowserInfo:
-    return public(BrowserInfo, await _ask(link, DescribeBrowser()))
+    state = await _ask(link, DescribeBrowser())
+    screen, cursor = (
+        Size(width=state.screen.width, height=state.screen.height),
+        Point(x=state.cursor.x, y=state.cursor.y),
+    )
+    return BrowserInfo(user_agent=state.user_agent, version=state.version, screen=screen, cursor=cursor)
 
 
 async def cursor(link: Link) -> Point:
