@@ -26,7 +26,9 @@ def test_a_release_has_the_wheel_and_a_chart_that_names_the_published_images(tmp
     with zipfile.ZipFile(tmp_path / f"sandlot-{__version__}-py3-none-any.whl") as wheel:
         assert "sandlot_guest/runtime/debian-packages.txt" in wheel.namelist()
     chart = tmp_path / f"sandlot-{__version__}.tgz"
-    manifests = subprocess.check_output([program("helm"), "template", "sandlot", chart], text=True)
+    manifests = subprocess.check_output(
+        [program("helm"), "template", "sandlot", chart, "--namespace=sandlot-system"], text=True
+    )
     assert set(re.findall(r"[\w./]+/sandlot/[\w-]+:[\w.]+", manifests)) == {
         f"{REGISTRY}/sandlot/{name}:{__version__}" for name in ("control-plane", "python", "dev", "browser")
     }

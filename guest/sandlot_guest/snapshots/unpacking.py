@@ -29,9 +29,6 @@ class _Source(io.RawIOBase):
         self._read = read
         self._rest = memoryview(b"")
 
-    def readable(self) -> bool:
-        return True
-
     def readinto(self, buffer: Any) -> int:
         self._rest = self._rest or memoryview(self._read())
         count = min(len(buffer), len(self._rest))

@@ -269,3 +269,29 @@ def test_more_memory_than_the_template_has_is_refused(fleet):
 def test_an_argument_that_cannot_be_honoured_is_refused_by_name(name, value):
     with pytest.raises(InvalidRequestError, match=f"honour {name}:"):
         Computer(**{name: value})
+
+
+@pytest.mark.parametrize(
+    ("method", "place"),
+    [("move_cursor", (20, 400)), ("double_click", (30, 410)), ("right_click", (40, 420))],
+)
+def test_each_mouse_action_goes_to_its_place(computer, method, place):
+    async def main(screen):
+        await getattr(screen, method)(*place)
+        await screen.press("escape")
+        return tuple((await screen.get_cursor_position()).values())
+
+    assert asyncio.run(main(computer.interface)) == place
+
+
+def test_the_default_environment_takes_packages_and_background_calls(computer):
+    def version():
+        import six
+
+        return six.__name__
+
+    async def main():
+        await computer.pip_install(["six"])
+        return await computer.sandbox.background_result(await computer.python_exec_background(version))
+
+    assert asyncio.run(main()) == "six"

@@ -137,3 +137,12 @@ def test_a_server_needs_a_name_of_its_own(gateway, names):
     reply = gateway.http.post("/sandboxes", json={"mcpServers": [{"name": name, "command": ["x"]} for name in names]})
     assert reply.status_code == 422
     assert "mcpServers" in reply.json()["detail"]
+
+
+def test_only_valid_audio_is_passed_on(tools):
+    blocks = [
+        {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
+        {"type": "audio", "data": "?", "mimeType": "a"},
+    ]
+    content = saying(tools, result={"content": blocks}).content
+    assert [(block.data, block.mime_type) for block in content if block.type == "audio"] == [("AAAA", "audio/wav")]

@@ -100,3 +100,14 @@ if __name__ == "__main__":
         result = pool.map(square, [int(input()), 3])
 """
     assert box.python(code, stdin="2\n").result == [4, 9]
+
+
+def test_an_exception_that_is_huge_or_unprintable_is_still_reported(box):
+    assert len(box.python("raise ValueError('x' * 10**6)").error.message) < 70_000
+    unprintable = "class Odd(Exception):\n    def __str__(self): 1 / 0\nraise Odd"
+    assert box.python(unprintable).error.message == "<unprintable Odd>"
+
+
+def test_the_codes_own_excepthook_is_called(box):
+    result = box.python("import sys; sys.excepthook = lambda kind, *_: print('hook', kind.__name__); 1 / 0")
+    assert (result.stdout, result.error.type) == ("hook ZeroDivisionError\n", "ZeroDivisionError")

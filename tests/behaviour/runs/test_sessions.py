@@ -206,3 +206,17 @@ def test_the_number_of_sessions_is_bounded(gateway):
             start(session="more")
         gateway.http.delete(f"/sandboxes/{box.name}/sessions/s0")
         assert start(session="more").status == "timeout"
+
+
+def test_clear_output_drops_what_a_cell_has_shown(box):
+    code = "from IPython.display import clear_output, display\ndisplay(1); clear_output(); display(2)"
+    assert box.python(code, session="odd").outputs == [{"text/plain": "2"}]
+    box.end_session("odd")
+
+
+def test_a_cell_that_ends_oddly_leaves_its_session_usable(box):
+    assert box.python("if 1:\npass", session="odd").error.type == "IndentationError"
+    exited = box.python("import sys; sys.exit('why')", session="odd")
+    assert (exited.exit_code, exited.stderr) == (1, "why\n")
+    assert box.python("exit()", session="odd").session.alive
+    box.end_session("odd")

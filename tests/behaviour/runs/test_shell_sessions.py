@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from sandlot import NotFoundError
+from sandlot import ConflictError, NotFoundError
 from support.processes import is_running
 from support.waiting import wait_until
 
@@ -105,3 +105,31 @@ def test_ending_a_session_ends_its_processes_and_its_state(box, sh, session):
     with pytest.raises(NotFoundError):
         box.end_session(session)
     assert sh("echo $x").stdout == "\n"
+
+
+def test_state_that_is_too_large_is_not_kept_and_the_last_state_is(box):
+    box.exec("small=1", session="large")
+    assert "were not kept" in box.exec("large=$(head -c 1100000 /dev/zero | tr '\\0' x)", session="large").stderr
+    assert box.exec("echo $small ${#large}", session="large").stdout == "1 0\n"
+    box.end_session("large")
+
+
+def test_a_command_that_times_out_while_it_waits_never_runs(box):
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(
+            box.exec, "touch /tmp/first; while [ -e /tmp/first ]; do sleep 0.05; done", session="queue"
+        )
+        wait_until(lambda: box.files.exists("/tmp/first"), "the first command to start")
+        assert box.exec("touch /tmp/second", session="queue", timeout=0.2).status == "timeout"
+        box.files.delete("/tmp/first")
+        assert first.result().ok
+    assert not box.files.exists("/tmp/second")
+    box.end_session("queue")
+
+
+def test_only_an_idle_session_named_with_an_underscore_makes_room_for_another(fresh_box):
+    for name in ["_spare", *(f"s{number}" for number in range(64))]:
+        assert fresh_box.exec("true", session=name).ok
+    assert "_spare" not in {session.name for session in fresh_box.sessions()}
+    with pytest.raises(ConflictError, match="at most 64 shell sessions"):
+        fresh_box.exec("true", session="one-more")

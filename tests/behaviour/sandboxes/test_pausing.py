@@ -146,3 +146,10 @@ def test_the_browsers_profile_survives(gateway):
         assert cookies(box, cookie) == ["signed in"]
         wait_until(lambda: box.refresh().phase == "Paused", "an open browser to count as idle", 120)
         assert cookies(box) == ["signed in"]
+
+
+def test_a_folder_that_its_owner_closed_is_copied_and_stays_closed(fresh_box):
+    fresh_box.exec("mkdir closed; echo kept > closed/file; chmod 000 closed")
+    with fresh_box.fork() as fork:
+        for box in (fresh_box, fork):
+            assert box.exec("stat -c %a closed; chmod 700 closed; cat closed/file").stdout == "0\nkept\n"

@@ -160,3 +160,19 @@ def test_the_blocking_api_works_inside_a_running_loop(box):
         return box.exec("echo hi").stdout
 
     assert asyncio.run(as_in_a_notebook()) == "hi\n"
+
+
+def test_an_async_sandbox_can_be_created_in_a_task(gateway):
+    async def main():
+        AsyncSandbox.create(**gateway.access).close()
+        async with await asyncio.create_task(AsyncSandbox.create(**gateway.access)) as box:
+            assert box.urls["mcp"] == box.urls.mcp
+            with pytest.raises(KeyError):
+                box.urls["cdp"]
+            await box.files.write("a", "x\nx\n")
+            assert len(await box.files.search("x")) == 2
+            assert (process := await box.start("true")).id in repr(process)
+            async with await box.terminal("echo hi") as terminal:
+                assert await terminal.read(timeout=30)
+
+    asyncio.run(main())

@@ -10,6 +10,7 @@ import pytest
 from sandlot import Result
 from sandlot.models.tenants import GvisorInfo, QuotaInfo, TenantInfo
 from sandlot_cli.commands import doctor
+from sandlot_guest.network.egress import Egress
 from sandlot_protocol import egress
 from support.fixtures.gateway import SANDLOT
 from support.tools import program
@@ -76,7 +77,7 @@ def test_doctor_notices_a_network_that_reaches_the_gateway():
 
 def test_doctor_names_ciliums_setting_when_the_guest_cannot_reach_the_proxy(monkeypatch):
     async def ask():
-        async with await asyncio.start_server(egress.Egress(print).pass_on, egress.HOST, 0) as guest:
+        async with await asyncio.start_server(Egress(print).pass_on, egress.HOST, 0) as guest:
             monkeypatch.setattr(egress, "PORT", guest.sockets[0].getsockname()[1])
             return await asyncio.to_thread(doctor.proxy, NoSandbox())
 

@@ -116,6 +116,15 @@ def test_completion_offers_sandboxes(sandlot):
     assert sandlot(env=env).stdout == f"plain,{NAME}\n"
 
 
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [("sandlot cre", "plain,create"), ("sandlot cp from-", f"plain,{NAME}:"), (f"sandlot url {NAME} mc", "plain,mcp")],
+)
+def test_completion_offers_commands_and_their_arguments(sandlot, words, offered):
+    env = {"_SANDLOT_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+    assert sandlot(env=env).stdout == f"{offered}\n"
+
+
 def test_shell_ends_with_piped_input(sandlot):
     assert "got2" in sandlot("shell", NAME, stdin="echo got$((1+1))\n").stdout
 

@@ -320,3 +320,60 @@ def test_what_cannot_be_shipped_is_refused_by_name_before_sending():
 def test_a_result_that_cannot_come_back_is_named(remote):
     with pytest.raises(ResultError, match=r"result\['shape'\] is of type .*Square"):
         remote(lambda: {"shape": Square(1)})()
+
+
+class Outer:
+    class Inner:
+        value = 7
+
+
+class Box(pydantic.BaseModel, typing.Generic[T]):
+    item: T
+
+
+class Words(list):
+    pass
+
+
+Level = enum.Enum("Level", {"LOW": 1, "HIGH": 2})
+
+
+def square(number):
+    return number * number
+
+
+cached_square = functools.lru_cache(maxsize=3)(square)
+
+
+def test_nested_generic_and_made_classes_are_sent(remote):
+    @remote
+    def use(inner, box, level, words):
+        return inner.value, box.item, type(box).__name__, level is Level.HIGH, type(words).__name__, words[0]
+
+    assert use(Outer.Inner(), Box[int](item=1), Level.HIGH, Words(["a"])) == (7, 1, "Box[int]", True, "Words", "a")
+
+
+def test_a_function_that_was_cached_after_its_definition_is_cached_there_too(remote):
+    assert remote(lambda: (cached_square(3), cached_square(3), tuple(cached_square.cache_info())))() == (
+        9,
+        9,
+        (1, 1, 3, 1),
+    )
+
+
+def test_a_library_that_the_sandbox_lacks_is_false_until_it_is_used(remote):
+    assert remote(lambda: bool(pytest))() is False
+    with pytest.raises(ModuleNotFoundError, match="pytest"):
+        remote(lambda: pytest.approx(1))()
+
+
+def test_an_exception_keeps_its_notes(remote):
+    @remote
+    def fail():
+        error = ValueError("no")
+        error.add_note("a note")
+        raise error
+
+    with pytest.raises(ValueError, match="no") as raised:
+        fail()
+    assert "a note" in raised.value.__notes__
