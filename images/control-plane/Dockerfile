@@ -41,10 +41,10 @@ COPY --from=project /out/opt/sandlot /opt/sandlot
 ENV SANDLOT_HOME=/var/lib/sandlot
 RUN --mount=type=secret,id=pip-conf,target=/etc/pip.conf --mount=type=secret,id=index-ca \
     if [ -s /run/secrets/index-ca ]; then export PIP_CERT=/run/secrets/index-ca; fi \
-    && python -c 'from sandlot_operator.machines.local import runtime; runtime.prepare_guest(runtime.Runtime("python").prepare())' \
+    && python -c 'from sandlot_operator.machines.local.images import runtime; runtime.prepare_guest(runtime.Runtime("python").prepare())' \
     && mkdir -p /data/secrets /data/templates && ln -s /data/api-key /data/secrets /data/templates /var/lib/sandlot
 ARG SANDLOT_GVISOR_MIRROR
-RUN python -c 'from sandlot_operator.machines.local import upstream; upstream.pinned_runsc()'
+RUN python -c 'from sandlot_operator.machines.local.gvisor import upstream; upstream.pinned_runsc()'
 VOLUME /data
 EXPOSE 8080 8081
 ENTRYPOINT ["tini", "--", "sandlot", "serve", "--host", "0.0.0.0", "--preview-port", "8081", "--state", "/data/state"]

@@ -102,6 +102,14 @@ def start(image, monkeypatch):
     podman("volume", "rm", "--force", name)
 
 
+def test_the_dockerfiles_python_steps_import_what_exists():
+    imports = re.findall(r"python -c '(from [^;]+);", (ROOT / "images/control-plane/Dockerfile").read_text())
+
+    assert imports
+    for statement in imports:
+        exec(statement, {})
+
+
 @pytest.mark.thorough
 @pytest.mark.alone
 @pytest.mark.timeout(900)
