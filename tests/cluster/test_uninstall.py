@@ -8,6 +8,7 @@ from support.waiting import wait_until
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
 
+@pytest.mark.thorough
 def test_uninstall_leaves_nothing_and_a_new_install_works(cluster, image, tenant, shared):
     tenant.create("Sandbox", template="absent")
     running = tenant.create("Execution", sandbox=shared, shell="sleep 600", timeoutSeconds=600)

@@ -7,6 +7,8 @@ import pytest
 
 from sandlot import InvalidRequestError
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 MAKE = """
 import os
 for _ in range(depth):

@@ -11,6 +11,8 @@ from sandlot_guest.runs.registry import Runs
 from support.replies import problem, success
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 @pytest.fixture(scope="module")
 def small(gateway):

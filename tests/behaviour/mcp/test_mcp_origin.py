@@ -3,6 +3,8 @@
 import httpx
 import pytest
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
 

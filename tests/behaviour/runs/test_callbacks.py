@@ -9,6 +9,8 @@ import pytest
 
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 def greet():
     print("hello")

@@ -7,6 +7,8 @@ from human_eval.data import read_problems
 
 from support.paths import ROOT
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 
 def grade(gateway, *args):
     command = [sys.executable, ROOT / "examples/humaneval.py", *map(str, args)]
@@ -23,7 +25,6 @@ def test_the_reference_solutions_pass(gateway):
 @pytest.mark.parametrize(
     ("body", "why"), [("pass", "AssertionError"), ("sys.exit(0)", "exited early"), ("os._exit(0)", "exited early")]
 )
-@pytest.mark.thorough_on_cluster
 def test_a_cheat_passes_none(gateway, body, why):
     done = grade(gateway, "--body", body, "--limit", 2)
     assert done.stdout == f"0 of 2 passed\n    2 {why}\n", done.stderr

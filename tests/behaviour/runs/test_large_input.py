@@ -13,6 +13,8 @@ from support.mocks.flaky_proxy import flaky_proxy
 from support.replies import problem
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 # Past what fits in a request. Its pieces differ, so one that is out of place changes the hash.
 DATA = os.urandom(25 * 2**20 + 1)
 HASH = hashlib.sha256(DATA).hexdigest()

@@ -7,6 +7,8 @@ import pytest
 
 from support.replies import problem, success
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 ROWS = [{"a": number, "text": 'é "\\,[' * (number % 3)} for number in range(20_000)]
 ECHO = {"python": "result = [rows, other]", "input": {"rows": ROWS, "other": 2**70}}
 ECHOED = [ROWS, 2**70]

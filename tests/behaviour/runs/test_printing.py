@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.thorough_on_cluster
+
 LINES = 3000
 FLOOD = f"import ctypes, os, re, subprocess, sys\nfor n in range({LINES}): print(n)\n"
 PRINTED = "".join(f"{n}\n" for n in range(LINES))
