@@ -3,6 +3,7 @@ pytest_plugins = [
     "support.fixtures.home",
     "support.fixtures.other_python",
     "support.fixtures.gateway",
+    "support.fixtures.e2b",
     "support.fixtures.browser",
     "support.fixtures.console",
     "support.fixtures.world",

@@ -83,6 +83,7 @@ class AsyncSandbox:
         *,
         image: str | None = None,
         root: bool | None = None,
+        user: str | None = None,
         snapshot: str | None = None,
         name: str | None = None,
         env: Mapping[str, str | int] | None = None,
@@ -104,7 +105,7 @@ class AsyncSandbox:
 
         With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
         """
-        origin = {"template": template, "image": image, "root": root, "snapshot": snapshot}
+        origin = {"template": template, "image": image, "root": root, "user": user, "snapshot": snapshot}
         settings = {"env": env, "resources": resources, "idleSeconds": idle_seconds}
         grants = {"secrets": secrets, "network": network, "mcpServers": mcp_servers}
         # An older gateway refuses a field that it does not know, even as null.
@@ -171,6 +172,7 @@ class AsyncSandbox:
             info.template,
             image=info.image,
             root=info.root or None,
+            user=info.user,
             snapshot=snapshot or info.snapshot,
             env=info.env,
             secrets=info.secrets or None,

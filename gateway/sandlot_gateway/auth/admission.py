@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,15 +15,24 @@ from sandlot_gateway.limits.metering import Meter, Stalled
 from sandlot_gateway.server.problems import problem
 
 _POLICY_VIOLATION = 1008
+_FREEING = ("/cancel", "/signal", "/SendSignal")
 
 
 async def serve(
-    fleet: Fleet, key: ApiKey, app: ASGIApp, scope: Scope, receive: Receive, send: Send, *, until: float | None = None
+    fleet: Fleet,
+    key: ApiKey,
+    app: ASGIApp,
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+    *,
+    until: float | None = None,
+    failure: Callable[[SandlotError], ASGIApp] = problem,
 ) -> None:
-    """`until` is when a ticket expires."""
+    """`until` is when a ticket expires. `failure` gives an error the shape that the caller reads."""
     audit.note(tenant=key.namespace, key=key.name, keyId=key.id)
     usage, is_websocket = fleet.usage[key.namespace], scope["type"] == "websocket"
-    frees = not is_websocket and (scope["method"] == "DELETE" or scope["path"].endswith(("/cancel", "/signal")))
+    frees = not is_websocket and (scope["method"] == "DELETE" or scope["path"].endswith(_FREEING))
     deadline = asyncio.timeout(None if until is None else until - time.time())
     has_answered = False
 
@@ -50,16 +60,16 @@ async def serve(
     except Stalled:
         audit.note(problem="stalled")
         return
-    except Exception as failure:
+    except Exception as raised:
         # Starlette wraps an error that comes once a reply has begun.
-        found = _ended() if deadline.expired() else failure.__cause__ if type(failure) is RuntimeError else failure
+        found = _ended() if deadline.expired() else raised.__cause__ if type(raised) is RuntimeError else raised
         if not isinstance(found, SandlotError):
             raise
         error = found
     # A reply that has begun is left unfinished, so the server cuts the connection, and the caller knows.
     audit.note(problem=error.code)
     if not has_answered:
-        await problem(error)(scope, receive, send)
+        await failure(error)(scope, receive, send)
     elif is_websocket:
         with suppress(OSError, RuntimeError):
             await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": str(error)[:100]})

@@ -44,12 +44,16 @@ class Authentication:
                 scheme, given = "bearer", base64.b64decode(given).decode().rpartition(":")[2]
         if scheme.lower() != "bearer" or not given.strip():
             raise AuthenticationError("This needs an API key, in the header `Authorization: Bearer KEY`.")
-        key = await self._fleet.keys.check(given.strip())
-        if not key or key.namespace not in self._fleet.config.namespaces:
-            raise AuthenticationError("This API key is wrong, or has been revoked or has expired.")
-        if not self._fleet.is_ready():
-            raise GatewayError("The gateway is starting.")
-        return key
+        return await check_key(self._fleet, given)
+
+
+async def check_key(fleet: Fleet, text: str) -> ApiKey:
+    key = await fleet.keys.check(text.strip())
+    if not key or key.namespace not in fleet.config.namespaces:
+        raise AuthenticationError("This API key is wrong, or has been revoked or has expired.")
+    if not fleet.is_ready():
+        raise GatewayError("The gateway is starting.")
+    return key
 
 
 def holds_key(keys: ApiKeys, header: bytes, value: bytes) -> bool:

@@ -23,9 +23,9 @@ class Ticket(NamedTuple):
     """The API key that asked for it. Revoking that ends it."""
     expires: int
 
-    def signed(self, ring: KeyRing) -> str:
+    def signed(self, ring: KeyRing, ring_key: str | None = None) -> str:
         body = base64.urlsafe_b64encode(" ".join(map(str, (FORMAT_VERSION, *self))).encode()).decode().rstrip("=")
-        return body + _signature(ring, ring.current, body)
+        return body + _signature(ring, ring_key or ring.current, body)
 
     @classmethod
     def read(cls, text: str, ring: KeyRing) -> "Ticket":

@@ -1,7 +1,7 @@
 """Read a body of JSON whole, within its tenant's limits."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,9 +25,9 @@ class _TooSlow(SandlotError):
     code, status = "request_timeout", 408
 
 
-async def read_json(request: Request) -> bytes:
+async def read_json(request: Request, unframe: Callable[[bytes], bytes] = bytes) -> bytes:
     usage = _usage(request)
-    data = await _read(request, usage)
+    data = unframe(await _read(request, usage))
     with _explained():
         await off_loop(
             len(data), lambda: check_complexity(data, max_depth=usage.limits.json_depth, max_values=MAX_VALUES)
@@ -35,8 +35,8 @@ async def read_json(request: Request) -> bytes:
     return data
 
 
-async def read_object(request: Request) -> dict[str, Any]:
-    return _parse(await read_json(request))
+async def read_object(request: Request, unframe: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
+    return _parse(await read_json(request, unframe))
 
 
 async def read_run(request: Request) -> tuple[dict[str, Any], dict[str, Unparsed]]:

@@ -31,9 +31,12 @@ def problem(error: SandlotError, status: int | None = None) -> Response:
     status = status or error.status
     detail = str(error).encode(errors="replace").decode()
     body = Problem(title=HTTPStatus(status).phrase, status=status, code=error.code, detail=detail)
-    headers = {"Retry-After": str(error.retry_after)} if isinstance(error, RateLimitError) else _HEADERS.get(status)
     audit.note(problem=error.code)
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+    return Response(body.model_dump_json(), status, headers_for(error, status), MEDIA_TYPE)
+
+
+def headers_for(error: SandlotError, status: int) -> dict[str, str] | None:
+    return {"Retry-After": str(error.retry_after)} if isinstance(error, RateLimitError) else _HEADERS.get(status)
 
 
 def install(app: FastAPI) -> None:

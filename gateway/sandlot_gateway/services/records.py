@@ -50,9 +50,11 @@ class Records:
             raise self.not_found(name)
         return resource
 
-    def page(self, after: str, limit: int, search: str = "", sort: str = "name") -> tuple[list[Object], str | None]:
+    def page(
+        self, after: str, limit: int, search: str = "", sort: str = "name", where: Callable[[Object], bool] = bool
+    ) -> tuple[list[Object], str | None]:
         """Some resources, and where the next page starts."""
-        return paging.page(self.store.cache.all(self.kind, self.namespace), after, limit, search, sort)
+        return paging.page(filter(where, self.store.cache.all(self.kind, self.namespace)), after, limit, search, sort)
 
     async def delete(self, name: str) -> None:
         await self.store.delete(self.kind, await self.get(name))

@@ -60,6 +60,7 @@ class Sandboxes(Records):
         idempotency_key: str | None = None,
         owner_pid: int | None = None,
         for_one_run: bool = False,
+        annotations: dict[str, str] | None = None,
     ) -> Object:
         """Return it Running, or Paused if it asks to be, or else raise and leave nothing behind."""
         spec = request.to_json()
@@ -68,7 +69,7 @@ class Sandboxes(Records):
         if request.snapshot:
             template = await Snapshots(self.store, self.ring, self.namespace).template_of(request.snapshot)
             spec["template"] = request.template if "template" in request.model_fields_set else template
-        annotations = {OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {}
+        annotations = (annotations or {}) | ({OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {})
         annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
         sandbox = await self._create(spec.pop("name", None), spec, idempotency_key, annotations)
         # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
@@ -175,6 +176,7 @@ def describe(sandbox: Object) -> SandboxInfo:
         image=origin.image,
         image_digest=origin.image_digest,
         root=origin.root,
+        user=spec.get("user"),
         snapshot=spec.get("snapshot"),
         isolation=status.isolation,
         env=spec.get("env") or {},

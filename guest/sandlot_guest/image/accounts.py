@@ -18,6 +18,11 @@ class Account(NamedTuple):
     variables: dict[str, str]
 
 
+def acting_as(wanted: str | None) -> Account | None:
+    """The account for a request that may name one. None is the guest's own."""
+    return find(wanted) if wanted else None
+
+
 def find(wanted: str) -> Account:
     """`wanted` is as in a Dockerfile: a name or an id, and perhaps a colon and a group."""
     user, _, group = wanted.partition(":")

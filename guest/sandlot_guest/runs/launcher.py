@@ -40,7 +40,7 @@ class Launcher:
 
     def launch(self, spec: RunSpec) -> Child:
         """Raises a `Refusal` for a bad folder or environment, and `OSError` when the program cannot be started."""
-        account = accounts.find(spec.user) if spec.user else None
+        account = accounts.acting_as(spec.user)
         env, venv = self.environment({**(account.variables if account else {}), **spec.env}, spec.venv)
         account = None if os.getuid() else account
         cwd = paths.folder(spec.cwd or ".")

@@ -1,7 +1,7 @@
 """Sandboxes and their templates, as resources and over HTTP."""
 
 from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
@@ -41,6 +41,7 @@ Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400), DURATION]
 PoolSize = Annotated[StrictInt, Field(ge=0, le=10_000)]
 SecretName = Annotated[str, Field(pattern=f"^{_SECRET_NAME}$", max_length=253)]
 AllowedSecret = Annotated[str, Field(pattern=rf"^(\*|{_SECRET_NAME})$", max_length=253)]
+UserName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_-]*$", max_length=32)]
 ModuleName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z0-9_]+)*$", max_length=128)]
 
 
@@ -209,6 +210,9 @@ class SandboxSpec(Request):
     """Any Linux OCI image, in place of the template's. The template's allowedImages must match it."""
     root: StrictBool | None = None
     """Run as user 0 inside gVisor, with a root file system that can be changed. It needs the template's allowRoot."""
+    user: UserName | None = None
+    """The account that commands, terminals and code run as, whose home and working folder is /home/NAME. With `root`,
+    it is made if the image lacks it, and it may use sudo. Without `root`, only `user` is allowed."""
     snapshot: Name | None = None
     """A SandboxSnapshot to start from, with its files, image, `root`, variables and folder."""
     env: Env | None = None
@@ -224,6 +228,8 @@ class SandboxSpec(Request):
     """MCP servers whose tools it offers, besides the template's. One of the same name replaces the template's."""
     ttl_seconds: Lifetime | None = None
     """Delete it this long after its creation, paused or not."""
+    on_expiry: Literal["delete", "pause"] | None = None
+    """With pause, the end of `ttlSeconds` sets `paused` and removes `ttlSeconds`, and the sandbox is not deleted."""
     idle_seconds: Lifetime | None = None
     """Pause it once it has had no call, connection or running job for this long. The next call wakes it."""
     paused: StrictBool | None = None
@@ -345,6 +351,7 @@ class SandboxInfo(Model):
     image: str | None = None
     image_digest: str | None = None
     root: bool = False
+    user: str | None = None
     snapshot: str | None = None
     """The named snapshot that it started from, which may be gone."""
     isolation: str | None = None

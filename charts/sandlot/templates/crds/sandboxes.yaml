@@ -69,6 +69,13 @@ spec:
                 description: Run as user 0 inside gVisor, with a root file system that can be changed. It needs
                   the template's allowRoot.
                 type: boolean
+              user:
+                description: The account that commands, terminals and code run as, whose home and working folder
+                  is /home/NAME. With `root`, it is made if the image lacks it, and it may use sudo. Without `root`,
+                  only `user` is allowed.
+                type: string
+                pattern: ^[a-z_][a-z0-9_-]*$
+                maxLength: 32
               snapshot:
                 description: A SandboxSnapshot to start from, with its files, image, `root`, variables and folder.
                 type: string
@@ -176,6 +183,13 @@ spec:
                 type: integer
                 minimum: 1
                 maximum: 315360000
+              onExpiry:
+                description: With pause, the end of `ttlSeconds` sets `paused` and removes `ttlSeconds`, and the
+                  sandbox is not deleted.
+                type: string
+                enum:
+                - delete
+                - pause
               idleSeconds:
                 description: Pause it once it has had no call, connection or running job for this long. The next
                   call wakes it.

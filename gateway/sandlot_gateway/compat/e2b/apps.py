@@ -1,0 +1,57 @@
+"""E2B's two groups of routes, each as an application whose errors have E2B's shape."""
+
+from functools import cache
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from sandlot.errors import InvalidRequestError, SandlotError, describe_invalid
+from sandlot_gateway.compat.e2b import filesystem, interpreter, processes, sandboxes, transfers
+from sandlot_gateway.compat.e2b.errors import NotSupportedError, failure
+
+
+@cache
+def control_plane(gateway: FastAPI) -> FastAPI:
+    return _application(gateway, sandboxes.router)
+
+
+@cache
+def in_sandbox(gateway: FastAPI) -> FastAPI:
+    return _application(gateway, processes.router, interpreter.router, filesystem.router, transfers.router)
+
+
+def _application(gateway: FastAPI, *routers: APIRouter) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state = gateway.state
+    for router in routers:
+        app.include_router(router)
+
+    @app.exception_handler(SandlotError)
+    async def ours(request: Request, error: SandlotError) -> Response:
+        return failure(request.scope, error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid_request(request: Request, error: RequestValidationError) -> Response:
+        findings = [{**found, "loc": found["loc"][1:] or found["loc"]} for found in error.errors()]
+        return failure(request.scope, InvalidRequestError(describe_invalid(findings)))
+
+    @app.exception_handler(ValidationError)
+    async def invalid(request: Request, error: ValidationError) -> Response:
+        return failure(request.scope, InvalidRequestError(describe_invalid(error.errors())))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, _: HTTPException) -> Response:
+        return failure(request.scope, NotSupportedError(f"{request.method} {request.scope['path'][:200]}"))
+
+    @app.exception_handler(ClientDisconnect)
+    async def hung_up(request: Request, _: ClientDisconnect) -> Response:
+        return failure(request.scope, InvalidRequestError("The request was cut short."))
+
+    @app.exception_handler(Exception)
+    async def unforeseen(request: Request, _: Exception) -> Response:
+        return failure(request.scope, SandlotError("The gateway failed. Its log has the details.", code="internal"))
+
+    return app

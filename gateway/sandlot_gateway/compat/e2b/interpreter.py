@@ -1,0 +1,5 @@
+"""The code interpreter."""
+
+from sandlot_gateway.server import routing
+
+router = routing.router("/e2b", "E2B")
