@@ -10,7 +10,8 @@ import sys
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from types import EllipsisType
+from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter
 
@@ -20,11 +21,12 @@ from sandlot.call import Call
 from sandlot.connection import Connection, checked, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
 from sandlot.environments import INSTALL_SECONDS, check_install, install_command
-from sandlot.errors import SandboxNotFoundError, SandlotError
+from sandlot.errors import GatewayError, SandboxNotFoundError, SandlotError
 from sandlot.files import AsyncFiles
 from sandlot.functions.parcel import DEFAULT_VENV, Parcel, collect, echo
 from sandlot.functions.replies import Reply
 from sandlot.models.fields import Duration, Label, Name
+from sandlot.models.labels import Labels
 from sandlot.models.processes import (
     DEFAULT_KEPT_BYTES,
     ProcessInfo,
@@ -38,9 +40,12 @@ from sandlot.models.results import Result
 from sandlot.models.sandboxes import (
     HTTP_TTL_SECONDS,
     SNAPSHOT_WAIT_SECONDS,
+    START_WAIT_SECONDS,
     CreateSandbox,
+    Lifetime,
     SandboxInfo,
     SandboxList,
+    UpdateSandbox,
     default_wait,
 )
 from sandlot.models.snapshots import CreateSnapshot, SnapshotInfo, SnapshotList
@@ -86,12 +91,14 @@ class AsyncSandbox:
         user: str | None = None,
         snapshot: str | None = None,
         name: str | None = None,
+        labels: Mapping[str, str | int] | None = None,
         env: Mapping[str, str | int] | None = None,
         secrets: Sequence[str] | None = None,
         resources: Mapping[str, str | float] | None = None,
         network: Mapping[str, Any] | None = None,
         mcp_servers: Sequence[Mapping[str, Any]] | None = None,
         ttl_seconds: Duration | None = HTTP_TTL_SECONDS,
+        on_expiry: Literal["delete", "pause"] | None = None,
         idle_seconds: Duration | None = None,
         detach: bool = False,
         wait: float | None = None,
@@ -101,15 +108,16 @@ class AsyncSandbox:
         """Start a sandbox. Await this, or use it in `async with`.
 
         The default template is the `snapshot`'s, or else `python`. It waits up to `wait` seconds: by default 60, or
-        600 with an `image` or a `snapshot`.
+        600 with an `image` or a `snapshot`. With `on_expiry="pause"`, the end of `ttl_seconds` pauses it.
 
         With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
         """
         origin = {"template": template, "image": image, "root": root, "user": user, "snapshot": snapshot}
-        settings = {"env": env, "resources": resources, "idleSeconds": idle_seconds}
+        settings = {"labels": labels, "env": env, "resources": resources}
+        lifetime = {"onExpiry": on_expiry, "idleSeconds": idle_seconds}
         grants = {"secrets": secrets, "network": network, "mcpServers": mcp_servers}
         # An older gateway refuses a field that it does not know, even as null.
-        given = {field: value for field, value in (origin | settings | grants).items() if value is not None}
+        given = {field: value for field, value in (origin | settings | lifetime | grants).items() if value is not None}
         spec = {"name": name, "ttlSeconds": ttl_seconds, **given}
         wait = default_wait(image, snapshot) if wait is None else wait
         return Opening(cls._create(spec, detach, wait, lambda: Endpoint.find(url, api_key)))
@@ -151,13 +159,20 @@ class AsyncSandbox:
         return cls(connection, parse(SandboxInfo, await connection.request("GET", f"/sandboxes/{name}")))
 
     @classmethod
-    async def list(cls, *, url: str | None = None, api_key: str | None = None) -> builtins.list[Self]:
-        """Every sandbox that the key can see, by name."""
+    async def list(
+        cls, *, labels: Mapping[str, str | int] | None = None, url: str | None = None, api_key: str | None = None
+    ) -> builtins.list[Self]:
+        """Every sandbox that the key can see, by name, or just those that have all of `labels`."""
+        with checked():
+            wanted = TypeAdapter[dict[str, str]](Labels).validate_python({} if labels is None else labels)
+        query = {"label": [f"{key}={value}" for key, value in wanted.items()]}
         connection = Connection(Endpoint.find(url, api_key))
         found: builtins.list[Self] = []
         after: str | None = ""
         while after is not None:
-            page = parse(SandboxList, await connection.request("GET", "/sandboxes", params={"after": after}))
+            page = parse(SandboxList, await connection.request("GET", "/sandboxes", params={**query, "after": after}))
+            if not all(info.labels.items() >= wanted.items() for info in page.items):
+                raise GatewayError("The gateway is too old to filter by labels. Upgrade it.", code="unsupported")
             found += [cls(connection, info) for info in page.items]
             after = page.next
         return found
@@ -188,7 +203,7 @@ class AsyncSandbox:
     ) -> Opening[AsyncSandbox]:
         """Start a sandbox with this one's files, but no process. Await this, or use it in `async with`.
 
-        It has this one's settings, except for `changes`, which are arguments of `create`, such as `env` or `network`.
+        It has this one's settings and labels, except for `changes`, which are arguments of `create`, such as `env`.
         """
         route, endpoint = f"/sandboxes/{self.name}/fork", self._connection.endpoint
         return Opening(self._create({**changes, "name": name}, detach, wait, lambda: endpoint, route))
@@ -241,6 +256,37 @@ class AsyncSandbox:
         """Sandboxes that started from it keep their files. Raises `NotFoundError` if there is none of that name."""
         _check_name(name)
         await Connection(Endpoint.find(url, api_key)).request("DELETE", f"/snapshots/{name}")
+
+    async def update(
+        self,
+        *,
+        ttl_seconds: Duration | EllipsisType | None = ...,
+        idle_seconds: Duration | EllipsisType | None = ...,
+        network: Mapping[str, Any] | EllipsisType | None = ...,
+        labels: Mapping[str, str | int | None] | EllipsisType | None = ...,
+        wait: float = START_WAIT_SECONDS,
+    ) -> SandboxInfo:
+        """Change it, without waking it, and return once that holds. What is left out stays, and None removes it.
+
+        `ttl_seconds` counts from its creation. `network` replaces the whole. `labels` are merged with its own, and a
+        value of None removes one. If any change is refused, none is made.
+        """
+        fields = {"ttlSeconds": ttl_seconds, "idleSeconds": idle_seconds, "network": network, "labels": labels}
+        with checked():
+            changes = UpdateSandbox.model_validate({name: value for name, value in fields.items() if value is not ...})
+        body = changes.model_dump(mode="json", exclude_unset=True)
+        reply = await self._connection.request(
+            "PATCH", f"/sandboxes/{self.name}", json=body, params={"wait": wait}, timeout=wait + 60
+        )
+        self.info = parse(SandboxInfo, reply)
+        return self.info
+
+    async def extend(self, seconds: Duration) -> SandboxInfo:
+        """Add to its lifetime, as in `extend("2h")`. It does nothing to one that never expires."""
+        with checked():
+            more = TypeAdapter[int](Lifetime).validate_python(seconds)
+        ttl = (await self.refresh()).ttl_seconds
+        return await self.update(ttl_seconds=ttl + more) if ttl else self.info
 
     async def pause(self, *, wait: float = SNAPSHOT_WAIT_SECONDS) -> SandboxInfo:
         """Save its files, and free its pod. Its processes and sessions end. The next call wakes it."""

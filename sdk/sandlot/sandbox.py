@@ -60,6 +60,8 @@ class Sandbox:
     list = staticmethod(blocking_factory(AsyncSandbox.list, _many))
     url = blocking(AsyncSandbox.url)
     refresh = blocking(AsyncSandbox.refresh)
+    update = blocking(AsyncSandbox.update)
+    extend = blocking(AsyncSandbox.extend)
     pause = blocking(AsyncSandbox.pause)
     resume = blocking(AsyncSandbox.resume)
     fork = blocking_wrapped(AsyncSandbox.fork, _one)

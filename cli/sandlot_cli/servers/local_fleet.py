@@ -125,7 +125,8 @@ async def local_fleet(
         await runner.start(NAMESPACE)
         stack.push_async_callback(runner.stop)
         snapshots = await stack.enter_async_context(aclosing(local_store(folder / "snapshots")))
-        controller = Controller(store, LocalMachines(store, ring, host.unenforced_limits), config, snapshots)
+        machines = LocalMachines(store, ring, host.unenforced_limits)
+        controller = Controller(store, machines, config, snapshots)
         await controller.start()
         stack.push_async_callback(controller.stop)
         stack.push_async_callback(runner.drain, NAMESPACE)
@@ -133,4 +134,12 @@ async def local_fleet(
         keys = ApiKeys(store, NAMESPACE)
         keys.accept(api_key, NAMESPACE)
         gvisor = GvisorInfo(version=host.runsc.version, platform=host.runsc.platform)
-        yield Fleet(config, store, ring, keys, shares_processes=shares_processes, gvisor=gvisor)
+        yield Fleet(
+            config,
+            store,
+            ring,
+            keys,
+            shares_processes=shares_processes,
+            gvisor=gvisor,
+            template_source=machines.template_source,
+        )

@@ -9,6 +9,7 @@ _RUN_SHELL = {"name": "run_shell", "arguments": {"command": "uname -a"}}
 _BODIES: dict[str, object] = {
     "create_sandbox": {"name": "demo"},
     "fork_sandbox": {"name": "demo-copy"},
+    "update_sandbox": {"ttlSeconds": "2h", "labels": {"team": "research"}},
     "take_snapshot": {"name": "demo"},
     "run_command": {"shell": "echo hello > notes.txt && cat notes.txt"},
     "run_python": _SUM,

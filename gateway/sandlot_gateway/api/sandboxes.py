@@ -1,18 +1,25 @@
-"""Create, list, read, pause, fork and delete sandboxes."""
+"""Create, list, read, change, pause, fork and delete sandboxes."""
 
 from collections.abc import Awaitable
 from typing import Annotated
 
-from fastapi import Request
+from fastapi import Query, Request
 
-from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, SandboxInfo, SandboxList
+from sandlot.errors import InvalidRequestError
+from sandlot.models.labels import MAX_LABELS, parse_label
+from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, SandboxInfo, SandboxList, UpdateSandbox
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Owner, Search, StartWait, Wait, sort_by
 from sandlot_gateway.auth.context import Caller, Tenant
 from sandlot_gateway.server import routing
+from sandlot_gateway.services.sandboxes import DEFAULT_WAIT_SECONDS, labelled
 
 router = routing.router("/api/v1/sandboxes", "Sandboxes")
 Sort = Annotated[str, sort_by("name", "phase", "template", "createdAt", "expiresAt")]
+LabelFilter = Annotated[
+    list[str],
+    Query(default_factory=list, max_length=MAX_LABELS, description="KEY=VALUE. If it is repeated, all must match."),
+]
 
 
 @router.post("", status_code=201)
@@ -39,7 +46,7 @@ async def fork_sandbox(
     key: routing.IdempotencyKey = None,
     owner: Owner = None,
 ) -> SandboxInfo:
-    """A new sandbox with this one's files and spec. The body overrides fields. No process is copied."""
+    """A new sandbox with this one's files, spec and labels. The body overrides fields. No process is copied."""
     forking = caller.sandboxes.fork(name, changes, wait=wait, idempotency_key=key, owner_pid=caller.owner(owner))
     return await _created(caller, request, forking, key)
 
@@ -65,15 +72,27 @@ async def resume_sandbox(
 
 @router.get("")
 async def list_sandboxes(
-    caller: Caller, after: After = "", limit: Limit = PAGE, search: Search = "", sort: Sort = "name"
+    caller: Caller, label: LabelFilter, after: After = "", limit: Limit = PAGE, search: Search = "", sort: Sort = "name"
 ) -> SandboxList:
-    items, following = caller.sandboxes.page(after, limit, search, sort)
+    try:
+        has_labels = labelled(map(parse_label, label))
+    except ValueError as error:
+        raise InvalidRequestError(f"label: {error}") from None
+    items, following = caller.sandboxes.page(after, limit, search, sort, has_labels)
     return SandboxList(items=[caller.describe(item) for item in items], next=following)
 
 
 @router.get("/{name}")
 async def read_sandbox(name: str, caller: Caller) -> SandboxInfo:
     return caller.describe(await caller.sandboxes.get(name))
+
+
+@router.patch("/{name}")
+async def update_sandbox(
+    name: str, changes: UpdateSandbox, caller: Caller, wait: Wait = DEFAULT_WAIT_SECONDS
+) -> SandboxInfo:
+    """Answers once the changes hold. If one is refused, none is made. A paused sandbox stays paused."""
+    return caller.describe(await caller.sandboxes.update(name, changes, wait))
 
 
 @router.delete("/{name}", status_code=204)

@@ -16,6 +16,7 @@ from sandlot.models.tenants import GvisorInfo
 from sandlot.models.tickets import TicketInfo, TicketRequest, Urls
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.resources.ceilings import chart_source
 from sandlot_core.resources.objects import Object, name_of, timestamp, uid_of
 from sandlot_core.store.base import Store
 from sandlot_gateway.auth.api_keys import ApiKeys
@@ -43,6 +44,7 @@ class Fleet:
     """In place of `previews`, for callers that use HTTPS."""
     is_on_cluster: bool = False
     gvisor: GvisorInfo | None = None
+    template_source: Callable[[str], str] = chart_source
 
     @cached_property
     def usage(self) -> dict[str, Usage]:
@@ -60,7 +62,8 @@ class Tenant:
 
     @property
     def sandboxes(self) -> Sandboxes:
-        return Sandboxes(self.fleet.store, self.fleet.ring, self.namespace, self.fleet.usage[self.namespace].creating)
+        fleet, creating = self.fleet, self.fleet.usage[self.namespace].creating
+        return Sandboxes(fleet.store, fleet.ring, self.namespace, creating, fleet.template_source)
 
     @property
     def snapshots(self) -> Snapshots:

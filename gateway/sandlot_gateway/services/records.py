@@ -73,17 +73,22 @@ class Records:
         audit.note(**{self.kind.noun: name})
 
     async def _create(
-        self, name: str | None, spec: Object, idempotency_key: str | None, annotations: dict[str, str] | None = None
+        self,
+        name: str | None,
+        spec: Object,
+        idempotency_key: str | None,
+        annotations: dict[str, str] | None = None,
+        labels: dict[str, str] | None = None,
     ) -> Object:
         # A name that comes from the key lets the Store settle a race between two replicas.
         mark = digest(idempotency_key) if idempotency_key else None
-        request = digest([name, spec])
+        request = digest([name, spec, labels] if labels else [name, spec])
         name = name or f"{self.kind.name.lower()}-{(mark or secrets.token_hex(6))[:12]}"
         self._note(name)
-        metadata: Object = {"annotations": annotations or {}}
+        metadata: Object = {"annotations": annotations or {}, "labels": dict(labels or {})}
         earlier = []
         if mark:
-            metadata["labels"] = {_KEY_LABEL: mark}
+            metadata["labels"][_KEY_LABEL] = mark
             metadata["annotations"][_REQUEST_ANNOTATION] = request
             earlier = self.store.cache.labelled(self.kind, self.namespace, _KEY_LABEL, mark)
         if not earlier:

@@ -1,11 +1,11 @@
-"""A tenant's sandboxes: make, pause, wake or fork one and wait for it, describe it, reach its guest."""
+"""A tenant's sandboxes: make, change, pause, wake or fork one and wait for it, describe it, reach its guest."""
 
 import asyncio
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
-
-from pydantic import ValidationError
 
 from sandlot.connection import checked
 from sandlot.errors import (
@@ -21,26 +21,34 @@ from sandlot.models.sandboxes import (
     DEFAULT_TEMPLATE,
     START_WAIT_SECONDS,
     CreateSandbox,
-    Network,
     SandboxInfo,
+    UpdateSandbox,
     default_wait,
 )
 from sandlot_core import audit
 from sandlot_core.guests.link import Gone, Link, status_of
 from sandlot_core.guests.waking import is_being_woken, wake
 from sandlot_core.resources.causes import NEEDS_INTERVENTION, NO_CAPACITY, Cause, cause_of
+from sandlot_core.resources.ceilings import chart_source
 from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import (
     ONE_RUN_ANNOTATION,
     OWNER_PID_ANNOTATION,
     SANDBOX,
+    TEMPLATE,
+    Key,
     Object,
     generation_of,
+    labels_of,
     name_of,
+    timestamp,
+    uid_of,
 )
 from sandlot_core.resources.origins import origin_of
-from sandlot_core.store.base import Conflict
+from sandlot_core.store.base import Conflict, Missing
+from sandlot_gateway.services import sandbox_changes
 from sandlot_gateway.services.records import Records
+from sandlot_gateway.services.sandbox_changes import creation_time, network_of, user_labels
 from sandlot_gateway.services.snapshots import Snapshots
 
 DEFAULT_WAIT_SECONDS = START_WAIT_SECONDS
@@ -48,9 +56,13 @@ DEFAULT_WAIT_SECONDS = START_WAIT_SECONDS
 _NOT_WAITED_FOR = NEEDS_INTERVENTION - {Cause.NETWORK_NOT_ISOLATED}
 
 
+@dataclass(frozen=True)
 class Sandboxes(Records):
     kind = SANDBOX
     missing = SandboxNotFoundError
+
+    template_source: Callable[[str], str] = chart_source
+    """Where the admin changes a template."""
 
     async def create(
         self,
@@ -71,7 +83,8 @@ class Sandboxes(Records):
             spec["template"] = request.template if "template" in request.model_fields_set else template
         annotations = (annotations or {}) | ({OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {})
         annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
-        sandbox = await self._create(spec.pop("name", None), spec, idempotency_key, annotations)
+        name, labels = spec.pop("name", None), spec.pop("labels", None)
+        sandbox = await self._create(name, spec, idempotency_key, annotations, labels)
         # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
         if state_of(sandbox) is not State.STARTING:
             return sandbox
@@ -98,14 +111,51 @@ class Sandboxes(Records):
         return Link.to(await self._awake(await self.get(name), DEFAULT_WAIT_SECONDS), self.store.cache, self.ring)
 
     async def fork(self, name: str, changes: CreateSandbox, **options: Any) -> Object:
-        """It gets the source's spec, except for the fields set in `changes`. Takes the options of `create`."""
+        """It gets the source's spec and labels, except for what `changes` sets. Takes the options of `create`."""
         source = await self.get(name)
         # What came from a named snapshot is in the source's status, and the operator copies it from there.
         spec = {field: value for field, value in source["spec"].items() if field not in ("paused", "snapshot")}
         spec.setdefault("ttlSeconds", None)  # A resource without one never expires, while a request gets an hour.
         with checked():
             request = CreateSandbox.model_validate({**spec, **changes.model_dump(exclude_unset=True), "from": name})
+        if request.labels is None:
+            request.labels = user_labels(source)
         return await self.create(request, **options)
+
+    async def update(self, name: str, changes: UpdateSandbox, wait: float = DEFAULT_WAIT_SECONDS) -> Object:
+        """Return it once the changes hold, without waking it. A refusal leaves all of it as it was."""
+        audit.note(changed=sorted(changes.model_dump(exclude_unset=True)))
+        before, patch, asked = await self._patch(await self.living(name), changes)
+        # One that is not up takes its network from its spec when it starts.
+        if patch["spec"].keys() <= {"ttlSeconds"} or not state_of(asked).is_up:
+            return asked
+
+        def is_answered(now: Object) -> bool:
+            seen = status_of(now).conditions[0].observed_generation if state_of(now).is_up else None
+            return seen is None or seen >= generation_of(asked)
+
+        now = _unless_failed(await self._when(asked, is_answered, wait))
+        if not is_answered(now):
+            raise SandboxUnavailableError(f'Sandbox "{name}" is not changed yet, and will be once the operator acts.')
+        is_latest = "network" in patch["spec"] and network_of(now["spec"]) == changes.network
+        if is_latest and state_of(now).is_up and network_of(now["status"]) != changes.network:
+            # Its template was narrowed a moment ago.
+            await self.store.patch(SANDBOX, now, sandbox_changes.undoing(patch, before))
+            raise sandbox_changes.refused(now, status_of(now).message, "exceeds_template")
+        return now
+
+    async def _patch(self, sandbox: Object, changes: UpdateSandbox) -> tuple[Object, Object, Object]:
+        """The sandbox that the changes were checked against, the patch, and the sandbox with it."""
+        name, template = name_of(sandbox), sandbox["spec"].get("template", DEFAULT_TEMPLATE)
+        while True:
+            ceiling = self.store.cache.get(Key(TEMPLATE, self.namespace, template))
+            sandbox_changes.check_ceiling(sandbox, changes.network, ceiling, self.template_source(template))
+            patch = sandbox_changes.patch_for(sandbox, changes)
+            with suppress(Conflict, Missing):
+                return sandbox, patch, await self.store.patch(SANDBOX, sandbox, patch, unchanged=True)
+            if not (latest := await self.store.fetch(self.key(name))) or uid_of(latest) != uid_of(sandbox):
+                raise self.not_found(name)
+            sandbox = latest
 
     async def pause(self, name: str, wait: float) -> Object:
         """Return it Paused, or raise and leave it running."""
@@ -166,12 +216,13 @@ class Sandboxes(Records):
 
 def describe(sandbox: Object) -> SandboxInfo:
     status, spec, name = status_of(sandbox), sandbox.get("spec") or {}, name_of(sandbox)
-    origin = origin_of(sandbox)
+    origin, ttl = origin_of(sandbox), spec.get("ttlSeconds")
     return SandboxInfo(
         name=name,
         phase=status.phase,
         reason=status.reason,
         message=status.message,
+        labels=user_labels(sandbox),
         template=spec.get("template", DEFAULT_TEMPLATE),
         image=origin.image,
         image_digest=origin.image_digest,
@@ -181,24 +232,24 @@ def describe(sandbox: Object) -> SandboxInfo:
         isolation=status.isolation,
         env=spec.get("env") or {},
         secrets=spec.get("secrets") or [],
-        network=_network(spec),
+        network=network_of(spec),
         resources=status.resources or {},
         unenforced_limits=status.unenforced_limits or [],
         node_reachable=bool(status.node_reachable),
         warm_start=status.warm_start,
         created_at=sandbox["metadata"]["creationTimestamp"],
-        ttl_seconds=spec.get("ttlSeconds"),
+        ttl_seconds=ttl,
+        expires_at=timestamp(creation_time(sandbox) + ttl) if ttl else None,
+        on_expiry=spec.get("onExpiry") or "delete",
         idle_seconds=spec.get("idleSeconds"),
         browser=bool(status.browser),
     )
 
 
-def _network(spec: Object) -> Network | None:
-    """The API server takes some entries that the model does not, and one such must not break a whole list."""
-    try:
-        return Network.model_validate(spec["network"]) if "network" in spec else None
-    except ValidationError:
-        return None
+def labelled(labels: Iterable[tuple[str, str]]) -> Callable[[Object], bool]:
+    """For `page`: whether a sandbox has every one of these."""
+    wanted = set(labels)
+    return lambda sandbox: labels_of(sandbox).items() >= wanted
 
 
 def _has_stopped(sandbox: Object) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from sandlot.models.sandboxes import Limits, PodReference, TemplateSpec
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
 from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.ceilings import chart_source
 from sandlot_core.resources.objects import (
     POOL_LABEL,
     SANDBOX,
@@ -178,7 +179,7 @@ class Machines(ABC):
         return configured
 
     def template_source(self, name: str) -> str:
-        return f"that SandboxTemplate, or under templates.{name} in the chart's values"
+        return chart_source(name)
 
     def get(self, key: Key) -> Machine | None:
         record = self.store.cache.get(key)

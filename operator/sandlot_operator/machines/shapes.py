@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from sandlot.errors import describe_invalid
 from sandlot.models.fields import Model, amount
-from sandlot.models.hosts import Hosts, covers
 from sandlot.models.images import ImageName
 from sandlot.models.sandboxes import Network, Origin, Resources, TemplateSpec
 from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.ceilings import network_refusal
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_operator.machines.base import Shape
 from sandlot_operator.statuses import ReconcileError
@@ -29,22 +29,9 @@ def spec_of(resource: Object, model: type[M]) -> M:
         ) from None
 
 
-def excess(wanted: Network | None, ceiling: Network) -> str | None:
-    """The first thing that is wanted beyond the ceiling."""
-    if wanted and wanted.packages and not ceiling.packages:
-        return "network.packages is true"
-    beyond = (entry for entry in (wanted.allow if wanted else ()) if not covers(ceiling.allow, Hosts.parse(entry)))
-    return next((f'network.allow has "{entry}"' for entry in beyond), None)
-
-
 def check_network(wanted: Network | None, shape: Shape) -> None:
-    ceiling = shape.spec.network
-    if asked := excess(wanted, ceiling):
-        offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
-        # Released versions of `sandlot.cua` read the ceiling from the end of this message.
-        allows = f'Template "{shape.template}" allows {f"only {offer}" if offer else "no network"}.'
-        message = f"{asked}. To allow that, set spec.network in {shape.source}. {allows}"
-        raise ReconcileError(Cause.EXCEEDS_TEMPLATE, message, final=True)
+    if refusal := network_refusal(wanted, shape.spec.network, shape.template, shape.source):
+        raise ReconcileError(Cause.EXCEEDS_TEMPLATE, refusal, final=True)
 
 
 def shape_of(template: Object, wanted: Resources | None = None, source: str = "") -> Shape:

@@ -20,6 +20,7 @@ from sandlot.models.fields import (
 )
 from sandlot.models.hosts import Cidr, HostEntry
 from sandlot.models.images import Image, ImagePattern
+from sandlot.models.labels import LabelChanges, Labels
 from sandlot.models.tickets import Urls
 
 DEFAULT_TEMPLATE = "python"
@@ -327,12 +328,27 @@ class SandboxStatus(Status):
 
 
 class CreateSandbox(SandboxSpec):
-    """A Sandbox's spec, and its name."""
+    """A Sandbox's spec, its name and its labels."""
 
     name: Name | None = None
     """The default is a random one."""
     ttl_seconds: Lifetime | None = HTTP_TTL_SECONDS
     """Delete it this long after its creation. With null, it stays until it is deleted."""
+    labels: Labels | None = None
+    """To find it by: up to 64, by Kubernetes's rules. A fork has its source's unless it gives its own."""
+
+
+class UpdateSandbox(Request):
+    """Changes to a sandbox. A field that is left out stays as it is, and null removes it."""
+
+    ttl_seconds: Lifetime | None = None
+    """Its whole lifetime, counted from its creation."""
+    idle_seconds: Lifetime | None = None
+    """Pause it once it has had no call, connection or running job for this long."""
+    network: Network | None = None
+    """All that it may reach from now on, at most the template's. Connections that this does not allow are cut."""
+    labels: LabelChanges | None = None
+    """Labels to add or change. A null value removes that label."""
 
 
 def default_wait(image: str | None, snapshot: str | None) -> float:
@@ -347,6 +363,7 @@ class SandboxInfo(Model):
     phase: str
     reason: str = ""
     message: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
     template: str = DEFAULT_TEMPLATE
     image: str | None = None
     image_digest: str | None = None
@@ -364,6 +381,10 @@ class SandboxInfo(Model):
     warm_start: bool | None = None
     created_at: str = ""
     ttl_seconds: int | None = None
+    expires_at: str | None = None
+    """When its ttlSeconds end."""
+    on_expiry: str = "delete"
+    """What happens then: delete or pause."""
     idle_seconds: int | None = None
     browser: bool = False
     urls: Urls = Field(default_factory=Urls)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from sandlot import SandboxStartError
+from sandlot import InvalidRequestError, SandboxStartError
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_operator.machines.local.template_files import TemplateFiles
 from sandlot_operator.statuses import ReconcileError
@@ -52,6 +52,18 @@ def test_a_refusal_names_the_file_that_raises_the_ceiling_and_a_change_holds_at_
             assert box.python("result = len(b'x' * (700 << 20))").result == 700 << 20
         with pytest.raises(SandboxStartError, match=f"in {folder}/mine.yml.* allows no network"):
             gateway.create(template="big", network={"packages": True})
+        with gateway.create(template="big") as box:
+            before = box.info
+            with pytest.raises(InvalidRequestError, match=f"in {folder}/mine.yml.* allows no network"):
+                box.update(network={"packages": True}, ttl_seconds=None, labels={"a": "b"})
+            assert box.refresh() == before
+        with gateway.create(labels={"a": "b"}, network={"allow": ["a.test"]}) as box:
+            before = box.info
+            # The operator reads this at once, and the gateway may know only the ceiling before it.
+            (folder / "python.yaml").write_text("spec: {network: {packages: false}, warm: 0}")
+            with pytest.raises(InvalidRequestError, match=f"network.packages is true.* in {folder}/python.yaml"):
+                box.update(network={"packages": True}, idle_seconds=60, labels={"a": None, "c": "d"})
+            wait_until(lambda: box.refresh() == before, "it to be as it was")
         assert listed() == {"python", "dev", "browser", "big"}
         shutil.rmtree(folder)
         wait_until(lambda: "big" not in listed(), "the template to go")

@@ -26,6 +26,7 @@ from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.machines.shapes import check_network, with_origin
 from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.pools.warm_probe import check_preload
+from sandlot_operator.reconcilers.sandboxes.expiry import expire
 from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible, seconds_to_live
 from sandlot_operator.reconcilers.sandboxes.origins import as_started, has_other_image
 from sandlot_operator.reconcilers.sandboxes.pauses import Pauses, thaw
@@ -80,9 +81,7 @@ class Sandboxes:
         sandbox = self._store.cache.get(key)
         left = seconds_to_live(sandbox, time.time()) if sandbox else None
         if sandbox and left is not None and left <= 0:
-            await self._store.delete(SANDBOX, sandbox, unchanged=True)
-            self._store.record_event(SANDBOX, sandbox, Cause.EXPIRED, "its ttlSeconds have passed.", warning=False)
-            sandbox = None
+            sandbox, left = await expire(self._store, sandbox), None
         machine = await self._stop_extra_machines(key, sandbox)
         if not sandbox or state_of(sandbox) is State.FAILED:
             self._quota_queues.leave(key)

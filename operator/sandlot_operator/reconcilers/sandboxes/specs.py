@@ -7,10 +7,11 @@ from pydantic import ValidationError
 from sandlot.models.sandboxes import Network, SandboxSpec, SandboxStatus
 from sandlot.models.spelling import suggestion
 from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.ceilings import excess
 from sandlot_core.resources.objects import TEMPLATE, Key, Object, name_of, namespace_of
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machines, Shape
-from sandlot_operator.machines.shapes import check_network, excess, shape_of, spec_of
+from sandlot_operator.machines.shapes import check_network, shape_of, spec_of
 from sandlot_operator.reconcilers.sandboxes.secret_variables import secret_variables
 from sandlot_operator.reconcilers.tenants import Tenants
 from sandlot_operator.statuses import ReconcileError

@@ -1,0 +1,27 @@
+"""Compare the network that a sandbox asks for with what it has, or with the most that its template allows."""
+
+from sandlot.models.hosts import Hosts, covers
+from sandlot.models.sandboxes import Network
+
+
+def chart_source(template: str) -> str:
+    """Where a cluster's admin changes a template."""
+    return f"that SandboxTemplate, or under templates.{template} in the chart's values"
+
+
+def excess(wanted: Network | None, ceiling: Network) -> str | None:
+    """The first thing that is wanted beyond the ceiling."""
+    if wanted and wanted.packages and not ceiling.packages:
+        return "network.packages is true"
+    beyond = (entry for entry in (wanted.allow if wanted else ()) if not covers(ceiling.allow, Hosts.parse(entry)))
+    return next((f'network.allow has "{entry}"' for entry in beyond), None)
+
+
+def network_refusal(wanted: Network | None, ceiling: Network, template: str, source: str) -> str | None:
+    """What to tell one who wants more than the template allows. `source` is where that template is changed."""
+    if not (asked := excess(wanted, ceiling)):
+        return None
+    offer = ", ".join([*ceiling.allow, *(["packages"] if ceiling.packages else [])])
+    # Released versions of `sandlot.cua` read the ceiling from the end of this message.
+    allows = f'Template "{template}" allows {f"only {offer}" if offer else "no network"}.'
+    return f"{asked}. To allow that, set spec.network in {source}. {allows}"
