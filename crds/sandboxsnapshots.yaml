@@ -179,6 +179,9 @@ spec:
                   root:
                     description: Whether it runs as user 0.
                     type: boolean
+                  user:
+                    description: The account that its commands run as.
+                    type: string
                   env:
                     description: A snapshot's variables. Those of `secrets` and `env` go on top.
                     type: object

@@ -3,6 +3,7 @@
 SNAPSHOT_VERSION = 1  # The home folder.
 ROOT_SNAPSHOT_VERSION = 2  # The changes to the whole file system of a sandbox with `root`.
 TOOLKIT = "/.sandlot"  # The guest's own programs, in a sandbox with `image` or `root`.
+HOMES = "/home"  # The home of a sandbox's `user` is in it, under that name.
 IMAGE_WORKDIR_VARIABLE = "SANDLOT_IMAGE_WORKDIR"
 
 MAX_OUTPUTS = 1000  # Rich values from one cell.

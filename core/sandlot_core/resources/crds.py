@@ -50,7 +50,7 @@ def _sandbox() -> Schema:
     spec = _spec(SandboxSpec)
     spec["default"] = {}
     spec[_RULES] = [
-        *_unchanging(["template", "image", "root", "snapshot", "resources", "from"], "make a new Sandbox"),
+        *_unchanging(["template", "image", "root", "user", "snapshot", "resources", "from"], "make a new Sandbox"),
         {"rule": "!has(self.snapshot) || !has(self.from)", "message": TWO_SOURCES},
     ]
     columns = [

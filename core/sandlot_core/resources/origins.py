@@ -9,4 +9,9 @@ def origin_of(sandbox: Object) -> Origin:
     if recorded := (sandbox.get("status") or {}).get("origin"):
         return Origin.model_validate(recorded)
     spec = sandbox.get("spec") or {}
-    return Origin(template=spec.get("template", DEFAULT_TEMPLATE), image=spec.get("image"), root=bool(spec.get("root")))
+    return Origin(
+        template=spec.get("template", DEFAULT_TEMPLATE),
+        image=spec.get("image"),
+        root=bool(spec.get("root")),
+        user=spec.get("user"),
+    )

@@ -227,7 +227,7 @@ def describe(sandbox: Object) -> SandboxInfo:
         image=origin.image,
         image_digest=origin.image_digest,
         root=origin.root,
-        user=spec.get("user"),
+        user=origin.user,
         snapshot=spec.get("snapshot"),
         isolation=status.isolation,
         env=spec.get("env") or {},

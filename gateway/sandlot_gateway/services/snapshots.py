@@ -103,6 +103,7 @@ def describe(snapshot: Object) -> SnapshotInfo:
         image=origin.image,
         image_digest=origin.image_digest,
         root=origin.root,
+        user=origin.user,
         env=origin.env or {},
         workdir=origin.workdir,
         revision=spec.get("revision") if status.snapshot else None,

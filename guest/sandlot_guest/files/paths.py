@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from sandlot_guest.files.patterns import as_text
+from sandlot_guest.image import accounts
 from sandlot_protocol.errors import Refusal, RefusalCode
 
 HOME = "/workspace"
@@ -67,7 +68,7 @@ def errors_as_refusals(path: str, *, inner: bool = False) -> Iterator[None]:
         code = _CODES.get(error.errno or 0, "wrong_file_kind")
         if len(path) > _SHOWN_PATH_CHARACTERS:  # The reason comes after it, and messages are cut short.
             path = f"{path[:100]}...{path[-100:]}"
-        is_the_images = os.getuid() and not f"{resolve(path)}/".startswith((f"{HOME}/", "/tmp/"))
+        is_the_images = os.getuid() and not f"{resolve(path)}/".startswith((f"{HOME}/", f"{_user_home}/", "/tmp/"))
         advice = _NEEDS_ROOT if is_the_images and error.errno in (errno.EROFS, errno.EACCES) else ""
         raise Refusal(code, f"{path}: {error.strerror or error}{advice}") from None
 
@@ -90,6 +91,8 @@ def reopen_home() -> None:
             with suppress(OSError):
                 os.makedirs(path, exist_ok=True)
                 os.chmod(path, os.stat(path).st_mode | 0o700)
+                if account := accounts.default():
+                    os.chown(path, account.uid, account.gid)
 
 
 def folder(path: str) -> str:

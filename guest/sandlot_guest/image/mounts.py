@@ -48,6 +48,13 @@ def set_up(layout: Layout, user: int | None) -> Mounts:
     return Mounts(volumes, frozenset(_mounted().keys() - volumes - {"/"}), os.stat("/").st_ctime_ns)
 
 
+def share_workspace(home: str) -> None:
+    """Show /workspace there too. The root is read-only, so the mount point is made on a file system of its own."""
+    system_calls.mount("tmpfs", os.path.dirname(home), 0, "tmpfs", "mode=755,size=4096")
+    os.mkdir(home)
+    system_calls.mount("/workspace", home, system_calls.BIND)
+
+
 def _check_architecture() -> None:
     """A container runtime pulls an image that has one manifest, whatever it was built for."""
     ours = _architecture(programs.BUSYBOX)

@@ -28,8 +28,10 @@ from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
 from sandlot_guest.server import request_json, variables
 from sandlot_guest.server.event_loop import new_loop
+from sandlot_guest.server.home import Home
 from sandlot_guest.server.operations import Operations
 from sandlot_guest.snapshots.service import Snapshots
+from sandlot_protocol.constants import HOMES
 from sandlot_protocol.decoding import decode
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import CHUNK_BYTES, Channel
@@ -54,6 +56,8 @@ def main() -> None:
     if settings.user is not None:
         meminfo.cover(settings.memory)
     mounted = mounts.set_up(layout, settings.user) if layout else None
+    if settings.account and settings.user:
+        mounts.share_workspace(f"{HOMES}/{settings.account}")
     if user := settings.user:
         os.setgid(user)
         os.setuid(user)
@@ -61,15 +65,10 @@ def main() -> None:
         print("listening", flush=True)
     while layout and layout.wait_for and not os.path.exists(layout.wait_for):
         time.sleep(0.01)
-    variables.set_up(layout)
+    variables.set_up(layout, settings.account)
     _tune_process()
     _survive_signals()
     new_loop().run_until_complete(_serve(listener, settings, meminfo, mounted))
-
-
-def _image_workdir() -> str:
-    """An image with no WORKDIR starts in the root."""
-    return paths.HOME if os.getcwd() == "/" or not os.access(".", os.X_OK) else os.getcwd()
 
 
 def _survive_signals() -> None:
@@ -105,6 +104,7 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     root = mounted if layout and layout.root else None
     if root:
         proxy_settings.write()
+    home = Home(settings.account, root, is_prepared=not layout or layout.is_prepared)
     children = Children(settings.processes)
     launcher = Launcher(children, settings.cpus, settings.preload, expects_python=not layout or layout.is_prepared)
     disk = DiskMeter(["/"] if root else [paths.HOME, "/tmp"], settings.disk, is_own_disk=bool(root))
@@ -123,10 +123,8 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
         spawn("thread counter", watchdog.watch_threads())
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
-    snapshots = Snapshots(activity, runs, disk, desktop, root)
-    operations = Operations(
-        launcher, runs, disk, outbound, mcp, desktop, activity, snapshots, mounted, _image_workdir()
-    )
+    snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)
+    operations = Operations(launcher, runs, disk, outbound, mcp, desktop, activity, snapshots, mounted, home)
     answer = partial(_answer, operations, watchdog, settings.key)
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     gc.freeze()

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from sandlot_guest.browser.desktop import Desktop
-from sandlot_guest.files import edits, folders, paths, queries, transfers
+from sandlot_guest.files import edits, folders, queries, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.mcp.servers import McpServers
@@ -19,6 +19,7 @@ from sandlot_guest.runs import background
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
+from sandlot_guest.server.home import Home
 from sandlot_guest.snapshots.service import Snapshots
 from sandlot_guest.terminal import service as terminal
 from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION
@@ -43,8 +44,7 @@ class Operations:
     activity: Activity
     snapshots: Snapshots
     mounts: Mounts | None
-    workdir: str
-    """The image's."""
+    home: Home
 
     async def perform(self, channel: Channel, request: Request[Any]) -> None:
         if isinstance(request, control.ControlRequest):
@@ -70,7 +70,7 @@ class Operations:
                 await channel.reply(request, Done())
             case control.Restore():
                 await self.snapshots.restore(channel, request)
-                if request.version == ROOT_SNAPSHOT_VERSION:
+                if request.version == ROOT_SNAPSHOT_VERSION or self.home.user:
                     self.launcher.interpreters.restart()
             case control.Shutdown():
                 os._exit(0)
@@ -148,15 +148,14 @@ class Operations:
             browser=bool(self.desktop),
             preload_problem=problem,
             has_image_volumes=bool(self.mounts and self.mounts.volumes),
+            has_account=bool(self.home.user),
         )
 
     async def _configure(self, request: control.Configure) -> None:
         self.snapshots.thaw()
         await self.launcher.interpreters.first_loaded()
         self.egress.proxy = request.proxy
-        paths.use_folders(
-            os.path.join(self.workdir, request.workdir) if request.workdir else self.workdir, os.environ["HOME"]
-        )
+        self.home.use_workdir(request.workdir)
         self.launcher.set_env({**bypassing(request.proxy.direct), **request.env})
         self.mcp.set_listed(request.mcp_servers)
         if self.desktop:

@@ -30,10 +30,17 @@ _TOO_LARGE = "The files do not fit within this sandbox's disk limit."
 
 class Snapshots:
     def __init__(
-        self, activity: Activity, runs: Runs, disk: DiskMeter, desktop: Desktop | None, root: Mounts | None
+        self,
+        activity: Activity,
+        runs: Runs,
+        disk: DiskMeter,
+        desktop: Desktop | None,
+        root: Mounts | None,
+        after_restore: Callable[[Restore], None],
     ) -> None:
         """`root` is given if the whole file system can change."""
         self._root = root
+        self._after_restore = after_restore
         self._activity = activity
         self._runs = runs
         self._disk = disk
@@ -104,6 +111,7 @@ class Snapshots:
         else:
             work = partial(unpacking.unpack, paths.HOME, read)
         run_ids = await _in_thread(work)
+        await _in_thread(partial(self._after_restore, request))
         used = await self._disk.used()  # Counted now, so that its first run is not blamed for them.
         if request.is_own:
             self._runs.ids_before_pause = dict.fromkeys(run_ids)

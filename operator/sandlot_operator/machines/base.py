@@ -55,6 +55,7 @@ class Shape:
     image: str | None = None
     """An unprepared image to run in place of the template's, by its normalised name."""
     root: bool = False
+    user: str | None = None
 
     @property
     def preload(self) -> list[str]:
@@ -62,9 +63,13 @@ class Shape:
         return [] if self.image else self.spec.preload or []
 
     @property
+    def has_toolkit(self) -> bool:
+        return bool(self.image or self.root)
+
+    @property
     def is_custom(self) -> bool:
         """Whether it may fail to start though its template is sound."""
-        return bool(self.image or self.root)
+        return self.has_toolkit or bool(self.user)
 
 
 @dataclass(frozen=True)

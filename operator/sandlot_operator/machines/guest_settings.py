@@ -20,6 +20,7 @@ def guest_settings(
     preload: Sequence[str],
     user: int | None = None,
     layout: Layout | None = None,
+    account: str | None = None,
 ) -> str:
     """The value of SANDLOT_GUEST."""
     settings = Settings(
@@ -32,5 +33,6 @@ def guest_settings(
         preload=list(preload),
         user=user,
         layout=layout,
+        account=account,
     )
     return json.dumps(settings.to_json())

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from sandlot.errors import describe_invalid
 from sandlot.models.fields import Model, amount
 from sandlot.models.images import ImageName
-from sandlot.models.sandboxes import Network, Origin, Resources, TemplateSpec
+from sandlot.models.sandboxes import Network, Origin, Resources, TemplateSpec, user_problem
 from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.ceilings import network_refusal
 from sandlot_core.resources.objects import Object, name_of
@@ -54,9 +54,12 @@ def with_origin(shape: Shape, origin: Origin) -> Shape:
         message = f'root is true, and template "{shape.template}" does not allow it.'
         advice = f"To allow it, set spec.allowRoot to true in {shape.source}."
         raise ReconcileError(Cause.EXCEEDS_TEMPLATE, f"{message} {advice}", final=True)
+    if problem := user_problem(origin.user, origin.image, root=origin.root):
+        raise ReconcileError(Cause.INVALID_SPEC, f"{problem}.", final=True)
+    shape = replace(shape, root=origin.root, user=origin.user)
     if not origin.image:
         spec = shape.spec.model_copy(update={"image": origin.template_image or shape.spec.image})
-        return replace(shape, spec=spec, root=origin.root)
+        return replace(shape, spec=spec)
     name, patterns = ImageName.parse(origin.image), shape.spec.allowed_images or []
     if not any(map(name.matches, patterns)):
         advice = f"To allow that, add it to spec.allowedImages in {shape.source}."
@@ -64,4 +67,4 @@ def with_origin(shape: Shape, origin: Origin) -> Shape:
         allows = f'Template "{shape.template}" allows {offer}.'
         raise ReconcileError(Cause.EXCEEDS_TEMPLATE, f'image is "{name}". {advice} {allows}', final=True)
     exact = name.pinned(origin.image_digest) if origin.image_digest else name
-    return replace(shape, image=str(exact), root=origin.root)
+    return replace(shape, image=str(exact))

@@ -9,7 +9,7 @@ from sandlot.models.sandboxes import TemplateSpec
 from sandlot_operator.machines.base import Shape
 
 WINDOW_SECONDS = 60.0
-# Without `maxWarm`, a pool keeps up to this many more for other images and root.
+# Without `maxWarm`, a pool keeps up to this many more for other images, `root` and `user`.
 _CUSTOM_ROOM = 4
 _QUIET_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 2.0
@@ -17,7 +17,7 @@ _LONGEST_WAIT_SECONDS = 2.0
 
 @dataclass
 class _Claims:
-    """Recent claims that asked for the same limits, image and `root`."""
+    """Recent claims that asked for the same limits, image, `root` and `user`."""
 
     shape: Shape
     extra: int = 0
@@ -72,7 +72,7 @@ def may_grow_for(shape: Shape) -> bool:
 
 
 def _key(shape: Shape) -> Hashable:
-    return shape.limits.model_dump_json(), shape.image or shape.spec.image, shape.root
+    return shape.limits.model_dump_json(), shape.image or shape.spec.image, shape.root, shape.user
 
 
 def _is_outdated(shape: Shape, template: TemplateSpec) -> bool:

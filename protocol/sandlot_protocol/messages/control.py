@@ -31,6 +31,8 @@ class Settings(Message):
     user: int | None = None
     """The user to become, for a guest that starts as root only to make its socket and cover /proc/meminfo."""
     layout: Layout | None = None
+    account: str | None = None
+    """The sandbox's `user`."""
 
 
 class Description(Message):
@@ -39,6 +41,8 @@ class Description(Message):
     preload_problem: Annotated[str | None, IfMalformed("its error cannot be read.")] = None
     has_image_volumes: Annotated[bool, IfMalformed(True)] = False
     """Whether the container runtime gave it folders on the node whose size nothing limits."""
+    has_account: Annotated[bool, IfMalformed(False)] = False
+    """Whether it has acted on `Settings.account`, which an older guest ignores."""
 
 
 class Describe(Request[Description], op="describe"):

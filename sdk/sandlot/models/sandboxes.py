@@ -30,6 +30,7 @@ SNAPSHOT_WAIT_SECONDS = 600.0
 OWN_MCP_SERVER = "sandbox"
 MAX_WARM_TOO_LOW = "maxWarm must be at least warm"
 TWO_SOURCES = "give snapshot or from, not both"
+_ROOTLESS_USER = "user"
 # A Pending sandbox with one of these reasons will not start until somebody changes the cluster.
 HOPELESS_REASONS = frozenset(
     {"TemplateNotFound", "RuntimeClassMissing", "ImageUnavailable", "PodRefused"}
@@ -202,6 +203,17 @@ class TemplateStatus(Status):
     """Warm pods that can be claimed now."""
 
 
+def user_problem(user: str | None, image: str | None, *, root: bool) -> str | None:
+    """Why a sandbox cannot have that `user`."""
+    if user == "root":
+        return 'user is "root". To run as user 0, set root to true and leave user out'
+    if user and not root and image:
+        return "user needs root in a sandbox with image. Set root to true, or leave user out"
+    if user and not root and user != _ROOTLESS_USER:
+        return f'user is "{user}", and without root it can only be "{_ROOTLESS_USER}". Set root to true'
+    return None
+
+
 class SandboxSpec(Request):
     """An isolated place to run code. Every field is optional."""
 
@@ -213,9 +225,9 @@ class SandboxSpec(Request):
     """Run as user 0 inside gVisor, with a root file system that can be changed. It needs the template's allowRoot."""
     user: UserName | None = None
     """The account that commands, terminals and code run as, whose home and working folder is /home/NAME. With `root`,
-    it is made if the image lacks it, and it may use sudo. Without `root`, only `user` is allowed."""
+    it is made if the image lacks it, and it may use sudo. Without `root`, only `user` is allowed, and no `image`."""
     snapshot: Name | None = None
-    """A SandboxSnapshot to start from, with its files, image, `root`, variables and folder."""
+    """A SandboxSnapshot to start from, with its files, image, `root`, `user`, variables and folder."""
     env: Env | None = None
     """Environment variables for everything that runs in it. They are not secret."""
     secrets: Annotated[list[SecretName], Field(max_length=16)] | None = None
@@ -236,12 +248,19 @@ class SandboxSpec(Request):
     paused: StrictBool | None = None
     """With true, its files are saved and its pod is freed. Processes do not survive. A call sets it to false."""
     source: Annotated[Name | None, Field(alias="from")] = None
-    """Another Sandbox, whose files, image and `root` this one starts with."""
+    """Another Sandbox, whose files, image, `root` and `user` this one starts with."""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.source and self.snapshot:
             raise ValueError(TWO_SOURCES)
+        return self
+
+    @model_validator(mode="after")
+    def _check_user(self) -> Self:
+        # Only the operator knows whether its source has root.
+        if problem := user_problem(self.user, self.image, root=bool(self.root or self.source or self.snapshot)):
+            raise ValueError(problem)
         return self
 
 
@@ -273,6 +292,8 @@ class Origin(Model):
     """What that name stood for at the first start. Later starts use this."""
     root: bool = False
     """Whether it runs as user 0."""
+    user: str | None = None
+    """The account that its commands run as."""
     env: dict[str, str] | None = None
     """A snapshot's variables. Those of `secrets` and `env` go on top."""
     workdir: str | None = None

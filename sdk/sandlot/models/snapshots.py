@@ -65,6 +65,7 @@ class SnapshotInfo(Model):
     """As its source named it. Null for a template's own image."""
     image_digest: str | None = None
     root: bool = False
+    user: str | None = None
     env: dict[str, str] = Field(default_factory=dict)
     workdir: str | None = None
     revision: str | None = None

@@ -72,12 +72,13 @@ spec:
               user:
                 description: The account that commands, terminals and code run as, whose home and working folder
                   is /home/NAME. With `root`, it is made if the image lacks it, and it may use sudo. Without `root`,
-                  only `user` is allowed.
+                  only `user` is allowed, and no `image`.
                 type: string
                 pattern: ^[a-z_][a-z0-9_-]*$
                 maxLength: 32
               snapshot:
-                description: A SandboxSnapshot to start from, with its files, image, `root`, variables and folder.
+                description: A SandboxSnapshot to start from, with its files, image, `root`, `user`, variables and
+                  folder.
                 type: string
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 maxLength: 63
@@ -201,7 +202,7 @@ spec:
                   sets it to false.
                 type: boolean
               from:
-                description: Another Sandbox, whose files, image and `root` this one starts with.
+                description: Another Sandbox, whose files, image, `root` and `user` this one starts with.
                 type: string
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 maxLength: 63
@@ -213,6 +214,8 @@ spec:
               message: image cannot change; make a new Sandbox
             - rule: 'has(self.root) ? has(oldSelf.root) && self.root == oldSelf.root : !has(oldSelf.root)'
               message: root cannot change; make a new Sandbox
+            - rule: 'has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : !has(oldSelf.user)'
+              message: user cannot change; make a new Sandbox
             - rule: 'has(self.snapshot) ? has(oldSelf.snapshot) && self.snapshot == oldSelf.snapshot : !has(oldSelf.snapshot)'
               message: snapshot cannot change; make a new Sandbox
             - rule: 'has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)'
@@ -425,6 +428,9 @@ spec:
                   root:
                     description: Whether it runs as user 0.
                     type: boolean
+                  user:
+                    description: The account that its commands run as.
+                    type: string
                   env:
                     description: A snapshot's variables. Those of `secrets` and `env` go on top.
                     type: object

@@ -60,6 +60,7 @@ class LocalMachines(Machines):
             "image": _exact_runtime(shape.spec.image) if shape.root else shape.spec.image,
             "customImage": shape.image,
             "root": shape.root,
+            "user": shape.user,
             "limits": shape.limits.to_json(),
             "preload": shape.preload,
         }

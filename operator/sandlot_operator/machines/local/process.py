@@ -116,13 +116,15 @@ class SandboxProcess:
         proxy: Path | None = None,
         preload: Sequence[str] = (),
         custom: Custom | None = None,
+        account: str | None = None,
     ) -> Self:
         """Return once the guest listens. `folder` is shared by all the sandboxes of one gateway."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             process = cls(_HostResources(host, folder.absolute(), new_container_id()), limits)
             try:
-                await process._start(key, proxy, preload, custom)
+                process._prepare(key, proxy, preload, custom, account)
+                await process._start()
             except BaseException:
                 await process.stop()
                 raise
@@ -143,9 +145,8 @@ class SandboxProcess:
         self._stopping = self._stopping or asyncio.create_task(self._stop(), name=f"stop {self._resources.container}")
         await asyncio.shield(self._stopping)
 
-    async def _start(self, key: str, proxy: Path | None, preload: Sequence[str], custom: Custom | None) -> None:
+    async def _start(self) -> None:
         resources = self._resources
-        self._prepare(key, proxy, preload, custom)
         self._runsc, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: self._output,
             *resources.host.runsc.run_command(resources.bundle, resources.container, resources.cgroups.join_files()),
@@ -163,11 +164,13 @@ class SandboxProcess:
         self._take_socket()
         await asyncio.to_thread(end_fd_parking, resources.bundle)
 
-    def _prepare(self, key: str, proxy: Path | None, preload: Sequence[str], custom: Custom | None) -> None:
+    def _prepare(
+        self, key: str, proxy: Path | None, preload: Sequence[str], custom: Custom | None, account: str | None
+    ) -> None:
         resources, limits = self._resources, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
         user, layout = (0 if custom.root else USER_ID, custom.layout) if custom else (USER_ID, None)
-        env = {"SANDLOT_GUEST": guest_settings(key, GUEST_SOCKET, limits, preload, user, layout)}
+        env = {"SANDLOT_GUEST": guest_settings(key, GUEST_SOCKET, limits, preload, user, layout, account)}
         command = TOOLKIT_COMMAND if custom else ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"]
         resources.bundle.write(
             resources.host.runtime, resources.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy, custom

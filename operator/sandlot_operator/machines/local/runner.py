@@ -102,10 +102,10 @@ class Runner:
 
         try:
             content = await self._contents.prepare(record["spec"], waiting)
-            preload = record["spec"]["preload"]
+            preload, user = record["spec"]["preload"], record["spec"]["user"]
             async with self._starting[_owner_kind(record)]:
                 process = await SandboxProcess.start(
-                    content.host, self._folder, key.name, guest_key, limits, self._proxy, preload, content.custom
+                    content.host, self._folder, key.name, guest_key, limits, self._proxy, preload, content.custom, user
                 )
         except ReconcileError as error:
             await self._report(key, {"reason": error.cause, "message": error.message})

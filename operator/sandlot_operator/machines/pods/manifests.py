@@ -9,6 +9,7 @@ from sandlot_operator.machines.base import CLOSED_LABEL, Shape
 from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.pods import network_check, toolkit_pods
 from sandlot_operator.machines.sizing import DISK_HEADROOM_BYTES, MEMORY_OVERHEAD_BYTES
+from sandlot_protocol.constants import HOMES
 
 GUEST_PORT = 7700
 SANDBOX_CONTAINER, NETWORK_CHECK = "sandbox", "network-check"
@@ -44,13 +45,15 @@ def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
         "volumes": [{"name": name, "emptyDir": {"sizeLimit": disk}} for name in ("workspace", "tmp")],
         "containers": [_container(config, shape, guest_key, disk)],
     }
-    return toolkit_pods.adapted(spec, shape) if shape.is_custom else spec
+    return toolkit_pods.adapted(spec, shape) if shape.has_toolkit else spec
 
 
 def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Object:
     limits, requests = shape.limits, shape.spec.requests
     memory = int(amount(limits.memory))
-    settings = guest_settings(guest_key, GUEST_PORT, limits, shape.preload, layout=toolkit_pods.layout_of(shape))
+    layout = toolkit_pods.layout_of(shape)
+    settings = guest_settings(guest_key, GUEST_PORT, limits, shape.preload, layout=layout, account=shape.user)
+    homes = [_HOME, f"{HOMES}/{shape.user}"] if shape.user else [_HOME]
     return {
         "name": SANDBOX_CONTAINER,
         "image": shape.spec.image,
@@ -70,7 +73,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
         "securityContext": _LOCKED_DOWN,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
-            {"name": "workspace", "mountPath": _HOME, "subPath": "home"},
+            *({"name": "workspace", "mountPath": home, "subPath": "home"} for home in homes),
             {"name": "tmp", "mountPath": "/tmp"},
         ],
     }

@@ -36,7 +36,7 @@ def is_one(pod: Object) -> bool:
 
 
 def layout_of(shape: Shape) -> Layout | None:
-    if not shape.is_custom:
+    if not shape.has_toolkit:
         return None
     filled = None if shape.root else f"{TOOLKIT}/filled"
     return Layout(root=shape.root, is_prepared=not shape.image, volumes={}, wait_for=filled)

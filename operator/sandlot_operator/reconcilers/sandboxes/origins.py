@@ -10,9 +10,9 @@ from sandlot_operator.statuses import ReconcileError
 def inherited(source: Origin, spec: SandboxSpec) -> Origin:
     """For a new sandbox with `snapshot` or `from`. What its spec leaves out, it takes from the source."""
     is_other_image = bool(spec.image and not _is_image_of(source, spec.image))
+    what = f'snapshot "{spec.snapshot}"' if spec.snapshot else f'Sandbox "{spec.source}"'
     # A fork of a sandbox without root takes only a home folder, which fits anywhere.
     if source.root or spec.snapshot:
-        what = f'snapshot "{spec.snapshot}"' if spec.snapshot else f'Sandbox "{spec.source}"'
         if is_other_image:
             image = f'"{source.image}"' if source.image else f'the image of template "{source.template}"'
             raise _conflict(f'image is "{spec.image}", and the files of {what} belong on {image}. Leave image out.')
@@ -21,9 +21,11 @@ def inherited(source: Origin, spec: SandboxSpec) -> Origin:
             raise _conflict(f'template is "{spec.template}", and {belong}. Set template to that.')
         if source.root and spec.root is False:
             raise _conflict(f"root is false, and {what} has changes to a root file system. Leave root out.")
+    if source.user and spec.user not in (None, source.user):
+        raise _conflict(f'user is "{spec.user}", and the files of {what} belong to "{source.user}". Leave user out.')
     image_fields = {"image": spec.image, "image_digest": None, "workdir": None} if is_other_image else {}
-    root = source.root or bool(spec.root)
-    return source.model_copy(update={"template": spec.template, "root": root, **image_fields})
+    root, user = source.root or bool(spec.root), source.user or spec.user
+    return source.model_copy(update={"template": spec.template, "root": root, "user": user, **image_fields})
 
 
 def as_started(origin: Origin, shape: Shape, machine: Machine) -> Origin:

@@ -289,6 +289,9 @@ class Sandboxes:
         if not reply.gvisor:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise ReconcileError(Cause.NOT_ISOLATED, message, final=True)
+        if origin.user and not reply.has_account and not state_of(sandbox).is_up:
+            message = f'the guest in the image of template "{spec.template}" is too old for `user`. Rebuild that image.'
+            raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, message, final=True)
         return reply
 
 
