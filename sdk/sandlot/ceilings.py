@@ -11,11 +11,15 @@ from sandlot.models.sandboxes import Network, Resources
 from sandlot.models.templates import TemplateInfo, TemplateList
 
 
+async def templates(url: str | None = None, api_key: str | None = None) -> dict[str, TemplateInfo]:
+    reply = await Connection(Endpoint.find(url, api_key)).request("GET", "/templates")
+    return {template.name: template for template in parse(TemplateList, reply).items}
+
+
 async def templates_after(refusal: SandlotError) -> dict[str, TemplateInfo]:
     """The default gateway's templates, by name. If they cannot be read, the refusal is raised as it is."""
     try:
-        reply = await Connection(Endpoint.find(None, None)).request("GET", "/templates")
-        return {template.name: template for template in parse(TemplateList, reply).items}
+        return await templates()
     except SandlotError:
         raise refusal from None
 

@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from sandlot import SnapshotInfo
+from sandlot.builds.builder import Builder, BuildRequest
+from sandlot.builds.errors import blamed_on
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
-from sandlot_cli.builds.builder import Builder, BuildRequest, log
-from sandlot_cli.builds.errors import blamed_on
 from sandlot_cli.commands.image import pull_if_missing
 from sandlot_cli.options import arguments, sandbox_options
-from sandlot_cli.output import signals
+from sandlot_cli.output import display, signals
 
 
 @click.command("build", no_args_is_help=True)
@@ -54,16 +54,26 @@ def command(
     The log goes to stderr. RUN can use the package mirror if the template allows it.
     """
     sandbox = sandbox_options.for_create(options)
-    builder = Builder(
-        BuildRequest(name, folder, file or folder / "Dockerfile", build_args or {}, sandbox, timeout, ttl or None)
-    )
+    request = BuildRequest(name, folder, file or folder / "Dockerfile", build_args or {}, sandbox, timeout, ttl or None)
+    builder = Builder(request, log := _Stderr())
     if not no_cache and (info := asyncio.run(builder.unchanged())):
-        log(f"Nothing has changed since {name} was built. To build it anyway, add --no-cache.")
+        log.remark(f"Nothing has changed since {name} was built. To build it anyway, add --no-cache.")
     else:
         with blamed_on(builder.image_place):
             pull_if_missing(builder.image)
         info = asyncio.run(_until_signalled(builder))
     click.echo(info.model_dump_json(ensure_ascii=True) if as_json else info.name)
+
+
+class _Stderr:
+    def step(self, title: str) -> None:
+        click.secho(display.plain(title), bold=True, err=True)
+
+    def remark(self, line: str) -> None:
+        click.echo(display.plain(line), err=True)
+
+    def output(self, text: str) -> None:
+        click.echo(text, nl=False, err=True)
 
 
 async def _until_signalled(builder: Builder) -> SnapshotInfo:

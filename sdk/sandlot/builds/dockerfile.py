@@ -5,7 +5,7 @@ from pathlib import Path
 
 from e2b_dockerfile_utils import DockerfileInstruction, DockerfileSyntaxError, PatternMatcher, parse_dockerfile_ast
 
-from sandlot_cli.builds.errors import BuildError, blamed_on
+from sandlot.builds.errors import BuildError, blamed_on
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import tarfile
 
 import pytest
 
-from sandlot_cli.builds import archives
-from sandlot_cli.builds.context import Context
-from sandlot_cli.builds.dockerfile import Dockerfile
-from sandlot_cli.builds.errors import BuildError
-from sandlot_cli.builds.planner import plan
-from sandlot_cli.builds.revision import revision_of
-from sandlot_cli.builds.steps import Copy
+from sandlot.builds import archives
+from sandlot.builds.context import Context
+from sandlot.builds.dockerfile import Dockerfile
+from sandlot.builds.errors import BuildError
+from sandlot.builds.planner import plan
+from sandlot.builds.revision import revision_of
+from sandlot.builds.steps import Copy
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sandlot import SandlotError
+from sandlot.errors import SandlotError
 
 
 class BuildError(SandlotError):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from sandlot_cli.builds.dockerfile import Dockerfile
-from sandlot_cli.builds.errors import BuildError
-from sandlot_cli.builds.planner import plan
-from sandlot_cli.builds.steps import Base, Copy, MakeFolder, Run
+from sandlot.builds.dockerfile import Dockerfile
+from sandlot.builds.errors import BuildError
+from sandlot.builds.planner import plan
+from sandlot.builds.steps import Base, Copy, MakeFolder, Run
 
 BASE = Base(env={"PATH": "/bin"}, workdir="/start", machine="x86_64")
 SH = ["/bin/sh", "-c"]

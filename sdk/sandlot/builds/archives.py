@@ -12,10 +12,10 @@ from copy import copy as shallow_copy
 from pathlib import Path
 from typing import IO
 
-from sandlot_cli.builds import modes
-from sandlot_cli.builds.context import Context, Source
-from sandlot_cli.builds.errors import BuildError
-from sandlot_cli.builds.steps import Copy
+from sandlot.builds import modes
+from sandlot.builds.context import Context, Source
+from sandlot.builds.errors import BuildError
+from sandlot.builds.steps import Copy
 
 Owner = tuple[int, int]
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from e2b_dockerfile_utils import DockerfileHeredoc, ShellLex, chomp_heredoc_content, parse_heredoc
 from e2b_dockerfile_utils import DockerfileInstruction as Instruction
 
+from sandlot.builds import modes
+from sandlot.builds.dockerfile import Dockerfile
+from sandlot.builds.errors import BuildError, blamed_on
+from sandlot.builds.steps import Action, Base, Copy, MakeFolder, Plan, Run, Step
 from sandlot.models.images import ImageName
-from sandlot_cli.builds import modes
-from sandlot_cli.builds.dockerfile import Dockerfile
-from sandlot_cli.builds.errors import BuildError, blamed_on
-from sandlot_cli.builds.steps import Action, Base, Copy, MakeFolder, Plan, Run, Step
 
 _DESCRIPTIONS = {"CMD", "ENTRYPOINT", "EXPOSE", "HEALTHCHECK", "LABEL", "MAINTAINER", "STOPSIGNAL", "VOLUME"}
 _FLAGS = {
@@ -39,7 +39,6 @@ class _Planner:
         self._variables: dict[str, str] = {}
         self._unused_args = set(build_args) - set(_platform_args(base))
         self._cwd = base.workdir if base else "/"
-        self._user: str | None = None
         self._shell = ["/bin/sh", "-c"]
 
     def plan(self) -> Plan:
@@ -52,8 +51,8 @@ class _Planner:
                 self._plan.steps.append(Step(place, text, action, _remark(instruction)))
         if not self._plan.image:
             raise BuildError(f"{self._dockerfile.path} has no FROM instruction.")
-        if self._user and self._user.partition(":")[0] not in ("root", "0"):
-            self._plan.remarks.append(f"The last USER is {self._user}, but sandboxes from the snapshot run as root.")
+        if (user := self._plan.user) and user.partition(":")[0] not in ("root", "0"):
+            self._plan.remarks.append(f"The last USER is {user}, but sandboxes from the snapshot run as root.")
         self._plan.remarks += [f"No ARG uses --build-arg {name}." for name in sorted(self._unused_args)]
         return self._plan
 
@@ -61,6 +60,9 @@ class _Planner:
         name, args = instruction.name, instruction.args
         if not self._plan.image and name not in ("ARG", "FROM"):
             raise BuildError("only ARG may come before FROM.")
+        if name in ("CMD", "ENTRYPOINT"):
+            words = args if instruction.json or not args else [*self._shell, args[0]]
+            setattr(self._plan, "command" if name == "CMD" else "entrypoint", words)
         if name in _DESCRIPTIONS:
             return None
         if name == "ONBUILD":
@@ -75,7 +77,7 @@ class _Planner:
                 return self._copy(instruction, flags)
             case "WORKDIR":
                 self._cwd = self._plan.workdir = self._absolute(self._expand(args[0]))
-                return MakeFolder(self._cwd, self._user)
+                return MakeFolder(self._cwd, self._plan.user)
             case "FROM":
                 self._from(args, flags.get("platform", ""))
             case "ARG":
@@ -84,7 +86,7 @@ class _Planner:
             case "ENV":
                 self._env(args)
             case "USER":
-                self._user = self._expand(args[0]) or None
+                self._plan.user = self._expand(args[0]) or None
             case "SHELL" if instruction.json:
                 self._shell = args
             case "SHELL":
@@ -105,7 +107,7 @@ class _Planner:
             raise BuildError(f"{args[0]} has no value yet. Give it one with --build-arg.")
         ImageName.parse(image)
         if self._base:
-            _check_platform(self._expand(platform), self._base.machine)
+            check_platform(self._expand(platform), self._base.machine)
         self._plan.image = image
 
     def _arg(self, declaration: str) -> None:
@@ -139,7 +141,7 @@ class _Planner:
             elif heredocs:
                 line += "\n" + "".join(f"{heredoc.content}{heredoc.name}\n" for heredoc in heredocs)
             command = self._shell if script else [*self._shell, line]
-        return Run(command, dict(self._variables), self._cwd, self._user, script)
+        return Run(command, dict(self._variables), self._cwd, self._plan.user, script)
 
     def _copy(self, instruction: Instruction, flags: Mapping[str, str]) -> Copy:
         *words, last = instruction.args
@@ -213,7 +215,7 @@ def _content(heredoc: DockerfileHeredoc) -> str:
     return chomp_heredoc_content(heredoc.content) if heredoc.chomp else heredoc.content
 
 
-def _check_platform(platform: str, machine: str) -> None:
+def check_platform(platform: str, machine: str) -> None:
     wanted = platform.lower().removeprefix("linux").strip("/").partition("/")[0]
     if wanted and _architecture(wanted) != _architecture(machine):
         raise BuildError(f"it asks for {platform}, but sandboxes run on linux/{_architecture(machine)}.")

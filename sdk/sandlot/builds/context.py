@@ -10,7 +10,7 @@ from pathlib import Path
 
 from e2b_dockerfile_utils import PatternMatcher
 
-from sandlot_cli.builds.errors import BuildError
+from sandlot.builds.errors import BuildError
 
 _WILDCARD = re.compile(r"[*?\[]")
 

@@ -6,21 +6,22 @@ import uuid
 from collections.abc import Callable
 from typing import Any, BinaryIO, cast
 
-from sandlot import AsyncSandbox, Result
+from sandlot.async_sandbox import AsyncSandbox
+from sandlot.builds import archives
+from sandlot.builds.context import Context
+from sandlot.builds.errors import BuildError
+from sandlot.builds.steps import Action, Base, Copy, MakeFolder, Run
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.results import Result
 from sandlot.threads import in_thread
-from sandlot_cli.builds import archives
-from sandlot_cli.builds.context import Context
-from sandlot_cli.builds.errors import BuildError
-from sandlot_cli.builds.steps import Action, Base, Copy, MakeFolder, Run
 from sandlot_protocol.constants import IMAGE_WORKDIR_VARIABLE
 
-_BUSYBOX = "/.sandlot/bin/busybox"
+BUSYBOX = "/.sandlot/bin/busybox"
 # Only the folders that it makes go to the owner.
 _MAKE_FOLDER = f"""
 make() {{
     [ -d "$1" ] && return
-    make "$({_BUSYBOX} dirname "$1")" "$2" && {_BUSYBOX} mkdir -m 755 "$1" && {_BUSYBOX} chown "$2" "$1"
+    make "$({BUSYBOX} dirname "$1")" "$2" && {BUSYBOX} mkdir -m 755 "$1" && {BUSYBOX} chown "$2" "$1"
 }}
 make "$@"
 """
@@ -69,10 +70,10 @@ class Runner:
             await self._busybox("tar", "-x", "--numeric-owner", "-C", folder, stdin=cast(BinaryIO, file))
         for (user, group), names in links.items():
             paths = "\0".join(f"{folder}/{each}" for each in names).encode(errors="surrogateescape")
-            await self._busybox("xargs", "-0", _BUSYBOX, "chown", "-h", f"{user}:{group}", stdin=paths)
+            await self._busybox("xargs", "-0", BUSYBOX, "chown", "-h", f"{user}:{group}", stdin=paths)
 
     async def _is_folder(self, path: str) -> bool:
-        return (await self._exec([_BUSYBOX, "test", "-d", path], cwd="/")).ok
+        return (await self._exec([BUSYBOX, "test", "-d", path], cwd="/")).ok
 
     async def _make_folder(self, path: str, owner: archives.Owner | None) -> None:
         await self._busybox("sh", "-c", _MAKE_FOLDER, "sh", posixpath.normpath(path), "{}:{}".format(*owner or (0, 0)))
@@ -85,7 +86,7 @@ class Runner:
         return int(await self._busybox("id", "-u", user=user)), int(await self._busybox("id", "-g", user=user))
 
     async def _busybox(self, *words: str, **options: Any) -> str:
-        if not (result := await self._exec([_BUSYBOX, *words], cwd="/", **options)).ok:
+        if not (result := await self._exec([BUSYBOX, *words], cwd="/", **options)).ok:
             raise BuildError(_cause(result) if result.error else result.stderr.strip() or _cause(result))
         return result.stdout
 

@@ -61,4 +61,8 @@ class Plan:
     """The first is FROM."""
     env: dict[str, str] = field(default_factory=dict)
     workdir: str | None = None
+    user: str | None = None
+    """The last USER. A snapshot does not keep this, the ENTRYPOINT or the CMD."""
+    entrypoint: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)

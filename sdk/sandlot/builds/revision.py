@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandlot_cli.builds.archives import mode_of
-from sandlot_cli.builds.context import Context
-from sandlot_cli.builds.errors import blamed_on
-from sandlot_cli.builds.steps import Copy, Plan
+from sandlot.builds.archives import mode_of
+from sandlot.builds.context import Context
+from sandlot.builds.errors import blamed_on
+from sandlot.builds.steps import Copy, Plan
 
 
 def revision_of(plan: Plan, context: Context, options: object) -> str:
