@@ -8,10 +8,12 @@ from fastapi import Query, Request
 from sandlot.errors import InvalidRequestError
 from sandlot.models.labels import MAX_LABELS, parse_label
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, SandboxInfo, SandboxList, UpdateSandbox
+from sandlot.models.usage import SandboxUsage
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Owner, Search, StartWait, Wait, sort_by
 from sandlot_gateway.auth.context import Caller, Tenant
 from sandlot_gateway.server import routing
+from sandlot_gateway.services import usage
 from sandlot_gateway.services.sandboxes import DEFAULT_WAIT_SECONDS, labelled
 
 router = routing.router("/api/v1/sandboxes", "Sandboxes")
@@ -85,6 +87,12 @@ async def list_sandboxes(
 @router.get("/{name}")
 async def read_sandbox(name: str, caller: Caller) -> SandboxInfo:
     return caller.describe(await caller.sandboxes.get(name))
+
+
+@router.get("/{name}/usage")
+async def read_usage(name: str, caller: Caller) -> SandboxUsage:
+    """It does not delay an idle pause, and a paused sandbox gives 409 and is not woken."""
+    return await usage.read(await caller.sandboxes.link_if_running(name))
 
 
 @router.patch("/{name}")

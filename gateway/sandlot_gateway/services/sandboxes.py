@@ -110,6 +110,14 @@ class Sandboxes(Records):
         """Waits for a sandbox that is still starting, and wakes one that is paused."""
         return Link.to(await self._awake(await self.get(name), DEFAULT_WAIT_SECONDS), self.store.cache, self.ring)
 
+    async def link_if_running(self, name: str) -> Link:
+        """Neither waits for it nor wakes it."""
+        sandbox = await self.living(name)
+        if (state := state_of(sandbox)) is not State.RUNNING:
+            why = "is paused, and this does not wake it" if state.needs_waking else "is still starting"
+            raise ConflictError(f'Sandbox "{name}" {why}. Ask once it is running.', code="sandbox_not_running")
+        return Link.to(sandbox, self.store.cache, self.ring)
+
     async def fork(self, name: str, changes: CreateSandbox, **options: Any) -> Object:
         """It gets the source's spec and labels, except for what `changes` sets. Takes the options of `create`."""
         source = await self.get(name)

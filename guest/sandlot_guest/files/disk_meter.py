@@ -59,6 +59,11 @@ class DiskMeter:
             self.overflows += filled or self._at_most > max(self.limit, held)
             return self._at_most
 
+    async def count(self) -> int:
+        """Slower than `used`, which in a pod takes in others' writes and misses deletions."""
+        _, taken = self._read_disks()
+        return taken if self._is_own_disk else min(await run_in_slices(self._count()), taken)
+
     def _read_disks(self) -> tuple[list[int], int]:
         """What is free on each, and what is taken on all."""
         disks = [os.statvfs(folder) for folder in self._folders]

@@ -65,7 +65,7 @@ def in_session(leader: int) -> list[int]:
 def is_running(pid: int) -> bool:
     """Neither stopped nor ended."""
     try:
-        return _stat(pid)[0] not in b"TtZX"
+        return stat(pid)[0] not in b"TtZX"
     except (OSError, IndexError):
         return False
 
@@ -75,7 +75,7 @@ def living() -> list[Process]:
     found = []
     for pid in pids():
         with suppress(OSError, IndexError):
-            fields = _stat(pid)
+            fields = stat(pid)
             if fields[0] != b"Z" and pid != os.getpid():
                 found.append(Process(pid, int(fields[1]), int(fields[2]), int(fields[22]), int(fields[21])))
     return found
@@ -152,7 +152,7 @@ def send(targets: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def _stat(pid: int) -> list[bytes]:
+def stat(pid: int) -> list[bytes]:
     """The fields after the program's name."""
     with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         return file.read(4096).rpartition(b")")[2].split()

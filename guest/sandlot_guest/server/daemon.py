@@ -18,6 +18,7 @@ from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.image import mounts, programs
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.limits.meminfo import Meminfo
+from sandlot_guest.limits.usage import UsageMeter
 from sandlot_guest.limits.watchdog import Watchdog
 from sandlot_guest.mcp.servers import McpServers
 from sandlot_guest.network import egress, proxy_settings
@@ -124,7 +125,8 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)
-    operations = Operations(launcher, runs, disk, outbound, mcp, desktop, activity, snapshots, mounted, home)
+    usage = UsageMeter(watchdog, disk, settings.memory)
+    operations = Operations(launcher, runs, disk, usage, outbound, mcp, desktop, activity, snapshots, mounted, home)
     answer = partial(_answer, operations, watchdog, settings.key)
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     gc.freeze()

@@ -12,6 +12,7 @@ from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.files import edits, folders, queries, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.image.mounts import Mounts
+from sandlot_guest.limits.usage import UsageMeter
 from sandlot_guest.mcp.servers import McpServers
 from sandlot_guest.network import tunnel
 from sandlot_guest.network.egress import Egress, bypassing
@@ -28,6 +29,7 @@ from sandlot_protocol.framing import Channel
 from sandlot_protocol.messages import browser, control, files, mcp, network, runs
 from sandlot_protocol.messages.base import Done, Request
 from sandlot_protocol.messages.terminal import OpenTerminal
+from sandlot_protocol.messages.usage import GetUsage
 
 # Older gVisors give this fixed build date; newer ones name themselves in the release.
 _IS_GVISOR = os.uname().version == "#1 SMP Sun Jan 10 15:06:54 PST 2016" or "gvisor" in os.uname().release
@@ -38,6 +40,7 @@ class Operations:
     launcher: Launcher
     runs: Runs
     disk: DiskMeter
+    usage: UsageMeter
     egress: Egress
     mcp: McpServers
     desktop: Desktop | None
@@ -49,6 +52,8 @@ class Operations:
     async def perform(self, channel: Channel, request: Request[Any]) -> None:
         if isinstance(request, control.ControlRequest):
             await self._for_operator(channel, request)
+        elif isinstance(request, GetUsage):  # It is polled, so it must not count as use.
+            await channel.reply(request, await self.usage.read())
         else:
             with self.activity.serving(request):
                 await self._for_user(channel, request)

@@ -11,6 +11,7 @@ from support.host_processes import processes_of
 from support.images import image, standard_layer
 from support.processes import is_running
 from support.terminals import expect, interrupted_behind_typed_lines
+from support.usage import assert_usage_follows_the_work
 from support.waiting import wait_until
 
 
@@ -86,3 +87,8 @@ def test_a_run_that_ends_its_sandbox_before_the_guest_has_said_a_word_is_lost(ga
     """A current gVisor would not let it kill the first process."""
     with gateway.create() as box:
         assert box.python("import os, time; os.kill(1, 9); time.sleep(60)").status == "lost"
+
+
+def test_usage_counts_ended_processes_and_files(gateway):
+    with gateway.create() as box:
+        assert_usage_follows_the_work(box)
