@@ -25,6 +25,7 @@ from sandlot.errors import (
     SandboxStartError,
     SandboxUnavailableError,
     SandlotError,
+    ServerStartError,
     SetupError,
     ShippingError,
     SnapshotError,
@@ -36,6 +37,7 @@ from sandlot.models.processes import ProcessInfo, ProcessOutput, SessionInfo
 from sandlot.models.results import Result, RunError, Usage
 from sandlot.models.sandboxes import SandboxInfo
 from sandlot.models.snapshots import SnapshotInfo
+from sandlot.models.usage import SandboxUsage
 from sandlot.process import AsyncProcess, Process
 from sandlot.sandbox import Sandbox
 from sandlot.terminal import AsyncTerminal, Terminal
@@ -78,7 +80,9 @@ __all__ = [
     "SandboxNotFoundError",
     "SandboxStartError",
     "SandboxUnavailableError",
+    "SandboxUsage",
     "SandlotError",
+    "ServerStartError",
     "SessionInfo",
     "SetupError",
     "ShippingError",

@@ -51,9 +51,10 @@ from sandlot.models.sandboxes import (
 from sandlot.models.snapshots import CreateSnapshot, SnapshotInfo, SnapshotList
 from sandlot.models.terminal import TerminalRequest
 from sandlot.models.tickets import DEFAULT_TICKET_SECONDS, Purpose, TicketInfo, TicketRequest, Urls
+from sandlot.models.usage import SandboxUsage
 from sandlot.models.work import DEFAULT_OUTPUT_BYTES, DEFAULT_TIMEOUT_SECONDS, ExecRequest, PythonRequest
 from sandlot.opening import Opening
-from sandlot.process import AsyncProcess
+from sandlot.process import AsyncProcess, start_process
 from sandlot.standard_input import Pieces, Stdin
 from sandlot.terminal import AsyncTerminal
 from sandlot.text_callbacks import OnText, TextCallbacks
@@ -288,6 +289,10 @@ class AsyncSandbox:
         ttl = (await self.refresh()).ttl_seconds
         return await self.update(ttl_seconds=ttl + more) if ttl else self.info
 
+    async def usage(self) -> SandboxUsage:
+        """What it is using now. This does not delay an idle pause, and for a paused one it raises `ConflictError`."""
+        return parse(SandboxUsage, await self._connection.request("GET", f"/sandboxes/{self.name}/usage"))
+
     async def pause(self, *, wait: float = SNAPSHOT_WAIT_SECONDS) -> SandboxInfo:
         """Save its files, and free its pod. Its processes and sessions end. The next call wakes it."""
         return await self._turn("pause", wait)
@@ -363,20 +368,22 @@ class AsyncSandbox:
         cwd: str | None = None,
         timeout: Duration | None = None,
         max_output_bytes: int = DEFAULT_KEPT_BYTES,
+        port: int | None = None,
+        port_timeout: Duration | None = None,
     ) -> AsyncProcess:
-        """Start a command in the background. Unless `stdin` is given, its standard input stays open for `write`."""
+        """Start a command in the background. Unless `stdin` is given, its standard input stays open for `write`.
+
+        With `port`, this returns once that port takes connections. It raises `ServerStartError` if the command ends
+        first, or if `port_timeout` (60 s) passes, which ends it. A port that is taken already raises `ConflictError`.
+        """
         what = _command(command, venv, session, user)
         # Input that is in the request does not need this program to stay.
         given, rest = ({}, None) if stdin is None else standard_input.prepare(stdin, standard_input.LARGE_BYTES)
         fields = what | given | _options(env, cwd, timeout, max_output_bytes)
+        fields |= {"port": port, "portTimeoutSeconds": port_timeout, "encoding": "base64"}
         with checked():
-            request = StartRequest.model_validate({**fields, "encoding": "base64"})
-        path, headers = f"/sandboxes/{self.name}/processes", {"Idempotency-Key": uuid.uuid4().hex}
-        reply = await self._connection.request("POST", path, json=request.to_json(), headers=headers)
-        process = AsyncProcess(self._connection, self.name, parse(ProcessInfo, reply))
-        if rest:
-            await process._feed(rest, request.timeout_seconds)
-        return process
+            request = StartRequest.model_validate(fields)
+        return await start_process(self._connection, self.name, request, rest)
 
     async def processes(self) -> builtins.list[AsyncProcess]:
         """The background processes, oldest first, with those that ended lately."""

@@ -17,6 +17,7 @@ SandlotError
 │   ├── FileKindError
 │   └── DiskFullError
 ├── InstallError                an environment's packages
+├── ServerStartError            a command's port did not open
 ├── ShippingError               a function or an argument cannot be sent; also a TypeError
 ├── FunctionError               a sandboxed function did not return or raise
 │   ├── FunctionTimeoutError    also a TimeoutError
@@ -142,6 +143,12 @@ class InstallError(_RunError):
     """Packages could not be installed. The message has the resolver's reason."""
 
     code = "install_failed"
+
+
+class ServerStartError(_RunError):
+    """A command ended before its port opened, or took too long and was ended. The message has its last output."""
+
+    code, status = "server_not_started", 409
 
 
 class ShippingError(SandlotError, TypeError):

@@ -4,14 +4,23 @@ import asyncio
 import base64
 import math
 import time
+import uuid
 from contextlib import suppress
 from urllib.parse import quote
 
 from sandlot import standard_input
 from sandlot.blocking import blocking
 from sandlot.connection import Connection, checked, parse
-from sandlot.errors import SandlotError
-from sandlot.models.processes import DEFAULT_KEPT_BYTES, MAX_WAIT_SECONDS, OutputRequest, ProcessInfo, ProcessOutput
+from sandlot.errors import InvalidRequestError, SandlotError, ServerStartError
+from sandlot.models.processes import (
+    DEFAULT_KEPT_BYTES,
+    MAX_WAIT_SECONDS,
+    PORT_WAIT_SECONDS,
+    OutputRequest,
+    ProcessInfo,
+    ProcessOutput,
+    StartRequest,
+)
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES
 from sandlot.text_callbacks import OnText, TextCallbacks
@@ -98,14 +107,10 @@ class AsyncProcess:
                 await standard_input.feed(self._connection, self._route, watched(), timeout)
             except Exception as error:
                 self._input_failure = error
-                await stop()
+                await self._abandon()
             except asyncio.CancelledError:
-                await stop()
+                await self._abandon()
                 raise
-
-        async def stop() -> None:
-            with suppress(SandlotError, TimeoutError):
-                await asyncio.wait_for(self.kill(), _KILL_SECONDS)
 
         _feeders.add(feeder := asyncio.create_task(feed()))
         feeder.add_done_callback(_feeders.discard)
@@ -118,6 +123,10 @@ class AsyncProcess:
             raise
         if self._input_failure:
             raise self._input_failure
+
+    async def _abandon(self) -> None:
+        with suppress(SandlotError, TimeoutError):
+            await asyncio.wait_for(self.kill(), _KILL_SECONDS)
 
     async def _output(self, **fields: object) -> ProcessOutput:
         with checked():
@@ -137,6 +146,31 @@ class AsyncProcess:
             if not output.more:
                 break
         return stdout, stderr
+
+
+async def start_process(
+    connection: Connection, sandbox: str, request: StartRequest, stdin: standard_input.Pieces | None
+) -> AsyncProcess:
+    """`stdin` is the input that is not in the request."""
+    if request.port and stdin:
+        raise InvalidRequestError("With `port`, give `stdin` as text or bytes, up to 23 MiB, or `write` it afterwards.")
+    process = AsyncProcess(connection, sandbox, ProcessInfo(id=uuid.uuid4().hex, running=True))
+    options = {"json": request.to_json(), "headers": {"Idempotency-Key": process.id}}
+    timeout = (request.port_timeout_seconds or PORT_WAIT_SECONDS) + 60
+    try:
+        reply = await connection.request("POST", f"/sandboxes/{sandbox}/processes", timeout=timeout, **options)
+    except ServerStartError as error:
+        with suppress(SandlotError, TimeoutError):
+            error.result = await process.wait(timeout=0)
+        raise
+    except asyncio.CancelledError:
+        if request.port:  # The caller would never learn of it.
+            await process._abandon()
+        raise
+    process.info = parse(ProcessInfo, reply)
+    if stdin:
+        await process._feed(stdin, request.timeout_seconds)
+    return process
 
 
 def _offsets_after(output: ProcessOutput) -> dict[str, int]:

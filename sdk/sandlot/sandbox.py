@@ -62,6 +62,7 @@ class Sandbox:
     refresh = blocking(AsyncSandbox.refresh)
     update = blocking(AsyncSandbox.update)
     extend = blocking(AsyncSandbox.extend)
+    usage = blocking(AsyncSandbox.usage)
     pause = blocking(AsyncSandbox.pause)
     resume = blocking(AsyncSandbox.resume)
     fork = blocking_wrapped(AsyncSandbox.fork, _one)

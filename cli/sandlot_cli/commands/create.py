@@ -11,7 +11,14 @@ from sandlot_cli.options import arguments, sandbox_options
 
 @click.command("create")
 @sandbox_options.settings
+@click.option("-u", "--user", metavar="NAME", help="The account that it runs as, in /home/NAME. Without --root: user.")
 @sandbox_options.lifetime(default_ttl="1h")
+@click.option(
+    "--on-expiry",
+    type=click.Choice(["delete", "pause"], case_sensitive=False),
+    help="What the end of --ttl does.  [default: delete]",
+)
+@arguments.labels("A label to find it by.")
 @arguments.as_json
 def command(as_json: bool, **options: Any) -> None:
     """Start a sandbox, and print its name."""

@@ -12,7 +12,7 @@ from sandlot_cli.options import arguments
 from sandlot_cli.output import display
 
 
-class _OptionsBeforeCommand(click.Command):
+class OptionsBeforeCommand(click.Command):
     """Its own options may come on either side of the name. From the command's first word on, all is the command's."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -32,14 +32,26 @@ class _OptionsBeforeCommand(click.Command):
         return super().parse_args(ctx, args)
 
 
-@click.command("exec", cls=_OptionsBeforeCommand, no_args_is_help=True)
-@arguments.name
-@click.argument("words", nargs=-1, required=True, metavar="COMMAND [ARGS]...")
-@arguments.env
-@click.option("--cwd", metavar="FOLDER", help="Where to start. The default is the image's WORKDIR, or else /workspace.")
-@click.option("--venv", metavar="NAME", help="A Python environment to activate.")
-@click.option("--session", metavar="NAME", help="A shell session, which keeps its folder and variables.")
-@click.option("-u", "--user", metavar="USER[:GROUP]", help="In a sandbox with root, the user to run as.")
+def placement(command: arguments.F) -> arguments.F:
+    """The sandbox, the command, and where and as whom it runs."""
+    options = [
+        arguments.name,
+        click.argument("words", nargs=-1, required=True, metavar="COMMAND [ARGS]..."),
+        arguments.env,
+        click.option(
+            "--cwd", metavar="FOLDER", help="Where to start. The default is the image's WORKDIR, or else /workspace."
+        ),
+        click.option("--venv", metavar="NAME", help="A Python environment to activate."),
+        click.option("--session", metavar="NAME", help="A shell session, which keeps its folder and variables."),
+        click.option("-u", "--user", metavar="USER[:GROUP]", help="In a sandbox with root, the user to run as."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command("exec", cls=OptionsBeforeCommand, no_args_is_help=True)
+@placement
 @arguments.timeout
 @click.option("--json", "as_json", is_flag=True, help="Print the Result, not the output.")
 def command(name: str, words: Sequence[str], as_json: bool, **options: object) -> None:

@@ -12,13 +12,16 @@ from sandlot.models.sandboxes import Phase
 from sandlot_cli.options import arguments
 from sandlot_cli.output import display
 
+_HEADS = ("NAME", "TEMPLATE", "IMAGE", "PHASE", "AGE", "EXPIRES", "LABELS", "MESSAGE")
+
 
 @click.command("ls")
 @click.option("-q", "--quiet", is_flag=True, help="Print only the names.")
+@arguments.labels("List only those with this label.")
 @arguments.as_json
-def command(quiet: bool, as_json: bool) -> None:
+def command(quiet: bool, labels: dict[str, str] | None, as_json: bool) -> None:
     """List sandboxes."""
-    found = [box.info for box in asyncio.run(arguments.sandboxes())]
+    found = [box.info for box in asyncio.run(arguments.sandboxes(labels))]
     if as_json:
         click.echo(json.dumps([info.model_dump(mode="json") for info in found]))
     elif quiet:
@@ -26,13 +29,16 @@ def command(quiet: bool, as_json: bool) -> None:
             click.echo(info.name)
     else:
         with_image = any(info.image or info.root for info in found)
-        heads = ("NAME", "TEMPLATE", *["IMAGE"] * with_image, "PHASE", "AGE", "EXPIRES", "MESSAGE")
-        display.table(heads, [_row(info, with_image) for info in found])
+        unused = {"IMAGE": not with_image, "LABELS": not any(info.labels for info in found)}
+        heads = [head for head in _HEADS if not unused.get(head)]
+        display.table(heads, [[row[head] for head in heads] for row in map(_row, found)])
 
 
-def _row(info: SandboxInfo, with_image: bool) -> tuple[str, ...]:
+def _row(info: SandboxInfo) -> dict[str, str]:
     age = time.time() - datetime.fromisoformat(info.created_at).timestamp()
     expires = display.duration(info.ttl_seconds - age) if info.ttl_seconds else "never"
     message = "" if info.phase == Phase.RUNNING else info.message
     image = f"{info.image or '-'}{' (root)' if info.root else ''}"
-    return info.name, info.template, *[image] * with_image, info.phase, display.duration(age), expires, message
+    labels = ",".join(f"{key}={value}" for key, value in sorted(info.labels.items())) or "-"
+    cells = info.name, info.template, image, info.phase, display.duration(age), expires, labels, message
+    return dict(zip(_HEADS, cells, strict=True))

@@ -3,8 +3,9 @@
 import asyncio
 import math
 import os
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import Any, TypeVar
 
 import click
 
@@ -13,14 +14,17 @@ from sandlot.endpoint import Endpoint
 from sandlot.home import home
 from sandlot.models import units
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.labels import parse_label
 from sandlot_cli.output import display
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _COMPLETION_SECONDS = 3
 
 
-async def sandboxes() -> list[AsyncSandbox]:
+async def sandboxes(labels: dict[str, str] | None = None) -> list[AsyncSandbox]:
     """A local gateway that is not running has none but paused ones, and is not started just to say so."""
-    return await AsyncSandbox.list() if Endpoint.find().may_be_up() or _may_have_saved() else []
+    return await AsyncSandbox.list(labels=labels) if Endpoint.find().may_be_up() or _may_have_saved() else []
 
 
 async def snapshots() -> list[SnapshotInfo]:
@@ -54,6 +58,22 @@ def variables(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> di
             raise click.BadParameter(f"{name} is not set here. Write {name}=VALUE.")
         env[name] = value if equals else os.environ[name]
     return env or None
+
+
+def _labels(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, str] | None:
+    found: dict[str, str] = {}
+    try:
+        for key, value in map(parse_label, texts):
+            if found.setdefault(key, value) != value:
+                raise ValueError(f"{key} is given twice, and a label has one value")
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+    return found or None
+
+
+def labels(purpose: str) -> Callable[[F], F]:
+    text = f"{purpose} It can be repeated."
+    return click.option("-l", "--label", "labels", metavar="KEY=VALUE", multiple=True, callback=_labels, help=text)
 
 
 class Duration(click.types.FloatParamType):

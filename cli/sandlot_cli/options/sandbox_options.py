@@ -22,6 +22,12 @@ _ORIGIN = [
     click.option("--root", is_flag=True, help="Run as root inside gVisor, with a file system that it can change."),
     click.option("--snapshot", metavar="NAME", help="Start from a named snapshot, with its template and image."),
 ]
+_NETWORK = [
+    click.option(
+        "--allow", metavar="HOST[:PORT]", multiple=True, help="A host that it may reach, or '*'. It can be repeated."
+    ),
+    click.option("--packages", is_flag=True, help="Let it install from the package indexes."),
+]
 _ALLOWANCES = [
     arguments.env,
     click.option(
@@ -32,10 +38,7 @@ _ALLOWANCES = [
         help="A Secret whose keys become variables: the file SANDLOT_HOME/secrets/NAME.env, or on a cluster "
         "one from `kubectl create secret`.",
     ),
-    click.option(
-        "--allow", metavar="HOST[:PORT]", multiple=True, help="A host that it may reach, or '*'. It can be repeated."
-    ),
-    click.option("--packages", is_flag=True, help="Let it install from the package indexes."),
+    *_NETWORK,
     click.option("--cpu", metavar="CORES", help="Such as 0.5, 500m or 2."),
     click.option("--memory", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
     click.option("--disk", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
@@ -50,6 +53,15 @@ def settings(command: F) -> F:
 def allowances(command: F) -> F:
     """The same, for a command that chooses the image itself."""
     return _with([_TEMPLATE, *_ALLOWANCES], command)
+
+
+def network(command: F) -> F:
+    return _with([*_NETWORK], command)
+
+
+def network_of(options: dict[str, Any]) -> dict[str, Any] | None:
+    allow, packages = list(options["allow"]), options["packages"]
+    return {"allow": allow, "packages": packages} if allow or packages else None
 
 
 def _with(options: list[Callable[[F], F]], command: F) -> F:
@@ -74,17 +86,19 @@ def lifetime(default_ttl: str) -> Callable[[F], F]:
 
 def for_create(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, as arguments of `Sandbox.create`."""
-    allow, packages = list(options["allow"]), options["packages"]
     wanted = {
         "template": options["template"],
         "image": options.get("image"),
         "root": options.get("root"),
+        "user": options.get("user"),
         "snapshot": options.get("snapshot"),
         "name": options.get("name"),
+        "labels": options.get("labels"),
         "env": options["env"],
         "secrets": list(options["secrets"]),
         "resources": {limit: options[limit] for limit in ("cpu", "memory", "disk") if options[limit]},
-        "network": {"allow": allow, "packages": packages} if allow or packages else None,
+        "network": network_of(options),
+        "on_expiry": options.get("on_expiry"),
         "idle_seconds": options.get("idle"),
     }
     ttl = {} if options.get("ttl") is None else {"ttl_seconds": options["ttl"] or None}

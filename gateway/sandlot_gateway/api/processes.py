@@ -8,15 +8,15 @@ from sandlot.models.processes import OutputRequest, ProcessInfo, ProcessList, Pr
 from sandlot_gateway.api.parameters import Linked
 from sandlot_gateway.api.runs import RunId
 from sandlot_gateway.server import routing
-from sandlot_gateway.services import processes
+from sandlot_gateway.services import processes, servers
 
 router = routing.router("/api/v1/sandboxes/{name}", "Processes")
 
 
 @router.post("/processes", status_code=201)
 async def start_process(body: StartRequest, link: Linked, key: routing.IdempotencyKey = None) -> ProcessInfo:
-    """It is a run: feed, signal, cancel or attach to it under `runs/{id}`."""
-    return await processes.start(link, body, key)
+    """It is a run: feed, signal, cancel or attach to it under `runs/{id}`. With `port`, this waits for that."""
+    return await servers.start(link, body, key)
 
 
 @router.get("/processes")

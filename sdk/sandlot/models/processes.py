@@ -1,16 +1,18 @@
 """Background processes, and sessions."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from sandlot.models.fields import Model, Request, Timeout
+from sandlot.models.fields import DURATION, Model, Request, Timeout
 from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, CommandFields, Encoding
 
 DEFAULT_KEPT_BYTES = 4 * 1024 * 1024
 DEFAULT_READ_BYTES = 1024 * 1024
 MAX_WAIT_SECONDS = 30.0
+PORT_WAIT_SECONDS, MAX_PORT_WAIT_SECONDS = 60.0, 3600
+Port = Annotated[StrictInt, Field(ge=1, le=65_535)]
 SessionKind = Literal["shell", "python"]
 Offset = Annotated[int, Field(gt=-(2**63), lt=2**63)]
 
@@ -24,6 +26,16 @@ class StartRequest(CommandFields):
     """How much of each stream's latest output is kept."""
     keep_stdin_open: StrictBool = True
     """Leave standard input open, for the run's stdin route."""
+    port: Port | None = None
+    """For a server: answer only once this port takes connections. It must be free at first."""
+    port_timeout_seconds: Annotated[StrictFloat, Field(gt=0, le=MAX_PORT_WAIT_SECONDS), DURATION] | None = None
+    """End the command if its port is not open by then. The default is 60."""
+
+    @model_validator(mode="after")
+    def _check_port(self) -> Self:
+        if self.port_timeout_seconds and not self.port:
+            raise ValueError("portTimeoutSeconds needs a port to wait for")
+        return self
 
 
 class ProcessInfo(Model):

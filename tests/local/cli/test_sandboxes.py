@@ -59,6 +59,11 @@ def test_create_takes_durations_and_sizes_as_people_write_them(sandlot):
         (["crate"], 'Did you mean "create"'),
         (["run", "--memroy", "1g", "-c", "1"], "--memory"),
         (["url", NAME, "termnal"], 'Did you mean "terminal"'),
+        (["ls", "-l", "team"], "KEY=VALUE"),
+        (["ls", "-l", "team=a", "-l", "team=b"], "given twice"),
+        (["update", NAME], "something to change"),
+        (["update", NAME, "--ttl", "1h", "--extend", "1h"], "not both"),
+        (["update", NAME, "--packages", "--no-network"], "without --allow"),
         (["create", "--ttl", "1:30"], "no units"),
         (["create", "--idle", "1.5s"], "whole number"),
         (["exec", NAME, "--timeout", "2 days", "true"], "at most 24h"),
@@ -154,3 +159,28 @@ def test_shell_is_raw_follows_the_window_and_restores_the_terminal(sandlot, loca
         shell.kill()
         os.close(master)
         os.close(slave)
+
+
+def test_labels_and_changes(sandlot):
+    def names(*labels):
+        return sandlot("ls", "-q", *labels).stdout.split()
+
+    name = sandlot("create", "-l", "cli=a", "--label", "b=", "--on-expiry", "Pause", "--idle", "1h").stdout.strip()
+    fork = sandlot("fork", name, "-l", "cli=fork").stdout.strip()
+    assert (names("-l", "cli=a", "-l", "b="), names("-l", "cli=fork")) == ([name], [fork])
+    assert "b=,cli=a" in sandlot("ls").stdout
+    changes = ["--extend", "30m", "--idle", "0", "--allow", "example.com", "-l", "c=d", "--remove-label", "b"]
+    info = json.loads(sandlot("update", name, *changes, "--json").stdout)
+    assert (info["ttlSeconds"], info["idleSeconds"], info["onExpiry"]) == (5400, None, "pause")
+    assert (info["network"]["allow"], info["labels"]) == (["example.com"], {"cli": "a", "c": "d"})
+    info = json.loads(sandlot("update", name, "--ttl", "0", "--no-network", "--json").stdout)
+    assert (info["expiresAt"], info["network"]) == (None, None)
+    sandlot("rm", name, fork)
+
+
+def test_start_waits_for_a_port_and_usage_is_a_table(sandlot):
+    pid = sandlot("start", NAME, "--port", 8000, "python3", "-m", "http.server").stdout.strip()
+    sandlot("exec", NAME, f"curl -fsS localhost:8000 && kill -- -{pid}")
+    assert "exit code 3" in sandlot("start", NAME, "-p", 8001, "exit 3", status=1).stderr
+    rows = {line.split()[0]: line.split()[2:] for line in sandlot("usage", NAME).stdout.splitlines()}
+    assert (rows["cpu"], rows["memory"], rows["processes"]) == (["1", "core"], ["512.0Mi"], ["256"])

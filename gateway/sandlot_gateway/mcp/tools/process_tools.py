@@ -7,11 +7,11 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from sandlot.models import fields
-from sandlot.models.processes import MAX_WAIT_SECONDS, OutputRequest, ProcessInfo, StartRequest
+from sandlot.models.processes import MAX_WAIT_SECONDS, OutputRequest, Port, ProcessInfo, StartRequest
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.tools.actions import CHANGES, READS, RUNS, SandboxAction
-from sandlot_gateway.services import processes
+from sandlot_gateway.services import processes, servers
 
 ProcessId = Annotated[str, Field(max_length=255, description="The id from start_process or list_processes.")]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)]
@@ -32,11 +32,14 @@ class StartProcess(SandboxAction):
     """A bash command, with no & at its end."""
     cwd: fields.Path | None = None
     """The folder to run in. The default is the image's WORKDIR, or else /workspace."""
+    port: Port | None = None
+    """For a server: first wait up to a minute until this port takes connections, or else end it."""
     wait_seconds: Wait = 1
     """How long to collect output first, unless it ends sooner."""
 
     async def run(self, link: Link) -> CallToolResult:
-        process = await processes.start(link, StartRequest(shell=self.command, cwd=self.cwd), secrets.token_hex(5))
+        request = StartRequest(shell=self.command, cwd=self.cwd, port=self.port)
+        process = await servers.start(link, request, secrets.token_hex(5))
         return await _output(link, process.id, OutputRequest(wait=self.wait_seconds, until_end=True))
 
 
