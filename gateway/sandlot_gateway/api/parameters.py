@@ -12,7 +12,7 @@ PAGE = 500
 After = Annotated[str, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Search = Annotated[
-    str, Query(max_length=200, description="Words that must each be in its name, phase, template or sandbox.")
+    str, Query(max_length=200, description="Words that must each be in its name, phase, template, sandbox or labels.")
 ]
 Owner = Annotated[int | None, Header(alias=OWNER_HEADER, gt=0, lt=2**31, include_in_schema=False)]
 Wait = Annotated[float, Query(gt=0, le=3600, description="Seconds to wait for the sandbox, as when the quota is full.")]

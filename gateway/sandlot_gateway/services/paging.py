@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE
 from sandlot_core.resources.objects import Object, latest_time_of, name_of, phase_of
+from sandlot_gateway.services.sandbox_changes import user_labels
 
 _NEVER = "never"  # It sorts after every digit.
 
@@ -35,10 +36,11 @@ _FIELDS: dict[str, Callable[[Object], str]] = {
     "phase": phase_of,
     "template": _template,
     "sandbox": _sandbox,
+    "labels": lambda resource: " ".join(map("=".join, user_labels(resource).items())),
     "createdAt": _created,
     "expiresAt": _expiry,
 }
-_SEARCHED = ("name", "phase", "template", "sandbox")
+_SEARCHED = ("name", "phase", "template", "sandbox", "labels")
 
 
 def page(

@@ -33,13 +33,15 @@ def test_the_form_takes_all_that_the_command_does(page, local_gateway):
     expect(submit({"Delete after": "1h 30m", "Memory": "much"})).to_contain_text("memory")
     expect(submit({"Memory": "256Mi", "Secrets": "absent-secret"})).to_contain_text("absent-secret")
     try:
-        submit({"Secrets": "", "CPU": "0.5", "Disk": "1GB", "Pause when idle": "90"})
+        form.get_by_label("pause it instead").check()
+        submit({"Secrets": "", "Labels": "a=1, b=", "CPU": "0.5", "Disk": "1GB", "Pause when idle": "90"})
         expect(heading(page)).to_have_text("0-form")
         expect(page.get_by_role("tabpanel")).to_contain_text("After 1 min 30 s")
         made = success(local_gateway.http.get("/sandboxes/0-form"))
     finally:
         local_gateway.http.delete("/sandboxes/0-form")
     assert (made["env"], made["ttlSeconds"], made["idleSeconds"]) == ({"A": " x=y, é", "B": ""}, 5400, 90)
+    assert (made["labels"], made["onExpiry"]) == ({"a": "1", "b": ""}, "pause")
     assert [made["resources"][limit] for limit in ("cpu", "memory", "disk")] == ["0.5", "256Mi", "1Gi"]
 
 
@@ -111,3 +113,30 @@ def test_refused_hosts_say_why_they_are_gone_after_a_resume(page, box, local_wor
     box.pause()
     button(page, "Resume").click()
     expect(page.get_by_role("tabpanel")).to_contain_text("A pause empties this list. The audit log keeps")
+
+
+def test_a_sandbox_is_found_by_a_label_changed_and_measured(page, local_gateway):
+    with local_gateway.create(labels={"console": "find-me", "old": "1"}, network={"allow": ["a.test"]}) as box:
+        page.goto("/")
+        page.get_by_label("Search").fill("console=find-me")
+        expect(page.locator("td.name")).to_have_text([box.name])
+        page.get_by_role("link", name=box.name).click()
+        button(page, "Change").click()
+        form = page.get_by_role("dialog")
+        box.update(idle_seconds=900, labels={"meanwhile": "yes"})
+        form.get_by_role("textbox", name="Labels").fill("console=find-me, new")
+        confirm(page, "Save")
+        expect(form.get_by_role("alert")).to_contain_text('write "new" as key=value')
+        form.get_by_role("textbox", name="Labels").fill("console=find-me, new=2")
+        form.get_by_role("textbox", name="Delete after").fill("1 h 30 min")
+        form.get_by_label("It may install packages").check()
+        confirm(page, "Save")
+        expect(page.get_by_role("tabpanel")).to_contain_text("new=2")
+        info = box.refresh()
+        assert info.labels == {"console": "find-me", "meanwhile": "yes", "new": "2"}
+        assert (info.ttl_seconds, info.idle_seconds) == (5400, 900)
+        assert (info.network.allow, info.network.packages) == (["a.test"], True)
+
+        page.get_by_role("tab", name="Usage").click()
+        figures = re.compile(r"CPU[\d.]+ of 1.*Memory.* of 512 MiB.*Disk.*Processes and threads\d+ of 256")
+        expect(page.get_by_role("tabpanel")).to_contain_text(figures)

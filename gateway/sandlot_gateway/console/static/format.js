@@ -36,6 +36,8 @@ export function expiry({ createdAt, ttlSeconds }) {
   return ttlSeconds ? when(Date.parse(createdAt) + ttlSeconds * 1000, "within a minute") : "Never";
 }
 
+export const labelTexts = (labels) => Object.entries(labels ?? {}).map((pair) => pair.join("="));
+
 export function bytes(count) {
   const power = Math.min(Math.floor(Math.log2(count || 1) / 10), BYTES.length - 1);
   return `${Number((count / 1024 ** power).toFixed(1))} ${BYTES[power]}`;

@@ -38,7 +38,7 @@ function card(title, path, render, options) {
   return h("section", { class: "card padded", "aria-label": title }, h("h2", {}, title), errors.element, body);
 }
 
-function gauge(title, figure, bar, ...more) {
+export function gauge(title, figure, bar, ...more) {
   const line = h("div", { class: "line" }, h("strong", {}, title), figure);
   return h("div", { class: "gauge" }, line, bar && h("progress", { ...bar, "aria-label": title }), more);
 }

@@ -1,7 +1,7 @@
 import { call, Problem } from "../api.js";
 import { ask } from "../dialog.js";
 import { fill, h } from "../dom.js";
-import { limits } from "../format.js";
+import { labelTexts, limits } from "../format.js";
 import { checkbox, field, notice } from "../widgets.js";
 
 const DEFAULT_TEMPLATE = "python";
@@ -25,6 +25,27 @@ export function durationField(title, value) {
   return { element: field(title, input, "Such as 90s, 10m, 2h or 7d."), value: text };
 }
 
+export function networkFields(network) {
+  const hosts = textInput({ value: network?.allow.join(", "), placeholder: "example.com, *.example.org" });
+  const packages = checkbox("It may install packages");
+  packages.input.checked = Boolean(network?.packages);
+  const element = [field("Hosts it may reach", hosts, "None by default. * is any public host."), packages.element];
+  return { element, value: () => ({ allow: words(hosts), packages: packages.input.checked }) };
+}
+
+export function labelsField(labels) {
+  const input = textInput({ value: labelTexts(labels).join(", "), placeholder: "team=research, run=42" });
+
+  function pair(word) {
+    const [, key, value] = word.match(/^([^=]*)=(.*)$/) ?? [];
+    if (!key) throw new Problem(`Labels: write "${word}" as key=value, with no spaces.`);
+    return [key, value];
+  }
+
+  const element = field("Labels", input, "To find it by, separated by commas.");
+  return { element, value: () => Object.fromEntries(words(input).map(pair)) };
+}
+
 function variablesIn(text) {
   const pairs = text.split("\n").map((line, at) => {
     const [, name, value] = line.match(/^([^=]*)=(.*)$/s) ?? [];
@@ -36,14 +57,14 @@ function variablesIn(text) {
 
 /** A `snapshot`, by name, brings its own template, image and root. */
 export function createSandbox(signal, snapshot) {
-  const [name, errors, packages] = [nameField(), notice(), checkbox("It may install packages")];
+  const [name, errors, network, labels] = [nameField(), notice(), networkFields(), labelsField()];
   const template = h("select", { onchange: showLimits }, h("option", { value: DEFAULT_TEMPLATE }, DEFAULT_TEMPLATE));
   const [image, root] = [textInput({ placeholder: "The template's" }), checkbox("It runs as root")];
   const resources = Object.keys(LIMITS).map((limit) => [limit, textInput()]);
-  const hosts = textInput({ placeholder: "example.com, *.example.org" });
   const variables = h("textarea", { ...PLAIN, rows: 2, wrap: "off", placeholder: "NAME=value" });
   const secrets = textInput({ placeholder: "None" });
   const [lifetime, idle] = [durationField("Delete after", "1h"), durationField("Pause when idle for")];
+  const pausesAtExpiry = checkbox("When its lifetime ends, pause it instead of deleting it");
   let templates = [];
 
   function offer({ items }) {
@@ -67,10 +88,12 @@ export function createSandbox(signal, snapshot) {
       name: name.value(),
       ...(snapshot ? { snapshot } : origin),
       resources: unlessEmpty(Object.fromEntries(asked)),
-      network: { allow: words(hosts), packages: packages.input.checked },
+      network: network.value(),
+      labels: unlessEmpty(labels.value()),
       env: unlessEmpty(variablesIn(variables.value)),
       secrets: unlessEmpty(words(secrets)),
       ttlSeconds: lifetime.value(),
+      onExpiry: pausesAtExpiry.input.checked ? "pause" : undefined,
       idleSeconds: idle.value() ?? undefined,
     };
     const box = await call("POST", "/sandboxes", { json, signal });
@@ -83,11 +106,12 @@ export function createSandbox(signal, snapshot) {
     !snapshot && [field("Image", image, "Any Linux image that the template allows, such as debian:12."), root.element],
     errors.element,
     row(resources.map(([limit, input]) => field(LIMITS[limit], input))),
-    field("Hosts it may reach", hosts, "None by default. * is any public host."),
-    packages.element,
+    network.element,
     field("Variables", variables, "One on each line. They are not secret."),
     field("Secrets", secrets, "Secrets to read, separated by commas. Their keys become variables."),
+    labels.element,
     row(lifetime.element, idle.element),
+    pausesAtExpiry.element,
   ];
   const title = snapshot ? `New sandbox from ${snapshot}` : "New sandbox";
   ask({ title, body, verb: "Create", doing: "Starting…", act, signal });

@@ -1,6 +1,6 @@
 // What the resource says of a sandbox. None of it is asked of the sandbox itself.
 import { h } from "../dom.js";
-import { amount, bytes, exactSpan, expiry, when } from "../format.js";
+import { amount, bytes, exactSpan, expiry, labelTexts, when } from "../format.js";
 import { failedToPause, isUp } from "../states.js";
 import { name, sentence } from "../text.js";
 import { facts } from "../widgets.js";
@@ -24,7 +24,9 @@ export function overview(box) {
       ["Isolation", box.isolation === "gvisor" ? "gVisor" : box.isolation],
       ["Created", when(box.createdAt)],
       ["Expires", expiry(box)],
+      ["On expiry", box.ttlSeconds ? (box.onExpiry === "pause" ? "Paused" : "Deleted") : null],
       ["Pauses when idle", box.idleSeconds ? `After ${exactSpan(box.idleSeconds)}` : "Never"],
+      ["Labels", list(labelTexts(box.labels))],
     ]),
     group("Limits", [
       ["CPU", cpu ? amount(cpu) : "–"],

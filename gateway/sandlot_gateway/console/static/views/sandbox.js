@@ -6,6 +6,7 @@ import { poll } from "../poll.js";
 import { asPausing, isPaused, isPending, isUp, takesCalls, wasIdle } from "../states.js";
 import { sentence } from "../text.js";
 import { announce, button, crumb, explain, heading, note, notice, state, working } from "../widgets.js";
+import { changeSandbox } from "./change.js";
 import { files } from "./files.js";
 import { confirmDelete, confirmFork, confirmPause, confirmSnapshot } from "./lifecycle.js";
 import { overview } from "./overview.js";
@@ -15,6 +16,7 @@ import { phase } from "./sandboxes.js";
 import { screen } from "./screen.js";
 import { tabs } from "./tabs.js";
 import { terminal } from "./terminal.js";
+import { usage } from "./usage.js";
 
 const TITLES = {
   overview: "Overview",
@@ -22,9 +24,10 @@ const TITLES = {
   browser: "Browser",
   files: "Files",
   python: "Python",
+  usage: "Usage",
   refused: "Refused hosts",
 };
-const PANELS = { terminal, browser: screen, files, python, refused: refusals };
+const PANELS = { terminal, browser: screen, files, python, usage, refused: refusals };
 
 export function sandbox({ name, tab, signal }) {
   const path = `/sandboxes/${name}`;
@@ -38,6 +41,7 @@ export function sandbox({ name, tab, signal }) {
   const actions = {
     resume: button("Resume", () => working(actions.resume, errors, resume, "Resuming…"), "primary"),
     pause: guarded("Pause", confirmPause, pause, "Pausing…"),
+    change: button("Change", () => changeSandbox(box, signal, changed)),
     fork: button("Fork", () => confirmFork(box, signal)),
     snapshot: button("Snapshot", () => confirmSnapshot(box, signal)),
     delete: guarded("Delete", confirmDelete, remove, "Deleting…", "danger"),
@@ -74,7 +78,7 @@ export function sandbox({ name, tab, signal }) {
     update(status, phase(now));
     bar.show(id, box.browser ? [] : ["browser"]);
     const hasFiles = runs || isPaused(box);
-    offer({ resume: isPaused(box), pause: runs, fork: hasFiles, snapshot: hasFiles, delete: true });
+    offer({ resume: isPaused(box), pause: runs, change: hasFiles, fork: hasFiles, snapshot: hasFiles, delete: true });
     if (!runs) closePanels();
     const wanted = runs && id !== "overview" ? panelFor(id) : null;
     for (const panel of panels.values()) panel.element.hidden = panel !== wanted;
@@ -130,7 +134,11 @@ export function sandbox({ name, tab, signal }) {
   }
 
   async function resume() {
-    show(await call("POST", `${path}/resume`, { signal }));
+    changed(await call("POST", `${path}/resume`, { signal }));
+  }
+
+  function changed(found) {
+    show(found);
     refresh();
   }
 

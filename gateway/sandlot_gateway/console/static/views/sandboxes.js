@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { expiry, limits, when } from "../format.js";
+import { expiry, labelTexts, limits, when } from "../format.js";
 import { hasNotableReason, isPausing } from "../states.js";
 import { liveList } from "../table.js";
 import { label, name } from "../text.js";
@@ -18,13 +18,14 @@ export function sandboxes({ signal }) {
   const list = liveList({
     path: "/sandboxes",
     label: "Sandboxes",
-    searchHint: "Search by name, state or template",
+    searchHint: "Search by name, state, template or label",
     signal,
     columns: [
       { title: "Name", kind: "name", sort: "name", cell: link },
       { title: "State", sort: "phase", cell: phase },
       { title: "Template", kind: "extra", sort: "template", cell: (box) => box.template },
       { title: "Image", kind: "extra wraps", cell: (box) => (box.image ? name(box.image) : "–") },
+      { title: "Labels", kind: "extra wraps", cell: (box) => labelTexts(box.labels).join(", ") || "–" },
       { title: "Limits", kind: "extra", cell: (box) => limits(box.resources) },
       { title: "Created", kind: "extra", sort: "createdAt", cell: (box) => when(box.createdAt) },
       { title: "Expires", kind: "extra", sort: "expiresAt", cell: expiry },
