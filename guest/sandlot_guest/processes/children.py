@@ -8,11 +8,13 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from sandlot_guest.image import programs
 from sandlot_guest.image.accounts import Account
 from sandlot_guest.processes import process_tree, terminal_leader
 from sandlot_guest.processes.pipes import ReadEnd, WriteEnd
@@ -36,6 +38,8 @@ class Exit(NamedTuple):
 class TerminalShell(NamedTuple):
     pid: int
     leader: int
+    tag: int
+    argv: Sequence[str]
     exit: asyncio.Future[Exit]
 
 
@@ -129,9 +133,14 @@ class Children:
         worker: bool = False,
         keep: Sequence[int] = (),
         account: Account | None = None,
+        leads: bool = True,
     ) -> Child:
-        """A worker's last two arguments name the pipes for its orders and its report. It inherits `keep` too."""
+        """A worker's last two arguments name the pipes for its orders and its report. It inherits `keep` too.
+
+        It has a new process group. Unless it `leads` that, it can call `setsid`.
+        """
         limit = self._next_limit()
+        group: dict[str, Any] = {"start_new_session": True} if leads else _joining_new_group()
         pipes = ChildPipes(worker=worker)
         with pipes.handing_over() as (stdin, stdout, stderr, *extra), process_tree.new_tag() as tag:
             if account:
@@ -145,19 +154,22 @@ class Children:
                 pass_fds=[*extra, *keep],
                 env=env,
                 cwd=cwd,
-                start_new_session=True,
-                user=account.uid if account else None,
-                group=account.gid if account else None,
-                extra_groups=account.groups if account else None,
+                **group,
+                **_as_user(account),
             )
         return pipes.child(process.pid, tag, self._watch(process, limit))
 
-    def start_on_terminal(self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int) -> TerminalShell:
+    def start_on_terminal(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int, account: Account | None
+    ) -> TerminalShell:
         self.require_room_for_long_process()
         limit = self._next_limit()
+        leaders_tag = process_tree.unused_tag()  # Ending the shell's jobs must spare it.
+        if account:
+            os.fchown(terminal, account.uid, -1)
         reported, report = os.pipe()
         try:
-            with process_tree.new_tag():
+            with process_tree.new_tag() as tag:
                 process = subprocess.Popen(
                     argv,
                     stdin=terminal,
@@ -166,17 +178,16 @@ class Children:
                     env=env,
                     cwd=cwd,
                     start_new_session=True,
-                    preexec_fn=lambda: terminal_leader.split(report),
+                    preexec_fn=lambda: terminal_leader.split(report, leaders_tag, limit),
+                    **_as_user(account),
                 )
             shell = int(os.read(reported, 16))
         except subprocess.SubprocessError:  # The leader could not fork.
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
         finally:
             _close(reported, report)
-        process_tree.retag(process.pid)  # Ending the shell's jobs must spare it.
-        _limit_processes(shell, limit)
         process_tree.stop_if_frozen(shell)
-        return TerminalShell(shell, process.pid, self._watch(process, limit))
+        return TerminalShell(shell, process.pid, tag, argv, self._watch(process, limit))
 
     def _next_limit(self) -> int:
         return self.process_limit + (RESERVED_PROCESSES if self.at_limit() else 0)
@@ -220,6 +231,20 @@ class Children:
                     self.settle(pid, Exit.of(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss))
                 elif pid in self._never_stopped:
                     os.kill(pid, signal.SIGCONT)
+
+
+def _as_user(account: Account | None) -> dict[str, Any]:
+    return {"user": account.uid, "group": account.gid, "extra_groups": account.groups} if account else {}
+
+
+def _joining_new_group() -> dict[str, Any]:
+    """The group's leader exits at once. The group lasts until that is reaped, which is after the caller has joined it.
+
+    In gVisor this takes a sixth of the time of a second fork.
+    """
+    path = programs.BUSYBOX if programs.IN_TOOLKIT else "/bin/true"
+    leader = os.posix_spawn(path, ["true"], {}, setpgroup=0)
+    return {"process_group": leader} if sys.version_info >= (3, 11) else {"preexec_fn": lambda: os.setpgid(0, leader)}
 
 
 def _limit_processes(pid: int, limit: int) -> None:

@@ -41,6 +41,10 @@ def new_tag() -> Iterator[int]:
         resource.setrlimit(resource.RLIMIT_RSS, before)
 
 
+def unused_tag() -> int:
+    return next(_tags)
+
+
 def retag(pid: int) -> int:
     """Give a process a new tag, which the processes that it starts from now on inherit."""
     tag = next(_tags)

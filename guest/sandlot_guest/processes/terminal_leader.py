@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import resource
 import signal
 import sys
 import termios
@@ -22,8 +23,11 @@ _SETTLE_SECONDS = 2
 _GRACE_SECONDS = 2
 
 
-def split(report: int) -> None:
-    """Between fork and exec, in a new session. Returns in the shell alone, whose id is written to `report`."""
+def split(report: int, leaders_tag: int, process_limit: int) -> None:
+    """Between fork and exec, in a new session. Returns in the shell alone, whose id is written to `report`.
+
+    The limits are set here, since the guest cannot set those of another user's process.
+    """
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     # They stay blocked across the leader's exec, so none is lost while it starts.
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
@@ -31,9 +35,11 @@ def split(report: int) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
         signal.signal(number, signal.SIG_DFL)
     if shell := os.fork():
+        resource.setrlimit(resource.RLIMIT_RSS, (leaders_tag, resource.getrlimit(resource.RLIMIT_RSS)[1]))
         os.write(report, b"%d" % shell)
         command = programs.own_python("processes.terminal_leader")
         os.execve(command[0], [*command, str(shell)], programs.OWN_VARIABLES)
+    resource.setrlimit(resource.RLIMIT_NPROC, (process_limit, process_limit))
     os.setpgid(0, 0)
     os.tcsetpgrp(0, os.getpid())
     signal.pthread_sigmask(signal.SIG_SETMASK, ())

@@ -13,8 +13,13 @@ from sandlot_guest.image.accounts import Account
 from sandlot_guest.processes.children import Child, Children, TerminalShell
 from sandlot_guest.python.interpreters import Interpreters
 from sandlot_protocol.errors import Refusal
+from sandlot_protocol.messages.programs import StartProgram
 from sandlot_protocol.messages.runs import RunSpec
 from sandlot_protocol.messages.terminal import OpenTerminal
+
+# For a script that is too long for one argument, and so goes down a pipe. The pipes' numbers are $1 and $2.
+_SCRIPT_READER = 'read -r -N 2000000000 <&"$1"; eval "set --; unset REPLY; $REPLY"'
+_TOO_LONG = (errno.E2BIG, errno.ENAMETOOLONG)  # gVisor gives the second.
 
 
 class Launcher:
@@ -40,23 +45,52 @@ class Launcher:
 
     def launch(self, spec: RunSpec) -> Child:
         """Raises a `Refusal` for a bad folder or environment, and `OSError` when the program cannot be started."""
-        account = accounts.acting_as(spec.user)
-        env, venv = self.environment({**(account.variables if account else {}), **spec.env}, spec.venv)
-        account = None if os.getuid() else account
+        account, env, venv = self._for_user(spec.user, spec.env, spec.venv)
         cwd = paths.folder(spec.cwd or ".")
         if spec.background:
             env.setdefault("PYTHONUNBUFFERED", "1")  # Or a server's first lines would wait in its buffer.
         if spec.python:
             return self.interpreters.run({**spec.python.to_json(), "env": env, "cwd": cwd}, venv)
         if spec.command:
-            return self._launch_program(programs.with_own_scripts(spec.command), env, cwd, account)
+            return self._launch_command(programs.with_own_scripts(spec.command), env, cwd, account)
         return self._launch_shell(spec.shell or "", env, cwd, account)
+
+    def launch_program(self, request: StartProgram) -> Child:
+        self._children.require_room_for_long_process()
+        argv, env, cwd, account = self._resolve(request)
+        try:
+            return self._children.start(argv, env, cwd, account=account, leads=False)
+        except OSError as error:
+            command = request.spec.command
+            if error.errno not in _TOO_LONG or os.path.basename(command[0]) != "bash" or command[-2:-1] != ["-c"]:
+                raise
+        reader = [*argv[:-1], _SCRIPT_READER, command[0]]
+        child = self._children.start(reader, env, cwd, worker=True, account=account, leads=False)
+        return child.order(argv[-1].encode(errors="surrogateescape"))
+
+    def launch_program_on_terminal(self, request: StartProgram, terminal: int) -> TerminalShell:
+        argv, env, cwd, account = self._resolve(request)
+        return self._children.start_on_terminal(argv, env, cwd, terminal, account)
+
+    def _resolve(self, request: StartProgram) -> tuple[list[str], dict[str, str], str, Account | None]:
+        account, env, _ = self._for_user(request.user, request.spec.env, None)
+        name, *arguments = request.spec.command
+        program = programs.bash() if name == "/bin/bash" else [name]  # The image need not have it.
+        return [*program, *arguments], env, paths.folder(request.spec.cwd or "."), account
+
+    def _for_user(
+        self, user: str | None, added: Mapping[str, str], venv_name: str | None
+    ) -> tuple[Account | None, dict[str, str], str | None]:
+        """The account to change to, if any, and what `environment` gives."""
+        account = accounts.acting_as(user)
+        env, venv = self.environment({**(account.variables if account else {}), **added}, venv_name)
+        return None if os.getuid() else account, env, venv
 
     def launch_command(self, command: list[str], env: Mapping[str, str]) -> Child:
         """In the working folder, and not as a run."""
-        return self._launch_program(command, {**self._env, **env}, paths.folder("."), None)
+        return self._launch_command(command, {**self._env, **env}, paths.folder("."), None)
 
-    def _launch_program(self, command: list[str], env: Mapping[str, str], cwd: str, account: Account | None) -> Child:
+    def _launch_command(self, command: list[str], env: Mapping[str, str], cwd: str, account: Account | None) -> Child:
         if not command[0]:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), '""')
         return self._children.start(command, env, cwd, account=account)
@@ -65,11 +99,9 @@ class Launcher:
         try:
             return self._children.start([*programs.shell(), "-c", script], env, cwd, account=account)
         except OSError as error:
-            if error.errno not in (errno.E2BIG, errno.ENAMETOOLONG):  # gVisor gives the second.
+            if error.errno not in _TOO_LONG:
                 raise
-        # The script is too long for one argument, so it goes down a pipe. The pipes' numbers are $1 and $2.
-        reader = 'read -r -N 2000000000 <&"$1"; eval "set --; unset REPLY; $REPLY"'
-        return self.start_bash(reader, env, cwd, script, account)
+        return self.start_bash(_SCRIPT_READER, env, cwd, script, account)
 
     def start_bash(
         self, script: str, env: Mapping[str, str], cwd: str, order: str, account: Account | None = None
@@ -84,10 +116,9 @@ class Launcher:
         return self._children.start(programs.own_python(module), programs.OWN_VARIABLES, "/", worker=True)
 
     def launch_on_terminal(self, request: OpenTerminal, terminal: int) -> TerminalShell:
-        env, _ = self.environment({}, request.venv)
+        account, env, _ = self._for_user(None, {"TERM": request.term}, request.venv)
         argv = [*programs.shell(), *(["-c", request.shell] if request.shell else [])]
-        env = {**env, "TERM": request.term}
-        return self._children.start_on_terminal(argv, env, paths.folder(request.cwd or "."), terminal)
+        return self._children.start_on_terminal(argv, env, paths.folder(request.cwd or "."), terminal, account)
 
 
 def _with_programs(prefix: str, env: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sandlot_guest.files.disk_meter import DiskMeter
-from sandlot_guest.processes.children import Children, Exit
+from sandlot_guest.processes.children import Children, Exit, TerminalShell
 from sandlot_guest.runs.ended_run import EndedRun
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.run import Origin, Run
@@ -28,7 +28,6 @@ from sandlot_protocol.tasks import spawn
 REMEMBERED_RUNS = 10_000
 _REFUSAL_CHARACTERS = 1000
 _LISTED_ENDED_PROCESSES = 200
-_COMMAND_CHARACTERS = 500
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # The second is how a shell reports it.
 
 
@@ -55,6 +54,9 @@ class Runs:
     def ids(self) -> list[str]:
         return [*self.ids_before_pause, *self._by_id][-REMEMBERED_RUNS:]
 
+    def knows(self, run_id: str) -> bool:
+        return run_id in self._by_id or run_id in self.ids_before_pause
+
     def get(self, run_id: str, fingerprint: str | None = None) -> Run:
         self._refuse_earlier(run_id)
         if not (known := self._by_id.get(run_id)):
@@ -65,7 +67,7 @@ class Runs:
         return run
 
     def start_or_get(self, run_id: str, fingerprint: str | None, spec: RunSpec | EndSession | None) -> Run:
-        if not spec or run_id in self._by_id or run_id in self.ids_before_pause:
+        if not spec or self.knows(run_id):
             return self.get(run_id, fingerprint)
         if isinstance(spec, EndSession):
             self._end_session(spec.end_session, spec.kind)
@@ -73,12 +75,20 @@ class Runs:
             return run
         run = self._start(run_id, fingerprint, spec)
         if run.background:
-            run.origin = Origin(script_of(spec)[:_COMMAND_CHARACTERS], spec.session, time.time())
-            ended = [other for other in self.background if isinstance(self._by_id[other], EndedRun)]
-            if len(ended) >= _LISTED_ENDED_PROCESSES:
-                self.background.remove(ended[0])
-            self.background.append(run_id)
+            run.origin = Origin.now(script_of(spec), spec.session)
+            self._list(run_id)
         return run
+
+    def add(self, run_id: str, run: Run, work: Awaitable[Exit]) -> None:
+        """For a background run that was started elsewhere. `work` lasts until it ends."""
+        self._activate(run_id, run, work)
+        self._list(run_id)
+
+    def _list(self, run_id: str) -> None:
+        ended = [other for other in self.background if isinstance(self._by_id[other], EndedRun)]
+        if len(ended) >= _LISTED_ENDED_PROCESSES:
+            self.background.remove(ended[0])
+        self.background.append(run_id)
 
     def sessions(self) -> SessionEntries:
         return SessionEntries(items=self._bash_sessions.describe() + self._sessions.describe())
@@ -131,7 +141,7 @@ class Runs:
         self._finish(run_id, run, None)
 
     @contextmanager
-    def watching_terminal(self, shell: int, write: Callable[[bytes], None]) -> Iterator[None]:
+    def watching_terminal(self, shell: TerminalShell, write: Callable[[bytes], None]) -> Iterator[None]:
         self.terminals.add(jobs := TerminalJobs(shell, write, self._disk.overflows))
         self.busy.set()  # This wakes the watchdog, which stays awake for as long as it finds the shell.
         if not self.active:

@@ -16,13 +16,14 @@ from sandlot_guest.runs.buffered_output import BufferedOutput
 from sandlot_guest.runs.output import Output
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel, Frame
-from sandlot_protocol.messages.base import Done
+from sandlot_protocol.messages.base import Done, Message
 from sandlot_protocol.messages.runs import Outcome, RunStarted, SessionOutcome, StopCause
 from sandlot_protocol.tasks import spawn
 
 # A short run's output waits in its pipes until it has ended, so that the guest does not wake for each write.
 _UNWATCHED_SECONDS = 0.02
 _PRINTED = (Frame.STDOUT, Frame.STDERR)
+_COMMAND_CHARACTERS = 500
 
 
 class Origin(NamedTuple):
@@ -31,6 +32,10 @@ class Origin(NamedTuple):
     command: str
     session: str | None
     began: float
+
+    @classmethod
+    def now(cls, command: str, session: str | None) -> Origin:
+        return cls(command[:_COMMAND_CHARACTERS], session, time.time())
 
 
 class Run:
@@ -124,6 +129,8 @@ class Run:
             await asyncio.wait([self.outcome], timeout=_UNWATCHED_SECONDS)
         if not (is_short := self.outcome.done() and not live):
             channel.put_message(started)
+            if live:
+                await output.replay(channel, _PRINTED)
             await self._wait_or_follow(channel, output, live)
         if self.outcome.done():
             with channel.gathering():
@@ -132,10 +139,18 @@ class Run:
                 await output.replay(channel, [Frame.REPORT] if live else [*_PRINTED, Frame.REPORT])
                 await channel.send_message(self.outcome.result())
 
+    async def stream_to(self, channel: Channel, first: Message, *, from_start: bool) -> None:
+        """Send that message, the output as it is written, then the outcome."""
+        channel.put_message(first)
+        if from_start:
+            await self.output.replay(channel, _PRINTED)
+        await self._wait_or_follow(channel, self.output, live=True)
+        if self.outcome.done():
+            await channel.send_message(self.outcome.result())
+
     async def _wait_or_follow(self, channel: Channel, output: Output, live: bool) -> None:
         """Wait for the outcome, or for the caller to hang up."""
         if live:
-            await output.replay(channel, _PRINTED)
             output.follow(channel)
         hangup: asyncio.Future[Any] = asyncio.ensure_future(channel.closed_by_peer())
         try:

@@ -20,6 +20,7 @@ from sandlot_guest.runs import background
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
+from sandlot_guest.server import programs
 from sandlot_guest.server.home import Home
 from sandlot_guest.snapshots.service import Snapshots
 from sandlot_guest.terminal import service as terminal
@@ -28,6 +29,14 @@ from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.messages import browser, control, files, mcp, network, runs
 from sandlot_protocol.messages.base import Done, Request
+from sandlot_protocol.messages.programs import (
+    FindProgram,
+    FollowProgram,
+    KillProgram,
+    ListPrograms,
+    ResizeProgram,
+    StartProgram,
+)
 from sandlot_protocol.messages.terminal import OpenTerminal
 from sandlot_protocol.messages.usage import GetUsage
 
@@ -103,6 +112,21 @@ class Operations:
                 await channel.reply_with_document(request, await background.output(self.runs, request))
             case runs.ListSessions():
                 await channel.reply_with_document(request, self.runs.sessions())
+
+            case StartProgram():
+                await programs.start(channel, request, self.launcher, self.runs)
+            case FollowProgram():
+                await programs.follow(channel, programs.find(self.runs, request.pid))
+            case FindProgram():
+                await channel.reply(request, programs.find(self.runs, request.pid).state)
+            case KillProgram():
+                await programs.kill(programs.find(self.runs, request.pid))
+                await channel.reply(request, Done())
+            case ResizeProgram():
+                programs.find(self.runs, request.pid).resize(request.size)
+                await channel.reply(request, Done())
+            case ListPrograms():
+                await channel.reply_with_document(request, programs.listing(self.runs))
 
             case files.ReadFile():
                 await transfers.send(channel, request)
