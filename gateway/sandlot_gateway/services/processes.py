@@ -38,7 +38,7 @@ from sandlot_protocol.messages.runs import (
     WriteStdin,
 )
 
-_FOREVER_SECONDS = 10 * 365 * 86_400
+FOREVER_SECONDS = 10 * 365 * 86_400
 _PROCESSES_PER_TURN = 256
 
 
@@ -66,7 +66,7 @@ def _text(part: StreamPart, encoding: Encoding, running: bool) -> tuple[str, int
 async def start(link: Link, request: StartRequest, run_id: str | None = None) -> ProcessInfo:
     """The same `run_id` again gives the same process."""
     spec = spec_of(Work.of(request))
-    spec.background, spec.timeout = True, request.timeout_seconds or _FOREVER_SECONDS
+    spec.background, spec.timeout = True, request.timeout_seconds or FOREVER_SECONDS
     query = StartProcess(id=run_id or uuid.uuid4().hex, start=spec, fingerprint=fingerprint_of(spec))
     return _info(link, await link.fetch(query))
 

@@ -5,25 +5,29 @@ tenant's limits.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Header, Request, Response
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from sandlot.errors import SandlotError
+from sandlot.errors import SandlotError, TooLargeError
 from sandlot_gateway.compat.e2b import envelopes
 from sandlot_gateway.compat.e2b.errors import DeadlineError, connect_error
 from sandlot_gateway.limits import bodies
 from sandlot_gateway.server import routing
 from sandlot_gateway.server.keep_alive import ReplyWriter
+from sandlot_protocol.json_limits import TooComplex, check_complexity
 
+B = TypeVar("B", bound=BaseModel)
 Message = dict[str, Any]
 Emit = Callable[[Message], Awaitable[None]]
 TimeoutMs = Annotated[int | None, Header(alias="Connect-Timeout-Ms", gt=0, lt=10**10)]
 # The SDKs ask for 50, which is too close to the silent minute after which many proxies give up.
 KEEP_ALIVE_SECONDS = 15
+_VALUES_PER_MESSAGE = 100
 
 
 class StreamRoute(routing.JsonRoute):
@@ -31,6 +35,18 @@ class StreamRoute(routing.JsonRoute):
 
     async def read(self, request: Request) -> dict[str, Any]:
         return await bodies.read_object(request, envelopes.unwrap)
+
+
+async def messages_in(request: Request, body: AsyncIterator[bytes], kind: type[B]) -> AsyncIterator[B]:
+    """For a call that takes a stream. Each message is within the tenant's limit for a body."""
+    limit = request.app.state.fleet.usage[request.state.namespace].body_bytes
+    async for data in envelopes.unwrap_each(body, limit):
+        try:
+            check_complexity(data, max_values=_VALUES_PER_MESSAGE)
+        except TooComplex as why:
+            raise TooLargeError(f"A message has too many parts: {why}.") from None
+        yield kind.model_validate_json(data)
+        await asyncio.sleep(0)  # One chunk of the body may hold thousands.
 
 
 class Stream(Response):
