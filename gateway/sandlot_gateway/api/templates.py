@@ -1,10 +1,6 @@
 """The tenant's templates, and the state of their pools."""
 
-from pydantic import ValidationError
-
-from sandlot.models.sandboxes import Limits, Network, TemplateStatus
-from sandlot.models.templates import TemplateInfo, TemplateList
-from sandlot_core.resources.objects import TEMPLATE, Object, name_of
+from sandlot.models.templates import TemplateList
 from sandlot_gateway.auth.context import Caller
 from sandlot_gateway.server import routing
 
@@ -13,31 +9,4 @@ router = routing.router("/api/v1/templates", "Tenant")
 
 @router.get("")
 async def list_templates(caller: Caller) -> TemplateList:
-    templates = caller.fleet.store.cache.all(TEMPLATE, caller.namespace)
-    return TemplateList(items=[_describe(template) for template in sorted(templates, key=name_of)])
-
-
-def _describe(template: Object) -> TemplateInfo:
-    """The spec is not validated: the API server takes some that the model does not, and one must not break the list."""
-    spec, status = template["spec"], TemplateStatus.model_validate(template.get("status") or {})
-    limits, warm = {**Limits().to_json(), **(spec.get("resources") or {})}, spec.get("warm") or 0
-    return TemplateInfo(
-        name=name_of(template),
-        resources={name: str(limit) for name, limit in limits.items()},
-        network=_network(spec.get("network") or {}),
-        allowed_images=spec.get("allowedImages") or [],
-        allow_root=bool(spec.get("allowRoot")),
-        warm=warm,
-        max_warm=spec.get("maxWarm") or warm,
-        ready=status.ready,
-        reason=status.reason,
-        message=status.message,
-    )
-
-
-def _network(ceiling: Object) -> Network | None:
-    """Without `direct`, which a sandbox does not ask for."""
-    try:
-        return Network.model_validate({name: value for name, value in ceiling.items() if name != "direct"})
-    except ValidationError:
-        return None
+    return TemplateList(items=list(caller.templates().values()))

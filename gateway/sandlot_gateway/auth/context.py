@@ -12,16 +12,18 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from sandlot.models.sandboxes import SandboxInfo
+from sandlot.models.templates import TemplateInfo
 from sandlot.models.tenants import GvisorInfo
 from sandlot.models.tickets import TicketInfo, TicketRequest, Urls
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.ceilings import chart_source
-from sandlot_core.resources.objects import Object, name_of, timestamp, uid_of
+from sandlot_core.resources.objects import TEMPLATE, Object, name_of, timestamp, uid_of
 from sandlot_core.store.base import Store
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.tickets import Ticket
 from sandlot_gateway.limits.usage import Usage
+from sandlot_gateway.services import templates
 from sandlot_gateway.services.executions import Executions
 from sandlot_gateway.services.sandboxes import Sandboxes, describe
 from sandlot_gateway.services.snapshots import Snapshots
@@ -72,6 +74,11 @@ class Tenant:
     @property
     def executions(self) -> Executions:
         return Executions(self.fleet.store, self.fleet.ring, self.namespace, self.fleet.usage[self.namespace].creating)
+
+    def templates(self) -> dict[str, TemplateInfo]:
+        """In order of name."""
+        found = sorted(self.fleet.store.cache.all(TEMPLATE, self.namespace), key=name_of)
+        return {name_of(template): templates.describe(template) for template in found}
 
     def owner(self, pid: int | None) -> int | None:
         """The process with which a new sandbox is to end."""

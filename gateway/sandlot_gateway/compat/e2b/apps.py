@@ -9,13 +9,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from sandlot.errors import InvalidRequestError, SandlotError, describe_invalid
-from sandlot_gateway.compat.e2b import filesystem, interpreter, processes, sandboxes, transfers
+from sandlot_gateway.compat.e2b import creation, filesystem, interpreter, processes, sandboxes, templates, transfers
 from sandlot_gateway.compat.e2b.errors import NotSupportedError, failure
+
+_BUILD_ADVICE = "To build a template, run `sandlot build --name NAME FOLDER`, and give NAME as the template's id."
 
 
 @cache
 def control_plane(gateway: FastAPI) -> FastAPI:
-    return _application(gateway, sandboxes.router)
+    return _application(gateway, creation.router, sandboxes.router, templates.router)
 
 
 @cache
@@ -44,7 +46,9 @@ def _application(gateway: FastAPI, *routers: APIRouter) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, _: HTTPException) -> Response:
-        return failure(request.scope, NotSupportedError(f"{request.method} {request.scope['path'][:200]}"))
+        path = request.scope["path"]
+        advice = [_BUILD_ADVICE] if "/templates" in path else []
+        return failure(request.scope, NotSupportedError(f"{request.method} {path[:200]}", *advice))
 
     @app.exception_handler(ClientDisconnect)
     async def hung_up(request: Request, _: ClientDisconnect) -> Response:

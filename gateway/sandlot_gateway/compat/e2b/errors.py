@@ -46,13 +46,18 @@ class DeadlineError(SandlotError):
 
 
 def failure(scope: Scope, error: SandlotError) -> Response:
-    status, message = _translated(scope, error)
+    status, _ = _translated(scope, error)
     headers = headers_for(error, status)
     if not _RPC.match(scope["path"]):
-        return JSONResponse({"code": status, "message": message}, status, headers)
+        return JSONResponse(plain_error(scope, error), status, headers)
     if scope["state"].get("is_stream") and status != _GONE and not isinstance(error, AuthenticationError):
         return Response(envelopes.last({"error": connect_error(scope, error)}), media_type=envelopes.MEDIA_TYPE)
     return JSONResponse(connect_error(scope, error), status, headers)
+
+
+def plain_error(scope: Scope, error: SandlotError) -> dict[str, object]:
+    status, message = _translated(scope, error)
+    return {"code": status, "message": message}
 
 
 def connect_error(scope: Scope, error: SandlotError) -> dict[str, str]:

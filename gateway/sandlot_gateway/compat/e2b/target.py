@@ -11,6 +11,7 @@ from sandlot_core.guests.link import Link
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_core.resources.origins import origin_of
 from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.compat.e2b import lifetimes
 
 DEFAULT_USER = "user"
 
@@ -22,9 +23,10 @@ class Target:
 
     def account(self, name: str | None) -> str | None:
         """For the `user` of a request to the guest. None is the sandbox's own."""
-        if not name or name == self.sandbox["spec"].get("user", DEFAULT_USER):
+        origin = origin_of(self.sandbox)
+        if not name or name == (origin.user or DEFAULT_USER):
             return None
-        if not (origin := origin_of(self.sandbox)).root:
+        if not origin.root:
             raise InvalidRequestError(
                 f'Sandbox "{name_of(self.sandbox)}" has no root, so nothing in it can be done as "{name[:40]}". '
                 f'An admin must set allowRoot in the template "{origin.template}". New sandboxes then have root.'
@@ -33,9 +35,9 @@ class Target:
 
 
 async def _target(request: Request, caller: Caller) -> Target:
-    name = request.state.sandbox
-    link = await caller.sandboxes.link(name)
-    return Target(await caller.sandboxes.get(name), link)
+    sandboxes, name = caller.sandboxes, request.state.sandbox
+    await lifetimes.for_call(sandboxes, sandbox := await sandboxes.get(name))
+    return Target(sandbox, await sandboxes.link(name))
 
 
 Opened = Annotated[Target, Depends(_target)]
