@@ -40,6 +40,7 @@ async def delete(channel: Channel, request: DeletePath) -> None:
 
 async def move(channel: Channel, request: MovePath) -> FileEntry:
     source, destination = paths.normalize(request.source), paths.normalize(request.destination)
+    source = paths.on_mount_of(destination, source)
     with paths.errors_as_refusals(source):
         os.lstat(source)
         if source in paths.ROOTS or not os.access(os.path.dirname(source), os.W_OK):

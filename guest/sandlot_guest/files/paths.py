@@ -14,7 +14,7 @@ from sandlot_guest.image import accounts
 from sandlot_protocol.errors import Refusal, RefusalCode
 
 HOME = "/workspace"
-ROOTS = ("/", HOME, "/tmp")
+ROOTS: tuple[str, ...] = ("/", HOME, "/tmp")
 _SHOWN_PATH_CHARACTERS = 1000
 _NEEDS_ROOT = f". Without `root`, code is an ordinary user, who can change only {HOME} and /tmp."
 _CODES: dict[int, RefusalCode] = {
@@ -28,7 +28,7 @@ _CODES: dict[int, RefusalCode] = {
 }
 
 
-_workdir = _user_home = HOME
+_workdir = _user_home = _second_mount = HOME
 
 
 def workdir() -> str:
@@ -38,6 +38,20 @@ def workdir() -> str:
 def use_folders(workdir: str, user_home: str) -> None:
     global _workdir, _user_home
     _workdir, _user_home = workdir, user_home
+
+
+def note_second_mount(folder: str) -> None:
+    """It shows the same files as HOME."""
+    global ROOTS, _second_mount
+    ROOTS, _second_mount = (*ROOTS, folder), folder
+
+
+def on_mount_of(other: str, path: str) -> str:
+    """Both are normalized. A move between two mounts is a copy and a deletion, which could delete the copy."""
+    for ours, theirs in ((HOME, _second_mount), (_second_mount, HOME)):
+        if path.startswith(f"{ours}/") and other.startswith(f"{theirs}/"):
+            return theirs + path.removeprefix(ours)
+    return path
 
 
 def resolve(path: str) -> str:

@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sandlot_protocol.errors import Refusal
 
@@ -42,6 +42,10 @@ def acting_as(wanted: str | None) -> Account | None:
     if wanted and wanted != _default_name:
         return find(wanted)
     return _default and _default._replace(groups=_groups_of(_default_name))
+
+
+def for_popen(account: Account | None) -> dict[str, Any]:
+    return {"user": account.uid, "group": account.gid, "extra_groups": account.groups} if account else {}
 
 
 @contextmanager

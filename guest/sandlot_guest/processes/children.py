@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sandlot_guest.image import programs
+from sandlot_guest.image import accounts, programs
 from sandlot_guest.image.accounts import Account
 from sandlot_guest.processes import process_tree, terminal_leader
 from sandlot_guest.processes.pipes import ReadEnd, WriteEnd
@@ -76,10 +76,13 @@ class Child:
 class ChildPipes:
     """The pipes of a process that is about to start: its standard streams, then a worker's orders and report."""
 
-    def __init__(self, *, worker: bool) -> None:
+    def __init__(self, account: Account | None, *, worker: bool) -> None:
         is_inward = (True, False, False, True, False)[: 5 if worker else 3]
         pairs = [os.pipe()[:: -1 if inward else 1] for inward in is_inward]
         self._ours, self._theirs = zip(*pairs, strict=True)
+        if account:
+            for pipe in self._theirs[:3]:
+                os.fchown(pipe, account.uid, -1)  # Or it could not open /dev/stdout.
 
     @contextmanager
     def handing_over(self) -> Iterator[Sequence[int]]:
@@ -141,11 +144,8 @@ class Children:
         """
         limit = self._next_limit()
         group: dict[str, Any] = {"start_new_session": True} if leads else _joining_new_group()
-        pipes = ChildPipes(worker=worker)
+        pipes = ChildPipes(account, worker=worker)
         with pipes.handing_over() as (stdin, stdout, stderr, *extra), process_tree.new_tag() as tag:
-            if account:
-                for pipe in (stdin, stdout, stderr):
-                    os.fchown(pipe, account.uid, -1)  # Or it could not open /dev/stdout.
             process = subprocess.Popen(
                 [*argv, *map(str, extra)],
                 stdin=stdin,
@@ -155,9 +155,35 @@ class Children:
                 env=env,
                 cwd=cwd,
                 **group,
-                **_as_user(account),
+                **accounts.for_popen(account),
             )
         return pipes.child(process.pid, tag, self._watch(process, limit))
+
+    def start_within(
+        self,
+        tag: int,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        streams: Sequence[int],
+        umask: int,
+        account: Account,
+    ) -> tuple[int, asyncio.Future[Exit]]:
+        """As one more process of the run that has that tag, on that run's streams."""
+        limit, (stdin, stdout, stderr) = self._next_limit(), streams
+        with process_tree.tagged(tag):
+            process = subprocess.Popen(
+                argv,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                env=env,
+                cwd=cwd,
+                umask=umask,
+                start_new_session=True,
+                **accounts.for_popen(account),
+            )
+        return process.pid, self._watch(process, limit)
 
     def start_on_terminal(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, terminal: int, account: Account | None
@@ -179,7 +205,7 @@ class Children:
                     cwd=cwd,
                     start_new_session=True,
                     preexec_fn=lambda: terminal_leader.split(report, leaders_tag, limit),
-                    **_as_user(account),
+                    **accounts.for_popen(account),
                 )
             shell = int(os.read(reported, 16))
         except subprocess.SubprocessError:  # The leader could not fork.
@@ -233,10 +259,6 @@ class Children:
                     os.kill(pid, signal.SIGCONT)
 
 
-def _as_user(account: Account | None) -> dict[str, Any]:
-    return {"user": account.uid, "group": account.gid, "extra_groups": account.groups} if account else {}
-
-
 def _joining_new_group() -> dict[str, Any]:
     """The group's leader exits at once. The group lasts until that is reaped, which is after the caller has joined it.
 
@@ -249,7 +271,7 @@ def _joining_new_group() -> dict[str, Any]:
 
 def _limit_processes(pid: int, limit: int) -> None:
     with suppress(ProcessLookupError, PermissionError):  # One of another user keeps the guest's own limit.
-        resource.prlimit(pid, resource.RLIMIT_NPROC, (limit, limit))
+        process_tree.set_limit(pid, resource.RLIMIT_NPROC, (limit, limit))
 
 
 def _close(*fds: int) -> None:

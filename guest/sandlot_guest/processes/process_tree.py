@@ -11,8 +11,10 @@ import os
 import resource
 import signal
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
+
+from sandlot_guest.image import accounts
 
 _tags = itertools.count(1 << 40)
 _MAX_SWEEPS = 50
@@ -29,10 +31,13 @@ class Process(NamedTuple):
     resident_pages: int
 
 
+def new_tag() -> AbstractContextManager[int]:
+    return tagged(next(_tags))
+
+
 @contextmanager
-def new_tag() -> Iterator[int]:
+def tagged(tag: int) -> Iterator[int]:
     """Processes started inside this block inherit the tag, with no moment in which they lack it."""
-    tag = next(_tags)
     before = resource.getrlimit(resource.RLIMIT_RSS)
     resource.setrlimit(resource.RLIMIT_RSS, (tag, before[1]))
     try:
@@ -49,8 +54,17 @@ def retag(pid: int) -> int:
     """Give a process a new tag, which the processes that it starts from now on inherit."""
     tag = next(_tags)
     with suppress(OSError, ValueError):  # It has exited, or lowered its own ceiling.
-        resource.prlimit(pid, resource.RLIMIT_RSS, (tag, resource.RLIM_INFINITY))
+        set_limit(pid, resource.RLIMIT_RSS, (tag, resource.RLIM_INFINITY))
     return tag
+
+
+def set_limit(pid: int, kind: int, limits: tuple[int, int]) -> None:
+    """For a process of the guest's user or of the sandbox's."""
+    try:
+        resource.prlimit(pid, kind, limits)
+    except PermissionError:
+        with accounts.real_ids_of_default():
+            resource.prlimit(pid, kind, limits)
 
 
 def pids() -> list[int]:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from sandlot_guest.image import accounts
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child, ChildPipes, Children, Exit
 from sandlot_guest.processes.pipes import ReadEnd
@@ -32,7 +33,7 @@ class ForkClient:
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             argv = [*command, str(theirs.fileno()), *preload]
-            self._server = children.start(argv, env, "/", keep=[theirs.fileno()])
+            self._server = children.start(argv, env, "/", keep=[theirs.fileno()], account=accounts.default())
         self._is_slow_to_load = bool(preload)
         self._is_retired = False
         self._asked: tuple[ChildPipes, ReadEnd] | None = None
@@ -83,7 +84,7 @@ class ForkClient:
             self._server.discard()
 
     def _ask(self) -> None:
-        pipes = ChildPipes(worker=True)
+        pipes = ChildPipes(accounts.default(), worker=True)
         with pipes.handing_over() as ends:
             ours, theirs = os.pipe()
             exit_pipe = ReadEnd(ours)

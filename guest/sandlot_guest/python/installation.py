@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from sandlot_guest.image import programs
+from sandlot_guest.image import accounts, programs
 from sandlot_protocol.errors import Refusal
 
 _OLDEST = (3, 10)
@@ -73,6 +73,7 @@ def _probe(program: str, _changed: int | None, env: str) -> Installation | str:
             input=b"",
             capture_output=True,
             timeout=_PROBE_SECONDS,
+            **accounts.for_popen(accounts.default()),
         )
         if done.returncode:
             return done.stderr.decode(errors="replace").strip() or f"it exited with code {done.returncode}"

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from sandlot_guest.image import programs
+from sandlot_guest.image import accounts, programs
 from sandlot_guest.processes.children import Child, Children
 from sandlot_guest.python import installation, orders
 from sandlot_guest.python.fork_client import ForkClient
@@ -76,7 +76,8 @@ class Interpreters:
         command = self._command("python.worker", venv)
         self._last_venv, self._spare_was_taken, self._is_wanted = venv, True, True
         server = self._matching_server(env, venv)
-        return (server and server.take()) or self._children.start(command, env, "/", worker=True)
+        spare = server.take() if server else None
+        return spare or self._children.start(command, env, "/", worker=True, account=accounts.default())
 
     def _matching_server(self, env: Mapping[str, str], venv: str | None) -> ForkClient | None:
         server, startup = self._servers.get(venv, (None, None))

@@ -27,16 +27,29 @@ class Launcher:
         self._children = children
         # Numerical libraries would start a thread for each of the host's cores, whatever the CPU limit.
         self._image_env = {"OMP_NUM_THREADS": str(cpus), **os.environ}
-        self._env = self._image_env
+        self._env = self._env_of_others = self._image_env
         self.interpreters = Interpreters(children, preload, is_wanted=expects_python)
 
     def set_env(self, env: Mapping[str, str]) -> None:
-        self._env = {**self._image_env, **env}
+        self._env = self._env_of_others = {**self._image_env, **env}
+        if own := accounts.default():
+            self._env = {**self._image_env, **own.variables, **env}
+            # The PATH of a snapshot was not written for this user.
+            if (folder := f"{own.variables['HOME']}/.local/bin") not in self._env["PATH"].split(":"):
+                self._env["PATH"] += f":{folder}"
         self.interpreters.set_env(self._env)
 
-    def environment(self, added: Mapping[str, str], name: str | None) -> tuple[dict[str, str], str | None]:
+    def variables_of(self, account: Account | None) -> Mapping[str, str]:
+        """None is the sandbox's own user."""
+        if not account or ((own := accounts.default()) and own.uid == account.uid):
+            return self._env
+        return {**self._env_of_others, **account.variables}
+
+    def environment(
+        self, added: Mapping[str, str], name: str | None, account: Account | None = None
+    ) -> tuple[dict[str, str], str | None]:
         """A run's variables, and the folder of the virtual environment of that name."""
-        env = {**self._env, **added}
+        env = {**self.variables_of(account), **added}
         if not name:
             return env, None
         if not (venv := environments.find(name)):
@@ -83,12 +96,12 @@ class Launcher:
     ) -> tuple[Account | None, dict[str, str], str | None]:
         """The account to change to, if any, and what `environment` gives."""
         account = accounts.acting_as(user)
-        env, venv = self.environment({**(account.variables if account else {}), **added}, venv_name)
+        env, venv = self.environment(added, venv_name, account)
         return None if os.getuid() else account, env, venv
 
     def launch_command(self, command: list[str], env: Mapping[str, str]) -> Child:
         """In the working folder, and not as a run."""
-        return self._launch_command(command, {**self._env, **env}, paths.folder("."), None)
+        return self._launch_command(command, {**self._env, **env}, paths.folder("."), accounts.acting_as(None))
 
     def _launch_command(self, command: list[str], env: Mapping[str, str], cwd: str, account: Account | None) -> Child:
         if not command[0]:

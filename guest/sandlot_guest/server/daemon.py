@@ -32,6 +32,7 @@ from sandlot_guest.server.event_loop import new_loop
 from sandlot_guest.server.home import Home
 from sandlot_guest.server.operations import Operations
 from sandlot_guest.snapshots.service import Snapshots
+from sandlot_guest.sudo.service import Sudo
 from sandlot_protocol.constants import HOMES
 from sandlot_protocol.decoding import decode
 from sandlot_protocol.errors import Refusal
@@ -122,6 +123,8 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     if desktop:
         await desktop.start()
         spawn("thread counter", watchdog.watch_threads())
+    if root and home.user:
+        spawn("sudo", Sudo(launcher, children).serve())
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)

@@ -12,6 +12,7 @@ from sandlot_guest.image import accounts, programs
 from sandlot_guest.image.accounts import Account
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.server import variables
+from sandlot_guest.sudo import service as sudo
 from sandlot_protocol.constants import HOMES, SNAPSHOT_VERSION
 from sandlot_protocol.messages.control import Restore
 
@@ -36,6 +37,7 @@ class Home:
                 sys.exit(f'The account "{user}" cannot be made in this image: {error}')
         elif user:
             accounts.use_default(user, None)
+            paths.note_second_mount(self._folder)
 
     def use_workdir(self, of_snapshot: str | None) -> None:
         self._snapshot_workdir = of_snapshot
@@ -74,6 +76,7 @@ class Home:
         if not os.path.lexists(self._folder):
             os.makedirs(self._folder)
             os.chown(self._folder, account.uid, account.gid)
+        sudo.install(account)
         with suppress(OSError), open("/etc/profile.d/sandlot-user.sh", "x") as file:
             file.write(_FOR_LOGINS)
         return account

@@ -16,6 +16,7 @@ from collections.abc import Coroutine
 from typing import Any, NamedTuple
 
 from sandlot_guest.files import paths, patterns
+from sandlot_guest.image import accounts
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child, Exit
 from sandlot_guest.runs.launcher import Launcher
@@ -165,7 +166,7 @@ class _Session:
             lines.append(_UNBUFFERED)
         # The state holds every variable, so that one that was unset stays so.
         env = {**({} if self._state else setup.env), "PWD": cwd}
-        return self._launcher.start_bash(_MAIN, env, cwd, "\n".join([*lines, self._options]))
+        return self._launcher.start_bash(_MAIN, env, cwd, "\n".join([*lines, self._options]), accounts.acting_as(None))
 
     def _keep(self, command: Command) -> None:
         report = command.output.take_report()

@@ -1,0 +1,176 @@
+"""Sandboxes with `user`: the account, its home and its sudo with `root`, and a second path to /workspace without."""
+
+import pytest
+
+from sandlot import InvalidRequestError, Sandbox, SandboxStartError
+from support.images import entry, folder, image, layer, standard_layer
+from support.processes import is_running
+from support.tenant import unique
+from support.terminals import expect
+from support.waiting import wait_until
+
+again = pytest.mark.thorough_on_cluster
+WHO = "echo $(whoami) $USER $HOME $(pwd -P)"
+AS_USER = "user user /home/user /home/user\n"
+IN_PYTHON = f"import os; os.system({WHO + ' >/dev/stdout'!r})"
+
+
+def printed(box, script, **options):
+    result = box.exec(script, timeout=280, **options)
+    assert result.ok, result
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def box(gateway, world):
+    with gateway.create(root=True, user="user", network={"packages": True}) as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def rootless(gateway):
+    with gateway.create(user="user") as box:
+        yield box
+
+
+def test_commands_sessions_python_and_terminals_run_as_the_user(box):
+    assert [printed(box, WHO, **how) for how in ({}, {"user": "user"}, {"session": "shell"})] == [AS_USER] * 3
+    assert [box.python(IN_PYTHON, **how).stdout for how in ({}, {"session": "cells"})] == [AS_USER] * 2
+    with box.terminal(WHO) as terminal:
+        expect(terminal, AS_USER.strip())
+    assert printed(box, "touch /workspace/file ~/file; touch /etc/file || echo $PATH").startswith("/home/user/.local/")
+    as_root = printed(box, f"{WHO} $npm_config_prefix; echo $PATH", user="root")
+    assert as_root.startswith("root root /root /home/user /usr/local\n/root/.local/bin:")
+
+
+def test_the_guest_limits_and_ends_the_users_processes(box):
+    assert box.exec("until [ $(ulimit -u) = 256 ]; do :; done", timeout=20).ok  # It is set just after the start.
+    for how in ({}, {"session": "limited"}):
+        code = "import os, time; os.system('(setsid sleep 3101 &)'); time.sleep(60)"
+        assert box.python(code, timeout=1, **how).status == "timeout"
+        wait_until(lambda: not is_running(box, "^sleep 3101"), "the orphan to end")
+
+
+@again
+def test_the_user_installs_python_packages(box):
+    where = "import iniconfig; result = iniconfig.__file__"
+    assert box.python(f"!pip install -q iniconfig\n{where}", session="pip").result.startswith("/home/user/.local/")
+    assert box.python(where).result.startswith("/home/user/.local/")
+    box.venv_install("own", "iniconfig", quiet=True)
+    assert box.python(where, venv="own").result.startswith("/workspace/.venvs/own/")
+
+
+def test_the_user_installs_a_program_with_npm(local_gateway):
+    with local_gateway.create(template="dev", root=True, user="user") as box:
+        printed(box, """mkdir tool; echo '{"name": "tool", "version": "1.0.0", "bin": "tool"}' >tool/package.json""")
+        printed(box, "echo '#!/bin/echo' >tool/tool; npm install --silent -g ./tool")
+        assert printed(box, "tool") == "/home/user/.local/bin/tool\n"
+
+
+SUDO = {
+    "sudo sh -c 'echo $(whoami) $HOME $PWD $SUDO_USER; exit 7'; echo $?": "root /root /home/user user\n7\n",
+    "echo piped | sudo -n tee /etc/piped >/dev/null; stat -c %U /etc/piped; cat /etc/piped": "root\npiped\n",
+    "export A=1 B=2; sudo C=3 -H --preserve-env=B printenv A B C; sudo -E printenv A HOME": "2\n3\n1\n/home/user\n",
+    "sudo -u nobody id -un; sudo --user='#1234' -g root id -G; sudo -i pwd": "nobody\n0\n/root\n",
+    "sudo -s printf %s. '$USER' 'a  b;' ''; echo id -un | sudo -i": "root.a  b;..root\n",
+    "echo 'id -un' >plain; chmod +x plain; sudo ./plain <&-; sudo -v && sudo missing 2>&1": (
+        "root\nsudo: missing: command not found\n"
+    ),
+    "sudo sh -c 'kill $$'; echo $?; sudo --bad 2>&1 | head -1": "143\nsudo: option --bad not recognized\n",
+}
+
+
+def test_sudo_takes_the_usual_options(box):
+    assert {script: box.exec(script).stdout for script in SUDO} == SUDO
+
+
+@again
+def test_sudo_installs_a_debian_package(box, apt_repositories):
+    update = "sudo apt-get update -qq -o Acquire::Check-Valid-Until=false"
+    assert printed(box, f"{update} && sudo apt-get install -qq hello >&2 && hello") == "Hello, world!\n"
+
+
+def test_sudos_command_belongs_to_its_run_and_gets_its_signals(box):
+    assert box.exec("sudo sh -c '(setsid sleep 3102 &); sleep 3102'", timeout=2).status == "timeout"
+    wait_until(lambda: not is_running(box, "^sleep 3102"), "root's processes to end")
+    with box.terminal() as terminal:
+        terminal.write("""sudo sh -c 'read line; echo $line$((1+1)) $(id -un); exec sleep 3103'\ntyped\n""")
+        expect(terminal, "typed2 root")
+        terminal.write("\x1a")
+        expect(terminal, "Stopped")
+        terminal.write("fg; echo status=$?\n")
+        wait_until(lambda: printed(box, "ps -o stat= -C sleep").startswith("S"), "the command to continue")
+        terminal.write("\x03")
+        wait_until(lambda: not is_running(box, "^sleep 3103"), "Ctrl-C to end it")
+        terminal.write("sudo -i\necho $USER$((1+1))\n")
+        expect(terminal, "root2")
+
+
+def test_sudo_gives_other_accounts_nothing(box):
+    refused = [box.exec("sudo id -u", user=name) for name in ("nobody", "sandbox")]
+    for result in (*refused, box.exec("sudo -u nobody sudo id -u")):
+        assert (result.stdout, result.stderr) == ("", "sudo: only the sandbox's own `user` may use sudo.\n")
+
+
+def test_a_pause_and_a_snapshot_keep_the_account_and_tell_its_folders_apart(gateway):
+    check = f"{WHO}; stat -c %U mine /workspace/work roots; sudo whoami"
+    with gateway.create(root=True, user="user") as box:
+        printed(box, "touch mine /workspace/work; sudo touch roots")
+        box.pause()
+        assert printed(box, check) == f"{AS_USER}user\nuser\nroot\nroot\n"
+        assert box.snapshot(box.name, ttl_seconds=120).user == "user"
+    with gateway.create(snapshot=box.name) as copy:
+        assert (copy.refresh().user, printed(copy, check)) == ("user", f"{AS_USER}user\nuser\nroot\nroot\n")
+    with pytest.raises(SandboxStartError, match='belong to "user"'):
+        gateway.create(snapshot=box.name, user="other")
+
+
+@again
+@pytest.mark.parametrize("root", [False, True])
+def test_the_files_of_a_sandbox_with_no_user_become_the_users(gateway, root):
+    with gateway.create(root=root) as source:
+        printed(source, "mkdir data; echo kept >data/file")
+        # It takes the id that the account has until the snapshot is restored.
+        assert source.exec("useradd -u 1001 app").ok == root
+        source.snapshot(source.name, ttl_seconds=120, env={"PATH": "/usr/local/bin:/usr/bin"})
+    with gateway.create(snapshot=source.name, root=True, user="user") as box:
+        script = f"{WHO}; echo more >>data/file; cat /workspace/data/file; sudo id -u; echo $PATH"
+        expected = f"{AS_USER}kept\nmore\n0\n/usr/local/bin:/usr/bin:/home/user/.local/bin\n"
+        assert printed(box, script) == expected
+        assert box.python(IN_PYTHON).stdout == AS_USER
+        box.pause()
+        assert printed(box, "cat data/file /workspace/data/file") == "kept\nmore\n" * 2
+
+
+@again
+def test_any_image_gets_the_account_and_keeps_its_working_folder(gateway, reachable_registry):
+    with gateway.create(image=reachable_registry.image("busybox"), root=True, user="agent") as box:
+        assert printed(box, f"{WHO}; id -u; sudo whoami") == "agent agent /home/agent /app\n1000\nroot\n"
+    # This one has the account, with another home, and a working folder that is closed to it.
+    users = entry("etc/passwd", "root:x:0:0::/root:/bin/sh\nnode:x:70:70::/:/bin/sh")
+    own = image(standard_layer("busybox"), layer(users, folder("closed", mode=0o700)), workdir="/closed")
+    with gateway.create(image=reachable_registry.push(f"{unique('own')}:1", own), root=True, user="node") as box:
+        assert printed(box, f"{WHO} ~node; id -u") == "node node /home/node /home/node /home/node\n70\n"
+
+
+def test_without_root_the_home_is_a_real_folder_with_the_files_of_workspace(rootless, gateway):
+    assert printed(rootless, "echo $USER $HOME $(pwd -P)", user="user") == "user /home/user /home/user\n"
+    assert rootless.python("import os; result = os.getcwd()", session="cells").result == "/home/user"
+    rootless.files.write("~/a", "1")
+    assert printed(rootless, "echo 2 >>/workspace/a; cat a") == "12\n"
+    rootless.files.move("/workspace/a", "/home/user/a", overwrite=True)
+    rootless.pause()
+    with rootless.fork() as twin:
+        assert printed(twin, "pwd -P; cat a") == "/home/user\n12\n"
+    with pytest.raises(InvalidRequestError, match="Only a sandbox with `root`"):
+        rootless.exec("true", user="root")
+
+
+def test_a_user_that_cannot_be_had_is_refused(local_gateway):
+    for options, advice in [
+        ({"user": "agent"}, 'without root it can only be "user"'),
+        ({"user": "user", "image": "debian"}, "user needs root in a sandbox with image"),
+        ({"user": "root", "root": True}, "leave user out"),
+    ]:
+        with pytest.raises(InvalidRequestError, match=advice):
+            Sandbox.create(**local_gateway.access, **options)
