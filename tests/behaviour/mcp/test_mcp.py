@@ -143,9 +143,8 @@ def test_a_server_gets_a_url_that_needs_no_key(tools, fleet, box):
     assert "Nothing listens on port 8123" in preview(tools)
     tools.text("write_file", path="mcp-site/page.txt", content="served")
     started = tools.text(
-        "start_process", command="python3 -m http.server 8123 -b 127.0.0.1", cwd="mcp-site", wait_seconds=0
+        "start_process", command="python3 -m http.server 8123 -b 127.0.0.1", cwd="mcp-site", port=8123, wait_seconds=0
     )
-    wait_until(lambda: "Nothing listens" not in preview(tools), "the server to listen")
     for said in (preview(tools), preview(fleet, sandbox=box.name)):
         assert httpx.get(f"{said.split()[0]}page.txt", trust_env=False).text == "served"
     tools.text("stop_process", id=re.search(r"Process (\w+)", started)[1])

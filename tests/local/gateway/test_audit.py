@@ -25,6 +25,7 @@ def log(local_gateway, local_world, sandlot_home):
         base, urls = f"{gateway.url}/s/audited", [box.url(what) for what in ("mcp", 8000)]
         box.python(f"raise ValueError('{PRIVATE}')")
         box.files.write(PRIVATE, PRIVATE)
+        box.update(ttl_seconds="2h", labels={"note": PRIVATE})
         box.exec(f"curl -s {local_world.allowed_url}/echo?{PRIVATE}; curl -s {local_world.other_url}/{PRIVATE}")
         with box.terminal(f"echo {PRIVATE}") as terminal:
             list(terminal)
@@ -50,6 +51,7 @@ def log(local_gateway, local_world, sandlot_home):
     "facts",
     [
         {"action": "create_sandbox", "status": 201, "secrets": ["audited"]},
+        {"action": "update_sandbox", "status": 200, "changed": ["labels", "ttlSeconds"]},
         {"action": "run_python", "status": 200, "run": "error"},
         {"action": "write_file", "status": 204},
         {"action": "read_file", "status": 404, "problem": "file_not_found"},

@@ -289,3 +289,17 @@ async def test_a_sweep_does_not_read_every_sandbox_again_for_each_snapshot(resou
     with patch.object(resources.cache, "all", wraps=resources.cache.all) as listing:
         await Snapshots(Full(tmp_path), resources, 1, lambda _: None).sweep(Key(SWEEP, NAMESPACE, ""))
     assert listing.call_count == len(OWNERS)
+
+
+async def test_expiry_pauses_only_a_sandbox_with_files_and_keeps_it_if_the_pause_fails(fleet):
+    await fleet.create("never-started", template="absent", onExpiry="pause")
+    await fleet.create("failed", resources={"memory": "1Ti"}, onExpiry="pause")
+    await fleet.create("kept", onExpiry="pause")
+    fleet.saved = frame(Frame.MESSAGE, b"not a reply")
+    fleet.go.set()
+    for name, reason in {"never-started": "TemplateNotFound", "failed": "ExceedsTemplate", "kept": "Running"}.items():
+        await fleet.reaches(name, reason)
+        await fleet.edit(name, ttlSeconds=-1)
+    await fleet.reaches("kept", "PauseFailed")
+    assert fleet.get("kept")["spec"] == {"onExpiry": "pause", "paused": True}
+    await until(lambda: not (fleet.get("never-started") or fleet.get("failed")))

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from sandlot import connection
+from sandlot import AsyncSandbox, connection
 from sandlot.connection import Connection, Dropped
 from sandlot.endpoint import Endpoint
 from sandlot.errors import SandlotError
@@ -181,3 +181,14 @@ def test_a_kept_connection_to_a_guest_that_breaks_costs_no_call():
             return len(seen)
 
     assert asyncio.run(main()) == 2
+
+
+def test_a_gateway_that_ignores_the_label_filter_gives_an_error_and_no_sandboxes():
+    page = json.dumps({"items": [{"name": "not-mine", "phase": "Running"}]}).encode()
+
+    async def check():
+        async with listening(replying(OK + b"Content-Length: %d\r\n\r\n" % len(page) + page)) as (port, _):
+            await AsyncSandbox.list(labels={"job": "mine"}, url=f"http://127.0.0.1:{port}", api_key="key")
+
+    with pytest.raises(SandlotError, match="too old to filter by labels"):
+        asyncio.run(check())
