@@ -7,6 +7,9 @@ HOMES = "/home"  # The home of a sandbox's `user` is in it, under that name.
 IMAGE_WORKDIR_VARIABLE = "SANDLOT_IMAGE_WORKDIR"
 
 MAX_OUTPUTS = 1000  # Rich values from one cell.
+# Among a notebook cell's rich values: the mark of its last expression, and a DataFrame's columns.
+MAIN_RESULT_TYPE = "application/vnd.sandlot.main+json"
+TABLE_TYPE = "application/vnd.sandlot.table+json"
 MAX_PYTHON_SESSIONS = 16
 
 CDP_PORT = 9222

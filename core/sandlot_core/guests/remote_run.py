@@ -18,7 +18,7 @@ from sandlot_core.guests.link import Gone, Link
 from sandlot_core.resources.objects import digest
 from sandlot_protocol.errors import Malformed, Refusal, WireError
 from sandlot_protocol.framing import MAX_REPORT_BYTES, OFFSET, Channel, Frame, parse_message
-from sandlot_protocol.messages.runs import EndSession, FollowRun, Outcome, PythonCode, RunSpec
+from sandlot_protocol.messages.runs import EndSession, FollowRun, NotebookCell, Outcome, PythonCode, RunSpec
 
 # How long a guest may stay out of reach, and how late after the run's timeout its answer may come.
 _REATTACH_SECONDS = 10
@@ -60,8 +60,10 @@ def fingerprint_of(spec: RunSpec | EndSession) -> str:
     return digest(spec.to_json())
 
 
-def _start_request(run_id: str, work: Work) -> FollowRun:
+def _start_request(run_id: str, work: Work, notebook: NotebookCell | None) -> FollowRun:
     spec = spec_of(work)
+    if spec.python:
+        spec.python.notebook = notebook
     request = FollowRun(id=run_id, live=False, start=spec, fingerprint=fingerprint_of(spec))
     if spec.python:
         # On a line of its own, the guest passes it on unparsed.
@@ -83,13 +85,14 @@ async def end_session(link: Link, session: str, kind: SessionKind | None = None)
 class RemoteRun:
     """The guest remembers the id, so sending the same run again only attaches to it."""
 
-    def __init__(self, link: Link, run_id: str, work: Work | None = None) -> None:
+    def __init__(self, link: Link, run_id: str, work: Work | None = None, notebook: NotebookCell | None = None) -> None:
         self.id = run_id
         self.started = asyncio.Event()
         self._link = link
         self._was_sent = False
         self._request = FollowRun(id=run_id, live=False)
         self._work = work
+        self._notebook = notebook
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
@@ -103,7 +106,7 @@ class RemoteRun:
         began = time.monotonic()
         if work := self._work:
             self._work, size = None, len(work.stdin or "") + len(work.python or "") + _unparsed_bytes(work)
-            self._request = await large_json.off_loop(size, partial(_start_request, self.id, work))
+            self._request = await large_json.off_loop(size, partial(_start_request, self.id, work, self._notebook))
         try:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
                 outcome = await self._start_or_attach(on_output)

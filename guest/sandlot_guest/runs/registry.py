@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.processes.children import Children, Exit, TerminalShell
+from sandlot_guest.runs.contexts import ContextRegistry
 from sandlot_guest.runs.ended_run import EndedRun
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.run import Origin, Run
@@ -37,6 +38,7 @@ class Runs:
         self.terminals: set[TerminalJobs] = set()
         self.busy = asyncio.Event()
         self.background: list[str] = []
+        self.contexts = ContextRegistry()
         self.last_ended = 0.0
         self.ids_before_pause: dict[str, None] = {}  # The ids of those from before a pause.
         self._launcher = launcher
@@ -100,7 +102,7 @@ class Runs:
     def _end_session(self, name: str, kind: SessionKind | None) -> None:
         shell = kind != "python" and self._bash_sessions.end(name)
         python = kind != "shell" and self._sessions.end(name)
-        if not (shell or python):
+        if not (self.contexts.end(name, kind) or shell or python):
             raise Refusal("session_not_found", f'This sandbox has no session "{name}".')
 
     def _start(self, run_id: str, fingerprint: str | None, spec: RunSpec) -> Run:

@@ -27,7 +27,7 @@ from sandlot_guest.terminal import service as terminal
 from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel
-from sandlot_protocol.messages import browser, control, files, mcp, network, runs
+from sandlot_protocol.messages import browser, contexts, control, files, mcp, network, runs
 from sandlot_protocol.messages.base import Done, Request
 from sandlot_protocol.messages.programs import (
     FindProgram,
@@ -112,6 +112,13 @@ class Operations:
                 await channel.reply_with_document(request, await background.output(self.runs, request))
             case runs.ListSessions():
                 await channel.reply_with_document(request, self.runs.sessions())
+
+            case contexts.OpenContext():
+                await channel.reply(request, self.runs.contexts.open(request.name, request.kind, request.cwd))
+            case contexts.CountCell():
+                await channel.reply(request, self.runs.contexts.count_cell(request))
+            case contexts.ListContexts():
+                await channel.reply_with_document(request, self.runs.contexts.listing())
 
             case StartProgram():
                 await programs.start(channel, request, self.launcher, self.runs)

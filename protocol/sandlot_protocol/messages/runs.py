@@ -8,6 +8,15 @@ StopCause = Literal["timeout", "cancel", "memory", "disk"]
 SessionKind = Literal["shell", "python"]
 
 
+class NotebookCell(Message):
+    """Makes a session's cell act as in Jupyter: its last expression is marked, and no traceback goes to stderr."""
+
+    home: str
+    """The folder in which a new worker starts."""
+    env: dict[str, str]
+    """For this cell alone."""
+
+
 class PythonCode(Message):
     source: str
     filename: str
@@ -15,6 +24,7 @@ class PythonCode(Message):
     input: Any
     """A JSON object of variables. The caller puts it on a line of its own, so that the guest need not parse it."""
     want_result: bool
+    notebook: NotebookCell | None = None
 
 
 class RunSpec(Message):

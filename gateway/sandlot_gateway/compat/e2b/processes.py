@@ -14,6 +14,7 @@ from sandlot_core.guests.link import Link
 from sandlot_core.guests.programs import OnOutput, follow
 from sandlot_gateway.compat.e2b import envelopes
 from sandlot_gateway.compat.e2b.connect import Emit, Message, Stream, StreamRoute, TimeoutMs, messages_in
+from sandlot_gateway.compat.e2b.cwd import refusing_bad_cwd
 from sandlot_gateway.compat.e2b.errors import DeadlineError
 from sandlot_gateway.compat.e2b.process_bodies import Input, InputEvent, Selection, SendInput, SendSignal, Start, Update
 from sandlot_gateway.compat.e2b.target import Opened, RpcAccount
@@ -23,7 +24,6 @@ from sandlot_protocol.messages.programs import FollowProgram, ProgramSpec, Progr
 
 _PREFIX = "/e2b/process.Process"
 _KEEP_ALIVE: Message = {"event": {"keepalive": {}}}
-_BAD_FOLDER = ("file_not_found", "file_not_permitted", "wrong_file_kind")
 
 _streams = routing.router(_PREFIX, "E2B", StreamRoute)
 _calls = routing.router(_PREFIX, "E2B")
@@ -41,12 +41,8 @@ async def e2b_start_process(body: Start, target: Opened, user: RpcAccount, timeo
     )
 
     async def start(emit: Emit) -> None:
-        try:
+        with refusing_bad_cwd():
             await _Events(target.link, emit).follow(request)
-        except SandlotError as error:
-            if error.code in _BAD_FOLDER:
-                raise InvalidRequestError(f"cwd does not exist, or cannot be entered: {error}") from None
-            raise
 
     return Stream(start, _KEEP_ALIVE, timeout_ms)
 

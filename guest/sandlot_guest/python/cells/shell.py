@@ -25,7 +25,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from sandlot_guest.image import programs
-from sandlot_guest.python.cells import figures
+from sandlot_guest.python.cells import figures, notebook
 from sandlot_guest.python.cells.outputs import Outputs
 from sandlot_guest.python.error_report import describe
 
@@ -36,7 +36,8 @@ _outputs = Outputs()
 
 class _LastValue(DisplayHook):
     def compute_format_data(self, result: object) -> Any:
-        return ({}, {}) if figures.was_shown(result) else super().compute_format_data(result)
+        bundle, metadata = ({}, {}) if figures.was_shown(result) else super().compute_format_data(result)
+        return notebook.as_main_result(result, bundle), metadata
 
     def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
         _outputs.add(format_dict)
@@ -109,7 +110,7 @@ class Shell(InteractiveShell):
 
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
         error = (exc_tuple or sys.exc_info())[1]
-        if error is not None and not isinstance(error, (SystemExit, asyncio.CancelledError)):
+        if error is not None and not notebook.is_on and not isinstance(error, (SystemExit, asyncio.CancelledError)):
             sys.stderr.write(describe(self.trimmed(error)).traceback)
 
     def showsyntaxerror(self, *_: Any, **__: Any) -> None:

@@ -16,8 +16,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from sandlot_guest.python.cells import HEADER
-from sandlot_guest.python.error_report import describe
+from sandlot_guest.python.cells import HEADER, notebook
 from sandlot_guest.python.result_json import NotJSON, dump_result
 from sandlot_guest.python.stdout_buffer import StdoutBuffer
 from sandlot_protocol.messages.reports import Report
@@ -79,7 +78,8 @@ def _run_order(shell: Shell, order: dict[str, Any]) -> tuple[int, bytes]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             earlier = shell.user_ns.get("result", _UNSET)
             _prepare(shell, order)
-            ending = shell.execute(order["source"])
+            with notebook.cell(order.get("notebook")):
+                ending = shell.execute(order["source"])
             is_new = shell.assigned_result or shell.user_ns.get("result", _UNSET) is not earlier
             if order["wantResult"] and is_new and (ending is None or isinstance(ending, SystemExit)):
                 with suppress(NotJSON):  # In a notebook, `result` is a common name for anything.
@@ -92,8 +92,8 @@ def _run_order(shell: Shell, order: dict[str, Any]) -> tuple[int, bytes]:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):  # The code may have put anything there.
             stream.flush()
-    error = None if ending is None or isinstance(ending, SystemExit) else describe(shell.trimmed(ending))
-    outputs, truncated = shell.outputs.take(reserved=len(value))
+    error = None if ending is None else notebook.error_of(shell.trimmed(ending))
+    outputs, truncated = shell.outputs.take(reserved=len(value) + len(json.dumps(error and error.message)))
     head = json.dumps(Report(finished=ending is None, error=error, truncated=truncated).to_json(), ensure_ascii=False)
     return code, b"\n".join([head.encode(), value, outputs])
 
