@@ -29,6 +29,7 @@ COMMANDS = {
     "start": ("sandlot_cli.commands.start", "Start a command in the background, and wait for its port."),
     "shell": ("sandlot_cli.commands.shell", "Open a shell in a sandbox."),
     "cp": ("sandlot_cli.commands.cp", "Copy files into or out of a sandbox."),
+    "watch": ("sandlot_cli.commands.watch", "Print the changes in a sandbox's folder as they happen."),
     "url": ("sandlot_cli.commands.url", "Print a URL for a sandbox's port, browser, screen, MCP or terminal."),
     "image": ("sandlot_cli.commands.image", "Pull, list and remove this machine's images."),
     "mcp": ("sandlot_cli.commands.mcp", "Serve MCP over stdio, for desktop clients."),

@@ -24,8 +24,11 @@ RefusalCode = Literal[
     "text_not_unique",
     "too_large",
     "too_many_sessions",
+    "too_many_watches",
     "unsupported",
     "venv_not_found",
+    "watch_not_found",
+    "watch_overflow",
     "wrong_file_kind",
 ]
 

@@ -32,7 +32,7 @@ from sandlot.errors import (
     TooLargeError,
 )
 from sandlot.functions.decorator import sandboxed
-from sandlot.models.files import FileInfo, FileList, Match, Matches
+from sandlot.models.files import FileChange, FileInfo, FileList, Match, Matches
 from sandlot.models.processes import ProcessInfo, ProcessOutput, SessionInfo
 from sandlot.models.results import Result, RunError, Usage
 from sandlot.models.sandboxes import SandboxInfo
@@ -41,16 +41,19 @@ from sandlot.models.usage import SandboxUsage
 from sandlot.process import AsyncProcess, Process
 from sandlot.sandbox import Sandbox
 from sandlot.terminal import AsyncTerminal, Terminal
+from sandlot.watch import AsyncWatch, Watch
 
 __version__ = "0.1.0"
 __all__ = [
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncTerminal",
+    "AsyncWatch",
     "AuthenticationError",
     "CapacityError",
     "ConflictError",
     "DiskFullError",
+    "FileChange",
     "FileError",
     "FileInfo",
     "FileKindError",
@@ -91,5 +94,6 @@ __all__ = [
     "Terminal",
     "TooLargeError",
     "Usage",
+    "Watch",
     "sandboxed",
 ]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import BinaryIO, TypeVar
 
-from sandlot.blocking import blocking, call_back
+from sandlot.blocking import blocking, blocking_wrapped, call_back
 from sandlot.connection import Connection, Dropped, checked, parse
 from sandlot.errors import FileError, FileKindError, FileMissingError, GatewayError, TooLargeError
 from sandlot.models.fields import Model, Request
@@ -29,7 +29,10 @@ from sandlot.models.files import (
     Replacement,
     ReplaceRequest,
     SearchRequest,
+    WatchRequest,
 )
+from sandlot.opening import Opening
+from sandlot.watch import AsyncWatch, Watch
 from sandlot_protocol.framing import CHUNK_BYTES
 
 T = TypeVar("T")
@@ -166,6 +169,12 @@ class AsyncFiles:
         query = {**_query(path), "recursive": recursive}
         await self._connection.request_once("DELETE", self._route, params=query, timeout=_SLOW_SECONDS)
 
+    def watch(self, path: AnyPath = ".", *, recursive: bool = False) -> Opening[AsyncWatch]:
+        """Follow the changes in a folder. None that is made after this returns is missed."""
+        with checked():
+            query = WatchRequest(path=_remote(path), recursive=recursive).to_json()
+        return Opening(AsyncWatch._start(self._connection, f"{self._route}/watch", query))
+
     async def _is_folder(self, path: AnyPath) -> bool:
         """A link to a folder is one too."""
         try:
@@ -227,6 +236,7 @@ class Files:
     move = blocking(AsyncFiles.move)
     replace = blocking(AsyncFiles.replace)
     delete = blocking(AsyncFiles.delete)
+    watch = blocking_wrapped(AsyncFiles.watch, Watch)
 
 
 def _remote(path: AnyPath) -> str:

@@ -1,5 +1,6 @@
 """A sandbox's files, and whole folders as tar. Their bytes pass straight through."""
 
+import json
 from contextlib import suppress
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from fastapi import Query, Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from sandlot.errors import SandlotError
 from sandlot.models import fields
 from sandlot.models.files import (
     FileInfo,
@@ -19,11 +21,15 @@ from sandlot.models.files import (
     Replacement,
     ReplaceRequest,
     SearchRequest,
+    WatchRequest,
 )
 from sandlot_core.guests.link import Link
 from sandlot_gateway.api.parameters import BYTES, Linked
 from sandlot_gateway.server import routing
-from sandlot_gateway.services import files
+from sandlot_gateway.server.keep_alive import ReplyWriter
+from sandlot_gateway.server.problems import problem
+from sandlot_gateway.server.run_replies import NDJSON
+from sandlot_gateway.services import files, watches
 from sandlot_protocol.messages.files import PackFolder, ReadFile
 
 router = routing.router("/api/v1/sandboxes/{name}/files", "Files")
@@ -56,6 +62,32 @@ class Download(Response):
             async for chunk in chunks:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
             await send({"type": "http.response.body"})
+
+
+class WatchReply(Response):
+    """The status waits until the watch is in place, so a refusal keeps its own."""
+
+    def __init__(self, link: Link, request: WatchRequest) -> None:
+        super().__init__()
+        self._link = link
+        self._request = request
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        writer = ReplyWriter(send, NDJSON)
+        try:
+            with suppress(ClientDisconnect):
+                await routing.while_connected(receive, self._forward(writer))
+        except SandlotError as error:
+            if not writer.has_begun:
+                raise
+            await writer.write(b'{"type":"error","error":%s}\n' % problem(error).body, last=True)
+
+    async def _forward(self, writer: ReplyWriter) -> None:
+        async with watches.follow(self._link, self._request, entries=True) as (path, batches):
+            await writer.write(json.dumps({"type": "watching", "path": path}).encode() + b"\n")
+            async for changes in batches:
+                # In ASCII, since many readers also end a line at U+2028, which a name may hold.
+                await writer.write("\n".join(json.dumps(change.to_json()) for change in changes).encode() + b"\n")
 
 
 @router.get("", response_class=Response, responses={200: BYTES})
@@ -104,6 +136,16 @@ async def glob_files(query: Annotated[GlobRequest, Query()], link: Linked) -> Fi
 @router.get("/search")
 async def search_files(query: Annotated[SearchRequest, Query()], link: Linked) -> Matches:
     return await files.search(link, query)
+
+
+@router.get("/watch", response_class=Response, responses={200: {"content": {NDJSON: {"schema": {"type": "string"}}}}})
+async def watch_folder(query: Annotated[WatchRequest, Query()], link: Linked) -> Response:
+    """A line of JSON for each change: `{"type", "path", "name", "entry"}`. Blank lines keep the connection alive.
+
+    The first line is `{"type": "watching", "path"}`, and no change after it is missed. If the watch cannot go on, the
+    last line is `{"type": "error", "error": PROBLEM}`.
+    """
+    return WatchReply(link, query)
 
 
 @router.post("/mkdir")

@@ -38,12 +38,12 @@ DEFAULT_READ_BYTES = 32 * 1024 * 1024
 _READ_SECONDS = 90
 
 
-async def stat(link: Link, path: str) -> FileInfo:
-    return _info(await link.fetch(StatPath(path=path)))
+async def stat(link: Link, path: str, *, user: str | None = None) -> FileInfo:
+    return info_of(await link.fetch(StatPath(path=path, user=user)))
 
 
-async def list_folder(link: Link, request: ListRequest) -> FileList:
-    query = ListFolder(path=request.path, depth=request.depth, hidden=request.hidden, limit=request.limit)
+async def list_folder(link: Link, request: ListRequest, *, user: str | None = None) -> FileList:
+    query = ListFolder(path=request.path, depth=request.depth, hidden=request.hidden, limit=request.limit, user=user)
     return _list(await link.fetch(query))
 
 
@@ -70,13 +70,13 @@ async def search(link: Link, request: SearchRequest) -> Matches:
     return Matches(matches=matches, truncated=reply.truncated)
 
 
-async def mkdir(link: Link, path: str) -> FileInfo:
-    return _info(await link.fetch(MakeFolder(path=path)))
+async def mkdir(link: Link, path: str, *, user: str | None = None) -> FileInfo:
+    return info_of(await link.fetch(MakeFolder(path=path, user=user)))
 
 
-async def move(link: Link, request: MoveRequest) -> FileInfo:
-    query = MovePath(source=request.source, destination=request.destination, overwrite=request.overwrite)
-    return _info(await link.fetch(query, is_slow=True))
+async def move(link: Link, request: MoveRequest, *, user: str | None = None) -> FileInfo:
+    query = MovePath(source=request.source, destination=request.destination, overwrite=request.overwrite, user=user)
+    return info_of(await link.fetch(query, is_slow=True))
 
 
 async def replace(link: Link, request: ReplaceRequest) -> Replacement:
@@ -85,7 +85,7 @@ async def replace(link: Link, request: ReplaceRequest) -> Replacement:
     return Replacement(count=reply.count, line=reply.line)
 
 
-def _info(entry: FileEntry) -> FileInfo:
+def info_of(entry: FileEntry) -> FileInfo:
     return FileInfo(
         path=entry.path,
         name=entry.name,
@@ -94,11 +94,15 @@ def _info(entry: FileEntry) -> FileInfo:
         mode=entry.mode,
         modified=entry.modified,
         target=entry.target,
+        resolved=entry.resolved,
+        resolved_kind=entry.resolved_kind,
+        owner=entry.owner,
+        group=entry.group,
     )
 
 
 def _list(reply: FileEntries) -> FileList:
-    return FileList(entries=list(map(_info, reply.entries)), truncated=reply.truncated)
+    return FileList(entries=list(map(info_of, reply.entries)), truncated=reply.truncated)
 
 
 async def read_part(link: Link, path: str, limit: int, offset: int = 0) -> tuple[bytes, bool]:
@@ -115,10 +119,12 @@ async def read_bytes(link: Link, path: str, limit: int = DEFAULT_READ_BYTES) -> 
     return data
 
 
-async def write_bytes(link: Link, path: str, data: bytes | AsyncIterable[bytes], *, append: bool = False) -> None:
+async def write_bytes(
+    link: Link, path: str, data: bytes | AsyncIterable[bytes], *, append: bool = False, user: str | None = None
+) -> None:
     """Makes the parent folders. A failure leaves the old file whole."""
     async with link.guard():
-        await link.guest.upload(WriteFile(path=path, append=append), in_chunks(data), is_slow=append)
+        await link.guest.upload(WriteFile(path=path, append=append, user=user), in_chunks(data), is_slow=append)
 
 
 async def unpack(link: Link, path: str, archive: AsyncIterable[bytes]) -> None:
@@ -126,8 +132,8 @@ async def unpack(link: Link, path: str, archive: AsyncIterable[bytes]) -> None:
         await link.guest.upload(UnpackFolder(path=path), archive, is_slow=True)
 
 
-async def delete(link: Link, path: str, *, recursive: bool = False) -> None:
-    await link.ask(DeletePath(path=path, recursive=recursive), is_slow=True)
+async def delete(link: Link, path: str, *, recursive: bool = False, user: str | None = None) -> None:
+    await link.ask(DeletePath(path=path, recursive=recursive, user=user), is_slow=True)
 
 
 async def in_chunks(data: bytes | AsyncIterable[bytes]) -> AsyncIterator[bytes]:

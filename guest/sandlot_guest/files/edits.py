@@ -7,26 +7,25 @@ import os
 import stat
 from contextlib import suppress
 
-from sandlot_guest.files import paths, patterns, transfers, tree_edits
+from sandlot_guest.files import entries, owners, paths, transfers, tree_edits
 from sandlot_guest.files.disk_meter import DiskMeter
-from sandlot_protocol.archives.staging import make_folders
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel
-from sandlot_protocol.messages.files import DeletePath, FileEntry, MovePath, Replaced, ReplaceText
+from sandlot_protocol.messages.files import DeletePath, FileEntry, MakeFolder, MovePath, Replaced, ReplaceText
 from sandlot_protocol.time_slices import run_in_slices, run_to_completion
 
 _MAX_EDITED_BYTES = 16 * 1024 * 1024
 
 
-def make_folder(path: str) -> FileEntry:
-    path = paths.normalize(path)
+def make_folder(request: MakeFolder) -> FileEntry:
+    path = paths.normalize(owners.locate(request.path, request.user))
     with paths.errors_as_refusals(path):
-        make_folders(path)
-        return patterns.describe(path)
+        owners.Owner(request.user).make_folders(path)
+        return entries.describe(path)
 
 
 async def delete(channel: Channel, request: DeletePath) -> None:
-    path = paths.resolve(request.path)
+    path = owners.locate(request.path, request.user)
     with paths.errors_as_refusals(path, inner=True):
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             os.unlink(path)
@@ -39,8 +38,8 @@ async def delete(channel: Channel, request: DeletePath) -> None:
 
 
 async def move(channel: Channel, request: MovePath) -> FileEntry:
-    source, destination = paths.normalize(request.source), paths.normalize(request.destination)
-    source = paths.on_mount_of(destination, source)
+    destination = paths.normalize(owners.locate(request.destination, request.user))
+    source = paths.on_mount_of(destination, paths.normalize(owners.locate(request.source, request.user)))
     with paths.errors_as_refusals(source):
         os.lstat(source)
         if source in paths.ROOTS or not os.access(os.path.dirname(source), os.W_OK):
@@ -50,14 +49,14 @@ async def move(channel: Channel, request: MovePath) -> FileEntry:
     with paths.errors_as_refusals(destination):
         if os.path.lexists(destination) and not request.overwrite:
             raise paths.os_error(errno.EEXIST)
-        make_folders(os.path.dirname(destination))
+        owners.Owner(request.user).make_folders(os.path.dirname(destination))
         try:
             os.replace(source, destination)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
             await _move_across_disks(channel, source, destination)
-        return patterns.describe(destination)
+        return entries.describe(destination)
 
 
 async def _move_across_disks(channel: Channel, source: str, destination: str) -> None:
@@ -91,6 +90,6 @@ async def replace(request: ReplaceText, disk: DiskMeter) -> Replaced:
             raise Refusal("text_not_unique", f"{path} holds that text {max(count, 2)} times. {advice}")
         if growth > 0 > room:
             raise paths.os_error(errno.ENOSPC)
-        with transfers.replacing(path) as file:
+        with transfers.replacing(path, owners.Owner()) as file:
             file.write(before.replace(old, new))
     return Replaced(count=count, line=before.count(b"\n", 0, before.find(old)) + 1)

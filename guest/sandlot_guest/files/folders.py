@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 
-from sandlot_guest.files import paths, transfers
+from sandlot_guest.files import owners, paths, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
 from sandlot_guest.files.tree_walk import TreeWalk
 from sandlot_protocol.archives import reading, writing
@@ -39,12 +39,12 @@ def _check_readable(root: str) -> Steps[None]:
 
 
 async def receive(channel: Channel, path: str, disk: DiskMeter) -> None:
-    path = paths.normalize(path)
+    path, owner = paths.normalize(path), owners.Owner()
     await channel.send_message(Done())
     try:
         with paths.errors_as_refusals(path, inner=True):
             body = transfers.within_disk_limit(disk, channel.receive_body())
-            await reading.unpack(body, path, outward_links=True, caller=channel)
+            await reading.unpack(body, path, outward_links=True, caller=channel, claim=owner.claim)
     except reading.BadArchive as error:
         raise Refusal("invalid_request", f"The archive for {path} cannot be used: {error}.") from None
     await channel.send_message(Done())

@@ -5,18 +5,15 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from sandlot_guest.files.tree_walk import Entry, TreeWalk
-from sandlot_protocol.messages.files import FileEntry, FileKind
 
 _MAX_FOLDER_ENTRIES = 100_000
 _MAX_ALTERNATIVES = 256
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_KINDS: dict[int, FileKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 # What is left to match of each pattern that fits the path so far.
 _Rests = set[tuple[str, ...]]
@@ -89,18 +86,3 @@ def _alternatives(pattern: str) -> list[str]:
 def as_text(name: str) -> str:
     """A name may hold bytes that are not UTF-8, which JSON cannot carry."""
     return os.fsencode(name).decode(errors="replace")
-
-
-def describe(path: str, folder: int | None = None) -> FileEntry:
-    """With the descriptor of the `folder` that it is in, the path can be of any length."""
-    name = path if folder is None else os.path.basename(path)
-    info = os.lstat(name, dir_fd=folder)
-    return FileEntry(
-        path=as_text(path),
-        name=as_text(os.path.basename(path)),
-        kind=_KINDS.get(stat.S_IFMT(info.st_mode), "other"),
-        size=info.st_size,
-        mode=stat.S_IMODE(info.st_mode),
-        modified=info.st_mtime,
-        target=as_text(os.readlink(name, dir_fd=folder)) if stat.S_ISLNK(info.st_mode) else None,
-    )

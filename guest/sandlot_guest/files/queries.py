@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from sandlot_guest.files import paths, patterns
+from sandlot_guest.files import entries, owners, paths, patterns
 from sandlot_guest.processes.children import Child
 from sandlot_guest.processes.pipes import ReadEnd
 from sandlot_protocol.decoding import MAX_DOCUMENT_BYTES, decode
@@ -23,6 +23,7 @@ from sandlot_protocol.messages.files import (
     SearchFiles,
     SearchMatch,
     SearchMatches,
+    StatPath,
 )
 from sandlot_protocol.time_slices import Steps, run_in_slices
 
@@ -32,15 +33,15 @@ _ROOM_BYTES = MAX_DOCUMENT_BYTES // 2
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
 
 
-def stat(path: str) -> FileEntry:
-    path = paths.normalize(path)
+def stat(request: StatPath) -> FileEntry:
+    path = paths.normalize(owners.locate(request.path, request.user))
     with paths.errors_as_refusals(path):
-        return patterns.describe(path)
+        return entries.describe(path)
 
 
 async def listing(request: ListFolder) -> FileEntries:
     pattern = "{" + ",".join("/".join("*" * level) for level in range(1, request.depth + 1)) + ",}"
-    return await _collect(paths.folder(request.path), pattern, request)
+    return await _collect(paths.folder(owners.locate(request.path, request.user)), pattern, request)
 
 
 async def glob(request: GlobFiles) -> FileEntries:
@@ -61,18 +62,18 @@ async def _collect(root: str, pattern: str, request: ListFolder | GlobFiles) -> 
         raise Refusal("invalid_request", f"The pattern cannot be used: {error}.") from None
 
     def collect() -> Steps[FileEntries]:
-        entries: list[FileEntry] = []
-        room = _ROOM_BYTES
+        found: list[FileEntry] = []
+        room, describer = _ROOM_BYTES, entries.Describer()
         for place, entry, fits in walk:
             yield
             if not fits:
                 continue
-            if len(entries) == request.limit or room < 0:
-                return FileEntries(entries=entries, truncated=True)
+            if len(found) == request.limit or room < 0:
+                return FileEntries(entries=found, truncated=True)
             with suppress(OSError):
-                entries.append(patterns.describe(place.path(entry.name), place.fd))
-                room -= len(json.dumps(vars(entries[-1])))
-        return FileEntries(entries=entries, truncated=walk.truncated)
+                found.append(describer.describe(place.path(entry.name), place.fd))
+                room -= len(json.dumps(vars(found[-1])))
+        return FileEntries(entries=found, truncated=walk.truncated)
 
     with paths.errors_as_refusals(root):
         return await run_in_slices(collect())

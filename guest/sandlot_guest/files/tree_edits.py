@@ -8,7 +8,7 @@ import stat
 from contextlib import suppress
 from functools import partial
 
-from sandlot_guest.files import sparse_files
+from sandlot_guest.files import owners, sparse_files
 from sandlot_guest.files.tree_walk import Cursor, TreeWalk
 from sandlot_protocol.time_slices import Steps
 
@@ -43,7 +43,7 @@ def empty(folder: str, *, force: bool = False) -> Steps[None]:
 
 
 def copy(source: str, target: str) -> Steps[None]:
-    """To a new path, with modes and times. Links stay links."""
+    """To a new path, with owners, modes and times. Links stay links."""
     if not (yield from _copy_one(source, target)):
         return
 
@@ -82,6 +82,7 @@ def _copy_one(source: str, target: str) -> Steps[bool]:
 
 def _copy_mode_and_times(info: os.stat_result, target: str) -> None:
     """`shutil.copystat` also lists extended attributes, which a pod's gVisor cannot do for a link with a long path."""
+    owners.copy_owner(info, target)
     os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns), follow_symlinks=False)
     if not stat.S_ISLNK(info.st_mode):
         os.chmod(target, stat.S_IMODE(info.st_mode))

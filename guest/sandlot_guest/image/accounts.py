@@ -112,6 +112,14 @@ def _row_named(rows: list[list[str]], name: str) -> list[str] | None:
     return next((row for row in rows if row[0] == name), None)
 
 
+def names() -> tuple[dict[int, str], dict[int, str]]:
+    """Of users and of groups, by id. As for `ls`, the first of several counts."""
+    users, groups = ({int(row[2]): row[0] for row in reversed(_rows(path, 3))} for path in (_USERS, _GROUPS))
+    if _default_name and os.getuid():
+        users[os.getuid()] = groups[os.getgid()] = _default_name
+    return users, groups
+
+
 def _row(rows: list[list[str]], wanted: str, kind: str) -> list[str] | None:
     """None for an id that has no name."""
     row = next((row for row in rows if wanted in (row[0], row[2])), None)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.files import edits, folders, queries, transfers
 from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_guest.files.watches import Watches
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.limits.usage import UsageMeter
 from sandlot_guest.mcp.servers import McpServers
@@ -57,6 +58,7 @@ class Operations:
     snapshots: Snapshots
     mounts: Mounts | None
     home: Home
+    watches: Watches = field(default_factory=Watches, init=False)
 
     async def perform(self, channel: Channel, request: Request[Any]) -> None:
         if isinstance(request, control.ControlRequest):
@@ -147,13 +149,13 @@ class Operations:
                 await edits.delete(channel, request)
                 await channel.reply(request, Done())
             case files.MakeFolder():
-                await channel.reply_with_document(request, edits.make_folder(request.path))
+                await channel.reply_with_document(request, edits.make_folder(request))
             case files.MovePath():
                 await channel.reply_with_document(request, await edits.move(channel, request))
             case files.ReplaceText():
                 await channel.reply_with_document(request, await edits.replace(request, self.disk))
             case files.StatPath():
-                await channel.reply_with_document(request, queries.stat(request.path))
+                await channel.reply_with_document(request, queries.stat(request))
             case files.ListFolder():
                 await channel.reply_with_document(request, await queries.listing(request))
             case files.GlobFiles():
@@ -161,6 +163,13 @@ class Operations:
             case files.SearchFiles():
                 start_worker = partial(self.launcher.start_own_module, "files.search_worker")
                 await channel.reply_with_document(request, await queries.search(request, start_worker))
+            case files.WatchFolder():
+                await self.watches.serve(channel, request)
+            case files.TakeChanges():
+                await channel.reply_with_document(request, await self.watches.take(request.id))
+            case files.EndWatch():
+                await self.watches.end(request.id)
+                await channel.reply(request, Done())
 
             case network.OpenTunnel():
                 await tunnel.to_port(channel, request.port)

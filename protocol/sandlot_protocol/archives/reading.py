@@ -10,7 +10,7 @@ import os
 import re
 import sys
 import tarfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 
 from sandlot_protocol.archives.staging import Entry, StagedArchive
@@ -107,14 +107,19 @@ def _extend(member: tarfile.TarInfo, extended: dict[str, str]) -> tarfile.TarInf
 
 
 async def unpack(
-    chunks: AsyncIterator[bytes], root: str, *, outward_links: bool, caller: Channel | None = None
+    chunks: AsyncIterator[bytes],
+    root: str,
+    *,
+    outward_links: bool,
+    caller: Channel | None = None,
+    claim: Callable[[str], object] = lambda _: None,
 ) -> list[str]:
     """Add to a folder, which is left as it was if this fails, is cancelled, or its `caller` hangs up.
 
     Returns the names that were left out: devices, pipes, names that this system cannot hold, symbolic links on
     Windows, and unless they are allowed, links that lead outside.
     """
-    archive = StagedArchive(root)
+    archive = StagedArchive(root, claim)
     try:
         entries, left_out = await _stage(_Reader(chunks), archive.staging, outward_links)
         await run_in_slices(_check_folders(entries), caller)

@@ -23,12 +23,16 @@ class Entry(NamedTuple):
 class StagedArchive:
     """Nothing is written through a link. Files that are replaced wait in the staging folder until `finish`."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, claim: Callable[[str], object]) -> None:
+        """`claim` is called with each file and folder that it adds."""
         self.staging = os.path.join(root, f".sandlot-{os.urandom(8).hex()}")
         self._root = root
+        self._claim = claim
         self._is_new = {"": False}  # For each name that is known to be a folder.
         self._undo: list[Callable[[], None]] = []
         self._made_for_root = make_folders(root)
+        for folder in self._made_for_root:
+            claim(folder)
         os.mkdir(self.staging, 0o700)
 
     def place(self, entries: Mapping[str, Entry]) -> Steps[None]:
@@ -38,6 +42,7 @@ class StagedArchive:
                 self._provide_folder(unknown, entry.mode & 0o777 | 0o700 if unknown == name else 0o777)
                 yield
             if entry.staged:
+                self._claim(entry.staged)
                 self._place_file(entry.staged, os.path.join(self._root, name), may_exist=not self._is_new[folder])
             yield
 
@@ -74,6 +79,7 @@ class StagedArchive:
         except FileNotFoundError:
             os.mkdir(path, mode)
             self._undo.append(partial(os.rmdir, path))
+            self._claim(path)
             self._is_new[name] = True
 
     def _place_file(self, staged: str, path: str, *, may_exist: bool) -> None:

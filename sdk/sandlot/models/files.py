@@ -33,6 +33,13 @@ class FileInfo(Model):
     """In seconds since 1970."""
     target: str | None = None
     """Where a link points."""
+    resolved: str | None = None
+    """The absolute path that a link leads to in the end, unless it is broken."""
+    resolved_kind: str | None = None
+    """The kind of what is there."""
+    owner: str | None = None
+    """A name, or an id that has none."""
+    group: str | None = None
 
 
 class FileList(Model):
@@ -73,6 +80,27 @@ class Replacement(Model):
     """How many places were changed."""
     line: _Whole
     """The line of the first."""
+
+
+class FileChange(Model):
+    """One change in a watched folder."""
+
+    type: str
+    """create, write, chmod (also for owners and times), remove, or rename. A rename has the old name, and a create
+    with the new name follows."""
+    path: str
+    """Absolute."""
+    name: str
+    """The path within the watched folder."""
+    entry: FileInfo | None = None
+    """What was at the path as this was sent, except after a remove or a rename."""
+
+
+class WatchRequest(Request):
+    path: Path
+    """The folder. A relative path starts at the image's WORKDIR, or else /workspace."""
+    recursive: bool = False
+    """Whether to watch the folders inside it too, new ones included."""
 
 
 class ListRequest(Request):
