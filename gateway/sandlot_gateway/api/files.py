@@ -44,10 +44,15 @@ class Download(Response):
     """If it breaks midway the connection is cut, so that no client takes a part for the whole."""
 
     def __init__(
-        self, link: Link, request: ReadFile | PackFolder, media_type: str = "application/octet-stream"
+        self,
+        link: Link,
+        request: ReadFile | PackFolder,
+        media_type: str = "application/octet-stream",
+        headers: dict[str, str] | None = None,
     ) -> None:
         super().__init__()
         self._head = [(b"content-type", media_type.encode()), (b"x-content-type-options", b"nosniff")]
+        self._head += [(name.encode(), value.encode()) for name, value in (headers or {}).items()]
         self._link = link
         self._request = request
 

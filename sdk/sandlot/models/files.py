@@ -10,7 +10,9 @@ from sandlot.models.fields import Model, Path, Request
 DEFAULT_ENTRIES = 1000
 DEFAULT_MATCHES = 200
 DEFAULT_SEARCH_SECONDS = 20.0
-Count = Annotated[int, Field(ge=1, le=50_000)]
+MAX_RESULTS = 50_000
+MAX_DEPTH = 64
+Count = Annotated[int, Field(ge=1, le=MAX_RESULTS)]
 _Whole = Annotated[int, Field(ge=0, lt=2**63)]
 Names = Annotated[list[Path], Field(max_length=64)]
 
@@ -106,7 +108,7 @@ class WatchRequest(Request):
 class ListRequest(Request):
     path: Path = "."
     """The folder. A relative path starts at the image's WORKDIR, or else /workspace."""
-    depth: Annotated[int, Field(ge=1, le=64)] = 1
+    depth: Annotated[int, Field(ge=1, le=MAX_DEPTH)] = 1
     """How many levels to list."""
     hidden: bool = True
     """Whether to include names that start with a dot."""

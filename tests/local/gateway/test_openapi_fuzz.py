@@ -130,12 +130,20 @@ def _is_image(value):
         return False
 
 
+def _leave_watch(reply, **_):
+    """It would never end."""
+    if reply.ok and "/files/watch" in reply.url:
+        reply.close()
+        reply._content = b""
+
+
 @pytest.fixture(scope="module")
 def target(sandlot_home, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fuzz")
     with serve(folder) as gateway, open(folder / "serve.log", errors="replace") as log, requests.Session() as session:
         session.trust_env = False
         session.headers["Authorization"] = f"Bearer {gateway.api_key}"
+        session.hooks["response"].append(_leave_watch)
         yield Target(gateway, log, session)
 
 

@@ -13,6 +13,7 @@ from support.processes import is_running
 from support.terminals import expect, interrupted_behind_typed_lines
 from support.usage import assert_usage_follows_the_work
 from support.waiting import wait_until
+from support.watching import assert_shows_each_kind_of_change
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,12 @@ def test_python_and_commands_share_files(box):
 def test_a_timeout_ends_grandchildren(box):
     assert box.exec("sh -c 'setsid sleep 3020 & wait' & wait", timeout=1).status == "timeout"
     assert box.exec("pgrep -f '^sleep 3020'").exit_code == 1
+
+
+@pytest.mark.parametrize(("root", "folder"), [(False, "/workspace"), (True, "/opt")])
+def test_a_watch_shows_each_kind_of_change(gateway, root, folder):
+    with gateway.create(root=root) as box:
+        assert_shows_each_kind_of_change(box, folder)
 
 
 def test_files_outlast_a_pause(gateway):

@@ -1,12 +1,14 @@
-"""Let E2B's clients in: to the control plane with an API key, and to one sandbox with its token.
+"""Let E2B's clients in: to the control plane with an API key, to a sandbox with its token, to a file with a signature.
 
-The two are separate applications, so no token reaches a route that is meant for a key.
+The first two are separate applications, so no token reaches a route that is meant for a key.
 """
 
 from functools import partial
+from urllib.parse import urlencode
 
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import Headers, QueryParams
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sandlot.errors import AuthenticationError, SandlotError
 from sandlot_gateway.auth import admission
@@ -16,16 +18,30 @@ from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.ticket_gate import admit
 from sandlot_gateway.compat.e2b import envelopes, tokens
 from sandlot_gateway.compat.e2b.errors import NotSupportedError, failure
+from sandlot_gateway.compat.e2b.signatures import Signed, Signers
 
 _ENVD_PORT, _INTERPRETER_PORT = "49983", "49999"
+# The SDKs leave the prefix out of a signed URL.
+_SIGNED_PATHS = ("/files", "/e2b/files")
+# Pages of any origin are given these URLs, and one that has no signature gains nothing.
+_ANY_ORIGIN = (b"access-control-allow-origin", b"*")
+_PREFLIGHT = {"Access-Control-Allow-Methods": "GET, POST", "Access-Control-Allow-Headers": "*"}
 
 
 class E2bGate:
     def __init__(self, app: ASGIApp, fleet: Fleet) -> None:
         self._app = app
         self._fleet = fleet
+        self._signers = Signers(fleet)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (
+            scope["type"] == "http"
+            and scope["path"] in _SIGNED_PATHS
+            and "signature" in QueryParams(scope["query_string"])
+        ):
+            await self._serve_signed(scope, receive, partial(_send_to_any_origin, send))
+            return
         if scope["type"] != "http" or not scope["path"].startswith("/e2b/"):
             await self._app(scope, receive, send)
             return
@@ -45,6 +61,24 @@ class E2bGate:
             return
         await admission.serve(self._fleet, key, app, scope, receive, send, failure=partial(failure, scope))
 
+    async def _serve_signed(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] == "OPTIONS":
+            await Response(status_code=204, headers=_PREFLIGHT)(scope, receive, send)
+            return
+        try:
+            signed = Signed.read(scope["method"], QueryParams(scope["query_string"]))
+            ticket, key = await admit(self._fleet, await self._signers.token_of(signed), tokens.PURPOSE)
+        except SandlotError as error:
+            await failure(scope, error)(scope, receive, send)
+            return
+        from sandlot_gateway.compat.e2b import apps
+
+        # The route sees only what was signed.
+        scope.update(path="/e2b/files", query_string=urlencode({"path": signed.path, "username": signed.user}).encode())
+        scope.setdefault("state", {})["sandbox"] = ticket.sandbox
+        app = apps.in_sandbox(scope["app"])
+        await admission.serve(self._fleet, key, app, scope, receive, send, failure=partial(failure, scope))
+
     async def _key(self, headers: Headers) -> ApiKey:
         if not (given := headers.get("x-api-key")):
             raise AuthenticationError("This needs a Sandlot key in E2B_API_KEY, which is the header `X-API-KEY`.")
@@ -57,3 +91,9 @@ class E2bGate:
         if headers.get("e2b-sandbox-port", _ENVD_PORT) not in (_ENVD_PORT, _INTERPRETER_PORT):
             raise NotSupportedError("A sandbox's own port at this address", "See docs/ports.md for how to reach one.")
         return key
+
+
+async def _send_to_any_origin(send: Send, message: Message) -> None:
+    if message["type"] == "http.response.start":
+        message = {**message, "headers": [*message.get("headers", ()), _ANY_ORIGIN]}
+    await send(message)
