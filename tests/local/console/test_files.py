@@ -5,7 +5,7 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from support.fixtures.console import button, confirm, held
+from support.fixtures.console import SET_HIDDEN, button, calls, confirm, held
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,24 @@ def upload(page, *names):
     page.locator("input[type=file]").set_input_files(files)
 
 
+def test_the_list_follows_changes_without_asking_and_catches_up_after_being_hidden(page, box, folder):
+    calls(page)
+    box.exec("touch b a c; mkdir z; mv c d; rm b", cwd=folder)
+    expect(page.locator(".entry")).to_have_text(["z/", "a", "d"])
+    assert not [url for url in calls(page) if "/files" in url]
+    with page.expect_event("requestfailed", lambda request: "/files/watch" in request.url):
+        page.evaluate(SET_HIDDEN, True)
+    box.files.delete(f"{folder}/a")
+    page.evaluate(SET_HIDDEN, False)
+    expect(page.locator(".entry")).to_have_text(["z/", "d"])
+    box.files.delete(folder, recursive=True)
+    expect(page.get_by_text("was deleted or moved")).to_be_visible()
+
+
 def test_an_upload_asks_about_files_that_the_list_does_not_show_yet(page, box, folder):
+    page.route("**/files/watch?*", lambda route: route.abort())
+    button(page, "Refresh").click()
+    expect(page.get_by_text("Refresh to see further changes.")).to_be_visible()
     for name in "abc":
         box.files.write(f"{folder}/{name}", "old")
     upload(page, *"abcd")
