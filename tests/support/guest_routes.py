@@ -49,6 +49,7 @@ ROUTES = {
     "list": (("GET", f"{BOX}/files/list"), None),
     "search": (("GET", f"{BOX}/files/search?pattern=a"), "search"),
     "replace": (("POST", f"{BOX}/files/replace", {"path": "a", "old": "a", "new": "b"}), "replace"),
+    "watch": (("GET", f"{BOX}/files/watch?path=a"), "watch"),
     "browser": (("GET", f"{BOX}/browser"), "info"),
     "screenshot": (("GET", f"{BOX}/browser/screenshot"), None),
     "cdp": (("GET", f"{BASE}/cdp/json/version"), "tunnel"),
@@ -97,6 +98,8 @@ def verdict(answer):
         assert "error" not in last, last
         is_short = any(tool["name"].endswith("__unavailable") for tool in last["result"].get("tools", ()))
         return "failed" if last["result"].get("isError") or is_short else "ok"
+    if last.get("type") == "error":  # An honest watch ends when its folder does.
+        return "ok" if last["error"]["code"] == "file_not_found" else "failed"
     last = last["result"] if last.get("type") == "result" else last
     if "finished" in last:
         status = Result.model_validate_json(json.dumps(last)).status

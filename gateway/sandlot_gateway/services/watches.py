@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from sandlot.models.files import FileChange, WatchRequest
 from sandlot_core.guests.link import Link
 from sandlot_gateway.services.files import info_of
-from sandlot_protocol.client import REPLY_SECONDS
+from sandlot_protocol import client
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.messages.files import Changes, EndWatch, TakeChanges, WatchFolder
 
@@ -42,7 +42,7 @@ async def end(link: Link, watch_id: str) -> None:
 
 async def _batches(channel: Channel) -> AsyncIterator[list[FileChange]]:
     while True:
-        async with asyncio.timeout(REPLY_SECONDS):
+        async with asyncio.timeout(client.REPLY_SECONDS):
             batch = await channel.receive_as(Changes)
         yield _changes(batch)
         await asyncio.sleep(_BATCH_SECONDS)

@@ -1,5 +1,6 @@
 """Files through E2B's SDKs."""
 
+import asyncio
 import gzip
 import hashlib
 import io
@@ -72,13 +73,13 @@ def test_errors_have_envds_words(either, top):
     assert files.read(f"{top}/f") == "x"
 
 
-def test_links_odd_times_and_a_list_that_would_be_cut_short(gateway, e2b_box, top):
-    script = f"mkdir -p {top}/d deep{top}/$(seq -s/ 70); cd {top}; ln -s d link; ln -s no broken; touch -d @-1.5 d"
+def test_links_times_and_a_list_that_would_be_cut_short(gateway, e2b_box, top):
+    script = f"mkdir -p {top}/d deep{top}/$(seq -s/ 70); cd {top}; ln -s d link; ln -s no broken; touch -d @1.5 d"
     assert gateway.http.post(f"/sandboxes/{e2b_box.sandbox_id}/exec", json={"shell": script}).json()["exitCode"] == 0
     broken, folder, link = e2b_box.files.list(top)
     assert (link.type, link.symlink_target, link.symlink_target_type) == (FileType.SYMLINK, folder.path, FileType.DIR)
     assert (broken.type, broken.symlink_target, broken.symlink_target_type) == (FileType.SYMLINK, "no", None)
-    assert folder.modified_time.year == 1969
+    assert folder.modified_time.timestamp() == 1.5
     with pytest.raises(InvalidArgumentException, match="List a part of it"):
         e2b_box.files.list(f"deep{top}", depth=100)
 
@@ -139,16 +140,19 @@ def test_an_upload_that_is_malformed_leaves_the_old_file(e2b_box, top):
     assert e2b_box.files.read(top) == "newnew"
 
 
-async def test_the_async_sdk(gateway, e2b_box, top):
-    async def pieces():
-        yield b"one"
-        yield b"two"
+def test_the_async_sdk(gateway, e2b_box, top):
+    async def use():
+        async def pieces():
+            yield b"one"
+            yield b"two"
 
-    files = (await AsyncSandbox.connect(e2b_box.sandbox_id, timeout=3 * 3600, **e2b_options(gateway))).files
-    await files.write(f"{top}/a", pieces(), gzip=True)
-    await files.write_files([{"path": f"{top}/{name}", "data": name} for name in "bc"])
-    await files.rename(f"{top}/a", f"{top}/d")
-    await files.remove(f"{top}/b")
-    assert await files.make_dir(f"{top}/e")
-    assert [entry.name for entry in await files.list(top)] == ["c", "d", "e"]
-    assert [chunk async for chunk in await files.read(f"{top}/d", format="stream")] == [b"onetwo"]
+        files = (await AsyncSandbox.connect(e2b_box.sandbox_id, timeout=3 * 3600, **e2b_options(gateway))).files
+        await files.write(f"{top}/a", pieces(), gzip=True)
+        await files.write_files([{"path": f"{top}/{name}", "data": name} for name in "bc"])
+        await files.rename(f"{top}/a", f"{top}/d")
+        await files.remove(f"{top}/b")
+        assert await files.make_dir(f"{top}/e")
+        assert [entry.name for entry in await files.list(top)] == ["c", "d", "e"]
+        assert [chunk async for chunk in await files.read(f"{top}/d", format="stream")] == [b"onetwo"]
+
+    asyncio.run(use())

@@ -31,13 +31,17 @@ def top(e2b_box):
 def test_a_watcher_has_each_change_by_the_time_that_its_call_returns(gateway, request, which):
     files, top = request.getfixturevalue(which).files, uuid.uuid4().hex
     files.write(f"{top}/old", "x")
-    plain, full = files.watch_dir(top), files.watch_dir(top, recursive=True, include_entry=True, allow_network_mounts=True)
+    plain, full = (
+        files.watch_dir(top),
+        files.watch_dir(top, recursive=True, include_entry=True, allow_network_mounts=True),
+    )
     files.write(f"{top}/old", "y")
     files.write(f"{top}/new/f", "four")
     files.rename(f"{top}/old", f"{top}/moved")
     files.remove(f"{top}/moved")
     events = plain.get_new_events()
-    assert summary(events) == [
+    # With root, a new folder is handed to its owner, as it is by envd.
+    assert [each for each in summary(events) if each != ("chmod", "new")] == [
         ("write", "old"),
         ("create", "new"),
         ("rename", "old"),
@@ -69,31 +73,37 @@ def test_a_watcher_that_falls_behind_says_so_after_what_it_kept(gateway, e2b_box
 
 
 @pytest.mark.thorough_on_cluster
-async def test_a_stream_gives_changes_until_its_timeout(gateway, e2b_box, top):
-    files = (await AsyncSandbox.connect(e2b_box.sandbox_id, timeout=3 * 3600, **e2b_options(gateway))).files
-    events = asyncio.Queue()
-    await files.make_dir(top, user="root")
-    watcher = await files.watch_dir(top, events.put, user="root", include_entry=True)
-    await files.write(f"/root/{top}/f", "x")
-    found = [await events.get(), await events.get()]
-    assert (summary(found), found[1].entry.size) == ([("create", "f"), ("write", "f")], 1)
-    await watcher.stop()
+def test_a_stream_gives_changes_until_its_timeout(gateway, e2b_box, top):
+    async def use():
+        files = (await AsyncSandbox.connect(e2b_box.sandbox_id, timeout=3 * 3600, **e2b_options(gateway))).files
+        events = asyncio.Queue()
+        await files.make_dir(top, user="root")
+        watcher = await files.watch_dir(top, events.put, user="root", include_entry=True)
+        await files.write(f"/root/{top}/f", "x")
+        found = [await events.get(), await events.get()]
+        assert (summary(found), found[1].entry.size) == ([("create", "f"), ("write", "f")], 1)
+        await watcher.stop()
 
-    with pytest.raises(FileNotFoundException):
-        await files.watch_dir(f"{top}/absent", events.put)
-    with pytest.raises(InvalidArgumentException, match="not a directory"):
-        await files.watch_dir(f"/root/{top}/f", events.put)
-    await files.watch_dir(top, events.put, on_exit=events.put, timeout=2)
-    assert isinstance(await events.get(), TimeoutException)
+        with pytest.raises(FileNotFoundException):
+            await files.watch_dir(f"{top}/absent", events.put)
+        with pytest.raises(InvalidArgumentException, match="not a directory"):
+            await files.watch_dir(f"/root/{top}/f", events.put)
+        await files.watch_dir(top, events.put, on_exit=events.put, timeout=2)
+        assert isinstance(await events.get(), TimeoutException)
+
+    asyncio.run(use())
 
 
 @pytest.mark.thorough_on_cluster
-async def test_a_pause_ends_both_kinds_of_watch(gateway):
-    with gateway.create(user="user") as box:
-        watcher, ends = Sandbox.connect(box.name, **e2b_options(gateway)).files.watch_dir("."), asyncio.Queue()
-        await (await AsyncSandbox.connect(box.name, **e2b_options(gateway))).files.watch_dir(".", print, ends.put)
-        box.pause()
-        assert "was not found" in str(await ends.get())
-        box.resume()
-        with pytest.raises(NotFoundException, match="was paused"):
-            watcher.get_new_events()
+def test_a_pause_ends_both_kinds_of_watch(gateway):
+    async def use():
+        with gateway.create(user="user") as box:
+            watcher, ends = Sandbox.connect(box.name, **e2b_options(gateway)).files.watch_dir("."), asyncio.Queue()
+            await (await AsyncSandbox.connect(box.name, **e2b_options(gateway))).files.watch_dir(".", print, ends.put)
+            box.pause()
+            assert "was not found" in str(await ends.get())
+            box.resume()
+            with pytest.raises(NotFoundException, match="was paused"):
+                watcher.get_new_events()
+
+    asyncio.run(use())

@@ -1,5 +1,6 @@
 """Watching a folder, through the SDK, HTTP and the CLI."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -96,15 +97,18 @@ def test_a_watch_ends_when_its_sandbox_pauses_or_goes(gateway):
 
 
 @pytest.mark.thorough_on_cluster
-async def test_the_async_sdk_gives_entries_and_odd_names(gateway, box, folder):
-    twin, name = await AsyncSandbox.connect(box.name, **gateway.access), "a\n\u2028é"
-    async with twin.files.watch(folder) as watch:
-        with pytest.raises(TimeoutError):
-            await watch.read(timeout=0.01)
-        await twin.files.write(f"{folder}/{name}", "four")
-        change = await anext(aiter(watch))
-    assert (change.type, change.name, change.path, change.entry.size) == ("create", name, f"{folder}/{name}", 4)
-    assert await watch.read() is None
+def test_the_async_sdk_gives_entries_and_odd_names(gateway, box, folder):
+    async def use():
+        twin, name = await AsyncSandbox.connect(box.name, **gateway.access), "a\n\u2028é"
+        async with twin.files.watch(folder) as watch:
+            with pytest.raises(TimeoutError):
+                await watch.read(timeout=0.01)
+            await twin.files.write(f"{folder}/{name}", "four")
+            change = await anext(aiter(watch))
+        assert (change.type, change.name, change.path, change.entry.size) == ("create", name, f"{folder}/{name}", 4)
+        assert await watch.read() is None
+
+    asyncio.run(use())
 
 
 @pytest.mark.thorough_on_cluster

@@ -26,11 +26,13 @@ _PROCESS = {"id": "r", "pid": 2, "command": "c", "session": "s", "began": 1.5, "
 _PIECE = {"data": base64.b64encode(b"hi\n").decode(), "end": 3, "gap": False, "more": False}
 _ABOUT = {"gvisor": True, "browser": True, "preloadProblem": None}
 _TOOL = {"name": "tool", "description": "d", "inputSchema": {"type": "object", "properties": {"a": {"default": 1}}}}
+_CHANGES = {"items": [{"kind": "write", "path": "/workspace/a", "name": "a", "entry": _FILE}]}
 _DOCUMENTS = {
     **dict.fromkeys(["stat", "mkdir", "move"], _FILE),
     **{op: {"entries": [_FILE], "truncated": False} for op in ("list", "glob")},
     "search": {"matches": [{"path": "/workspace/a", "line": 1, "text": "hi"}], "truncated": False},
     "replace": {"count": 1, "line": 1},
+    "changes": _CHANGES,
     "start": _PROCESS,
     "processes": {"items": [_PROCESS]},
     "output": {"process": _PROCESS, "stdout": _PIECE, "stderr": _PIECE},
@@ -45,6 +47,7 @@ TRUTHS = {
     "describe": _ABOUT,
     "info": {"userAgent": "u", "version": "1", "screen": {"width": 8, "height": 6}, "cursor": {"x": 0, "y": 0}},
     "terminal": {"exit": 0},
+    "watch": {"watching": {"id": "w", "path": "/workspace"}, "changes": _CHANGES},
     "tunnel": {"Browser": "b", "webSocketDebuggerUrl": "ws://localhost/devtools/browser/1"},
     "run": {
         "facts": {"timeout": 5, "python": True},
@@ -132,6 +135,9 @@ async def honest(channel, request, truths=TRUTHS):
         async for _ in channel.receive_body():
             pass
         await write(channel, message({}))
+    elif about == "watch":
+        end = {"refusal": "file_not_found", "message": "It was deleted."}
+        await write(channel, message(truth["watching"]) + message(truth["changes"]) + message(end))
     elif about == "terminal":
         await write(channel, message({}) + frame(Frame.DATA, b"hi\n") + message(truth))
     elif about == "tunnel":

@@ -34,7 +34,7 @@ def lies_about(about):
             values = [*_TEXTS, [1]]
         else:
             values = [7]
-        yield from ({path: value} for value in values if path or about != "run")
+        yield from ({path: value} for value in values if path or about not in ("run", "watch"))
 
 
 def integers_in(value):
