@@ -1,5 +1,6 @@
 """`sandlot start`: leave a command running in a sandbox."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,8 @@ def command(name: str, words: Sequence[str], as_json: bool, **options: Any) -> N
     A single word is a script for bash; several are a program and its arguments.
     """
     process = Sandbox.connect(name).start(words[0] if len(words) == 1 else words, stdin=b"", **options)
-    if (result := process.info.result) and result.error:
-        raise click.ClickException(display.plain(f"{result.error.type}: {result.error.message}"))
+    if process.pid is None and not process.info.running:
+        result = process.wait()
+        display.complain(f"It did not start: {result.error.message if result.error else result.stderr.strip()}")
+        sys.exit(1)
     click.echo(process.info.model_dump_json(ensure_ascii=True) if as_json else process.pid)

@@ -181,6 +181,7 @@ def test_labels_and_changes(sandlot):
 def test_start_waits_for_a_port_and_usage_is_a_table(sandlot):
     pid = sandlot("start", NAME, "--port", 8000, "python3", "-m", "http.server").stdout.strip()
     sandlot("exec", NAME, f"curl -fsS localhost:8000 && kill -- -{pid}")
+    assert "no-such-server" in sandlot("start", NAME, "no-such-server", "now", status=1).stderr
     assert "exit code 3" in sandlot("start", NAME, "-p", 8001, "exit 3", status=1).stderr
     rows = {line.split()[0]: line.split()[2:] for line in sandlot("usage", NAME).stdout.splitlines()}
     assert (rows["cpu"], rows["memory"], rows["processes"]) == (["1", "core"], ["512.0Mi"], ["256"])
