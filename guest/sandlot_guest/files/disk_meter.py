@@ -59,10 +59,10 @@ class DiskMeter:
             self.overflows += filled or self._at_most > max(self.limit, held)
             return self._at_most
 
-    async def count(self) -> int:
-        """Slower than `used`, which in a pod takes in others' writes and misses deletions."""
+    async def count(self, *, in_pod: bool) -> int:
+        """Closer than `used`, which misses deletions and takes in others' writes. In a pod it is slower."""
         _, taken = self._read_disks()
-        return taken if self._is_own_disk else min(await run_in_slices(self._count()), taken)
+        return taken if self._is_own_disk or not in_pod else min(await run_in_slices(self._count()), taken)
 
     def _read_disks(self) -> tuple[list[int], int]:
         """What is free on each, and what is taken on all."""

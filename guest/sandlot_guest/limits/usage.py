@@ -21,7 +21,8 @@ _QUICK_WALK_SECONDS, _REST_PER_WALK = 0.05, 20
 
 
 class UsageMeter:
-    def __init__(self, watchdog: Watchdog, disk: DiskMeter, memory_limit: int) -> None:
+    def __init__(self, watchdog: Watchdog, disk: DiskMeter, memory_limit: int, *, in_pod: bool) -> None:
+        self._in_pod = in_pod
         self._watchdog = watchdog
         self._disk = disk
         self._memory_limit = memory_limit
@@ -56,6 +57,6 @@ class UsageMeter:
 
     async def _count_disk(self) -> None:
         began = time.monotonic()
-        self._disk_bytes = max(await self._disk.count(), 0)
+        self._disk_bytes = max(await self._disk.count(in_pod=self._in_pod), 0)
         took = time.monotonic() - began
         self._next_walk = time.monotonic() + _REST_PER_WALK * max(took - _QUICK_WALK_SECONDS, 0)

@@ -128,7 +128,7 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)
-    usage = UsageMeter(watchdog, disk, settings.memory)
+    usage = UsageMeter(watchdog, disk, settings.memory, in_pod=isinstance(settings.listen, int))
     operations = Operations(launcher, runs, disk, usage, outbound, mcp, desktop, activity, snapshots, mounted, home)
     answer = partial(_answer, operations, watchdog, settings.key)
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
