@@ -12,6 +12,7 @@ import httpx
 import pytest
 from e2b import AsyncSandbox, FileNotFoundException, FileType, InvalidArgumentException, SandboxException
 
+from sandlot import Sandbox
 from support.fixtures.e2b import e2b_options
 
 pytestmark = pytest.mark.thorough_on_cluster
@@ -156,3 +157,17 @@ def test_the_async_sdk(gateway, e2b_box, top):
         assert [chunk async for chunk in await files.read(f"{top}/d", format="stream")] == [b"onetwo"]
 
     asyncio.run(use())
+
+
+def test_sandlots_own_calls_make_the_users_files_too(gateway, e2b_box, top, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/f").write_text("old")
+    (tmp_path / "link").symlink_to("/etc/passwd")
+    files = Sandbox.connect(e2b_box.sandbox_id, **gateway.access).files
+    files.upload(tmp_path, f"{top}/a/sent")
+    files.replace(f"{top}/a/sent/in/f", "old", "new")
+    files.write(f"{top}/b/added", "x", append=True)
+    files.move(f"{top}/a", f"/dev/shm/{top}")
+    files.move(f"/dev/shm/{top}", f"{top}/c/back")
+    assert [entry.owner for entry in files.list(top, depth=9)] == ["user"] * 8
+    assert files.stat("/etc/passwd").owner == "root"

@@ -29,6 +29,11 @@ def test_a_folder_of_the_image_is_watched_with_root(gateway):
         assert_shows_each_kind_of_change(box, "/opt")
 
 
+def test_a_watch_sees_changes_made_by_the_other_path_to_a_users_home(gateway):
+    with gateway.create(user="user") as box, box.files.watch("/home/user") as watch:
+        assert changes_from(box, watch, "mkdir /workspace/made") == [("create", "made")]
+
+
 @pytest.mark.thorough_on_cluster
 def test_nothing_in_new_folders_is_missed(box, folder, tmp_path):
     (tmp_path / "in").mkdir()
