@@ -9,7 +9,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from sandlot.errors import InvalidRequestError, SandlotError, describe_invalid
-from sandlot_gateway.compat.e2b import creation, filesystem, interpreter, processes, sandboxes, templates, transfers
+from sandlot_gateway.compat.e2b import (
+    creation,
+    filesystem,
+    health,
+    interpreter,
+    processes,
+    sandboxes,
+    templates,
+    transfers,
+)
 from sandlot_gateway.compat.e2b.errors import NotSupportedError, failure
 
 _BUILD_ADVICE = "To build a template, run `sandlot build --name NAME FOLDER`, and give NAME as the template's id."
@@ -22,7 +31,8 @@ def control_plane(gateway: FastAPI) -> FastAPI:
 
 @cache
 def in_sandbox(gateway: FastAPI) -> FastAPI:
-    return _application(gateway, processes.router, interpreter.router, filesystem.router, transfers.router)
+    modules = (processes, interpreter, filesystem, transfers, health)
+    return _application(gateway, *(module.router for module in modules))
 
 
 def _application(gateway: FastAPI, *routers: APIRouter) -> FastAPI:

@@ -12,7 +12,7 @@ from sandlot.models.fields import Env
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, Resources
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.auth.context import Caller, Tenant
-from sandlot_gateway.compat.e2b import descriptions, lifetimes, templates
+from sandlot_gateway.compat.e2b import descriptions, lifetimes, templates, tokens
 from sandlot_gateway.compat.e2b.bodies import Body
 from sandlot_gateway.compat.e2b.descriptions import Reply
 from sandlot_gateway.compat.e2b.errors import plain_error
@@ -76,7 +76,8 @@ async def e2b_create(body: NewSandbox, caller: Caller, request: Request, key: ro
     settings = Settings(
         template_id=body.template_id, timeout=body.timeout, auto_resume=body.auto_resume.enabled, metadata=metadata
     )
-    creating = caller.sandboxes.create(wanted, idempotency_key=key, annotations=settings.as_annotations())
+    annotations = settings.as_annotations() | tokens.mark_for(caller)
+    creating = caller.sandboxes.create(wanted, idempotency_key=key, annotations=annotations)
     starting = _started(caller, creating, body.timeout)
     return await (starting if key else routing.while_connected(request.receive, starting))
 
@@ -90,7 +91,7 @@ class Forks(Body):
 async def e2b_fork(name: str, body: Forks, caller: Caller, request: Request) -> list[Reply]:
     source = await caller.sandboxes.living(name)
     settings = Settings.of(source) or Settings(template_id=descriptions.template_id(source), timeout=0)
-    annotations = settings.model_copy(update={"timeout": body.timeout}).as_annotations()
+    annotations = settings.model_copy(update={"timeout": body.timeout}).as_annotations() | tokens.mark_for(caller)
     changes = CreateSandbox(ttl_seconds=lifetimes.ttl_while_starting(body.timeout))
 
     async def fork() -> Reply:
