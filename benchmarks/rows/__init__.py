@@ -3,7 +3,19 @@
 from collections.abc import Callable
 
 from benchmarks.figures import Figure
-from benchmarks.rows import burst, calls, creates, files, humaneval, idle, images, imports, local, screenshot
+from benchmarks.rows import (
+    burst,
+    calls,
+    creates,
+    e2b_command,
+    files,
+    humaneval,
+    idle,
+    images,
+    imports,
+    local,
+    screenshot,
+)
 from benchmarks.trial import Trial
 
 ROWS: dict[str, Callable[[Trial], list[Figure]]] = {
@@ -11,6 +23,7 @@ ROWS: dict[str, Callable[[Trial], list[Figure]]] = {
     "python-back-to-back": calls.back_to_back,
     "session": calls.in_session,
     "true": calls.command,
+    "e2b": e2b_command.measure,
     "preload": calls.preloaded,
     "create-warm": creates.warm,
     "create-cold": creates.cold,

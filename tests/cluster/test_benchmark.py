@@ -15,6 +15,7 @@ ROWS = {
     "python-back-to-back": 1,
     "session": 2,
     "true": 1,
+    "e2b": 1,
     "preload": 1,
     "create-warm": 2,
     "create-cold": 1,
