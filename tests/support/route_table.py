@@ -9,6 +9,7 @@ from starlette.routing import WebSocketRoute
 
 from sandlot_gateway.app import create_app
 from sandlot_gateway.compat.aio.app import app_for
+from sandlot_gateway.compat.e2b import apps as e2b
 
 WEBSOCKET = "WEBSOCKET"
 
@@ -24,12 +25,12 @@ class Route(NamedTuple):
 def applications() -> dict[str, FastAPI]:
     """They serve nothing, so they need no fleet."""
     own = create_app(MagicMock())
-    return {"own": own, "aio": app_for(own)}
+    return {"own": own, "aio": app_for(own), "e2b": e2b.control_plane(own), "envd": e2b.in_sandbox(own)}
 
 
-def routes() -> list[Route]:
+def routes(*names: str) -> list[Route]:
     found = []
-    for app in applications().values():
+    for app in map(applications().get, names):
         document = app.openapi()
         for route in iter_route_contexts(app.routes):
             is_socket = isinstance(route.original_route, WebSocketRoute)

@@ -30,6 +30,7 @@ NAME = "the-name"
 BODIES = {
     "ExecRequest": {"shell": "touch intruded"},
     "StartRequest": {"shell": "touch intruded"},
+    "NewTimeout": {"timeout": 3600},
     "cmd": {"command": "run_command", "params": {"command": "touch intruded"}},
 }
 
@@ -38,6 +39,8 @@ class Call(NamedTuple):
     method: str
     url: str
     body: str = ""
+    token: str | None = None
+    """For E2B's calls into a sandbox, which carry this and the sandbox's name, and no key."""
 
     @property
     def has_name(self) -> bool:
@@ -57,6 +60,12 @@ def tickets_for(url: str, key: str, sandbox: str) -> dict[str, str]:
             body["purpose"]: success(http.post(f"/sandboxes/{sandbox}/tickets", json=body), 201)["url"]
             for body in asked
         }
+
+
+def token_for(url: str, key: str, sandbox: str) -> str:
+    """E2B's."""
+    reply = httpx.post(f"{url}/e2b/v2/sandboxes/{sandbox}/connect", headers={"X-API-KEY": key}, trust_env=False)
+    return success(reply)["envdAccessToken"]
 
 
 @contextmanager
@@ -88,7 +97,8 @@ class Victim:
         self._owner = owner
         self._http = http
         self._absent = _new_name()
-        self._calls = [*self._route_calls(), *self._tool_calls()]
+        self._calls = [*self._route_calls("own", "aio", "e2b"), *self._tool_calls()]
+        self.token = token_for(owner.url, owner.api_key, name)
 
     def state(self) -> dict:
         parts = ("", "/files/list", "/processes", "/sessions")
@@ -126,8 +136,24 @@ class Victim:
             assert _names_in_bodies(http, self.name) == _names_in_bodies(http, self._absent)
         assert self.state() == before
 
+    def assert_refuses_token(self, token: str) -> None:
+        before = self.state()
+        for call, real, absent in self._compare(self._with_token(token, "envd"), None):
+            assert (real.status, absent.status) == (401, 401), call
+        assert self.state() == before
+
+    def assert_its_token_opens_nothing_else(self) -> None:
+        before = self.state()
+        self._assert_all_401(self._calls, self.token)
+        self._assert_all_401(self._ticketed(dict.fromkeys(self.tickets, f"/t/{self.token}/")), None)
+        for call, real, _ in self._compare(self._with_token(self.token, "own", "e2b"), None):
+            assert real.status == (501 if "/e2b/" in call.url else 401), call
+        assert self.state() == before
+
     def assert_admits_its_owner(self) -> None:
         """The control: the same calls do reach it. They destroy it."""
+        for call, real, absent in self._compare(self._with_token(self.token, "envd"), None):
+            assert (real.status != 401, absent.status) == (True, 401), call
         calls = [call for call in self._calls if call.has_name]
         ending = [call for call in calls if call.method == "DELETE" and call.url.endswith(NAME)]
         ending += [call for call in calls if '"delete_sandbox"' in call.body]
@@ -145,8 +171,8 @@ class Victim:
         assert self._owner.http.get(f"/snapshots/{self.name}").status_code == 404
         wait_until(lambda: self.name not in self._owner.names(), "the sandbox to be gone")
 
-    def _route_calls(self) -> Iterator[Call]:
-        for method, path, operation, schemas in routes():
+    def _route_calls(self, *applications: str) -> Iterator[Call]:
+        for method, path, operation, schemas in routes(*applications):
             if path in PUBLIC:
                 continue
             url = self._owner.url + re.sub(r"{\w+}", WORD, path.replace("{name}", NAME))
@@ -156,6 +182,9 @@ class Victim:
             body = _example(content["application/json"]["schema"], schemas) if "application/json" in content else None
             body = BODIES.get(path.rpartition("/")[2], body)
             yield Call(method, f"{url}?{query}".rstrip("?"), "" if body is None else json.dumps(body))
+
+    def _with_token(self, token: str, *applications: str) -> list[Call]:
+        return [call._replace(token=token) for call in self._route_calls(*applications)]
 
     def _tool_calls(self) -> Iterator[Call]:
         for path in ("/mcp", f"/s/{NAME}/mcp"):
@@ -197,6 +226,10 @@ class Victim:
 
     def _ask(self, call: Call, key: str | None, name: str) -> Answer:
         url, headers = call.url.replace(NAME, name), {"Authorization": f"Bearer {key}"} if key else {}
+        if call.token is not None:
+            headers = {"E2b-Sandbox-Id": name, "X-Access-Token": call.token, "E2B-Traffic-Access-Token": call.token}
+        elif key and "/e2b/" in url:
+            headers = {"X-API-KEY": key}
         if call.method == WEBSOCKET:
             try:
                 with connect(url.replace("http", "ws", 1), additional_headers=headers, proxy=None, open_timeout=60):

@@ -13,18 +13,24 @@ from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode
 
 from sandlot.models.images import ImageName
+from sandlot_gateway.compat.e2b import envelopes
 from support.fixtures.gateway import serve
 from support.replies import success
 from support.route_table import applications
+from support.route_walk import token_for
 
 NAME = "fuzzed"
 # A request may ask the gateway to wait for a day. A fault after we have hung up still shows in the log.
 PATIENCE_SECONDS = 3
-# What AIO has and we lack, a `wait` too short for any sandbox or snapshot, and Pybox's timeout.
-MEANT = {501: "not_supported", 503: "sandbox_unavailable|snapshot_failed", 504: "timeout"}
+# What AIO or E2B has and we lack, a `wait` too short for any sandbox or snapshot, and Pybox's timeout.
+MEANT = {501: "not.supported", 503: "sandbox_unavailable|snapshot_failed", 504: "timeout"}
 # A made-up value in these ends at a 404. An aimed request has the real thing there, or leaves the field out.
 REAL = ("name", "sandbox", "session", "session_id", "id", "file", "source")
 DROPPED = ("template", "snapshot", "venv", "cwd", "exec_dir")
+
+# After one of these has succeeded, the sandbox may be unfit for the next.
+DESTRUCTIVE = ("delete", "cancel", "kill", "close", "move", "patch", "pause", "timeout", "signal")
+STREAMS = ("/Start", "/Connect", "/StreamInput", "/WatchDir")
 
 schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
 
@@ -44,13 +50,14 @@ class Target:
             return
         self._is_used = False
         http, base = self.gateway.http, f"/sandboxes/{NAME}"
+        http.patch(base, json={"ttlSeconds": None, "idleSeconds": None})
         http.post("/sandboxes", json={"name": NAME})
         write = {"shell": f"rm -rf {NAME}; echo text > {NAME}", "session": NAME}
         self._runs = {"GET": success(http.post(f"{base}/exec", json=write))["id"]}
-        self._runs["POST"] = success(http.post(f"{base}/processes", json={"shell": "cat", "keepStdinOpen": True}), 201)[
-            "id"
-        ]
+        cat = success(http.post(f"{base}/processes", json={"shell": "cat", "keepStdinOpen": True}), 201)
+        self._runs["POST"], self._pid = cat["id"], cat["pid"]
         http.post("/executions", json={"name": NAME, "sandbox": NAME, "shell": "true"})
+        self._token = token_for(self.gateway.url, self.gateway.api_key, NAME)
         for kind, field in (("shell", "id"), ("bash", "session_id")):
             http.post(f"{self.gateway.url}/s/{NAME}/v1/{kind}/sessions/create", json={field: NAME})
 
@@ -68,11 +75,11 @@ class Target:
         )
         @given(operation.as_strategy(generation_mode=mode), st.sampled_from([NAME, ".", None]))
         def send(case, path):
+            self.furnish()
             self._aim(case, path)
             with suppress(requests.ReadTimeout):
                 statuses.add(self._send(case))
 
-        self.furnish()
         # No request is invalid where a parameter or a body may be any text.
         with suppress(Unsatisfiable):
             send()
@@ -91,8 +98,13 @@ class Target:
                 del fields["image"]
             if fields.get("keepStdinOpen") is True:
                 fields["timeoutSeconds"] = 0.2
+            if case.path.endswith("/fork") and type(fields.get("count")) is int and fields["count"] <= 100:
+                fields["count"] = min(fields["count"], 1)
             if path:
+                if isinstance(process := fields.get("process"), dict) and "pid" in process:
+                    process["pid"] = self._pid
                 real = {**dict.fromkeys(REAL, NAME), "path": path, "run_id": self._runs.get(case.method)}
+                real["templateID"] = "python"
                 if case.path in ("/api/v1/sandboxes", "/api/v1/executions"):
                     del real["name"]
                 fields.update({name: real[name] for name in real if isinstance(fields.get(name), str)})
@@ -107,19 +119,32 @@ class Target:
             reply = self._session.post(
                 f"{self.gateway.url}/mcp", json.dumps(message, default=repr), timeout=PATIENCE_SECONDS
             )
+        elif case.path.endswith(STREAMS):
+            data = json.dumps(case.body, default=repr).encode()
+            headers = {**self._e2b_headers(case), "Content-Type": envelopes.MEDIA_TYPE, "Connect-Timeout-Ms": "200"}
+            body = envelopes.HEAD.pack(0, len(data)) + data
+            reply = self._session.post(self.gateway.url + case.path, body, headers=headers, timeout=PATIENCE_SECONDS)
         else:
-            reply = case.call(base_url=self.gateway.url, session=self._session, timeout=PATIENCE_SECONDS)
+            options = {"session": self._session, "headers": self._e2b_headers(case), "timeout": PATIENCE_SECONDS}
+            reply = case.call(base_url=self.gateway.url, **options)
         status = reply.status_code
         self.assert_nothing_is_logged(sent)
         assert status < 500 or (status in MEANT and re.search(MEANT[status], reply.text)), f"{sent}\n{reply.text}"
-        if status < 300 and any(word in sent[:100].lower() for word in ("delete", "cancel", "kill", "close", "move")):
+        if status < 300 and any(word in sent[:100].lower() for word in DESTRUCTIVE):
             self._is_used = True
         if status == 201 and case.path == "/api/v1/executions":
             self.gateway.http.delete(f"/executions/{reply.json()['name']}")
-        if case.path in ("/api/v1/sandboxes", "/tools/create_sandbox"):
+        if case.path.endswith(("/sandboxes", "/fork", "/create_sandbox")):
             for name in self.gateway.names() - {NAME}:
                 self.gateway.http.delete(f"/sandboxes/{name}")
         return status
+
+    def _e2b_headers(self, case):
+        if not case.path.startswith("/e2b/"):
+            return {}
+        if re.match("/e2b/(v2|sandboxes|snapshots|templates)", case.path):
+            return {"X-API-KEY": self.gateway.api_key}
+        return {"E2b-Sandbox-Id": NAME, "X-Access-Token": self._token}
 
 
 def _is_image(value):
@@ -161,6 +186,14 @@ def aio_api(gateway):
     return applications()["aio"].openapi()
 
 
+def e2b_control_plane(gateway):
+    return applications()["e2b"].openapi()
+
+
+def e2b_in_sandbox(gateway):
+    return applications()["envd"].openapi()
+
+
 def mcp_tools(gateway):
     """Each tool as if it were a route."""
     listed = success(gateway.http.post(f"{gateway.url}/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))
@@ -178,7 +211,13 @@ def mcp_tools(gateway):
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
     ("api", "examples"),
-    [(own_api, 3), *(pytest.param(api, 50, marks=pytest.mark.thorough) for api in (own_api, aio_api, mcp_tools))],
+    [
+        *((api, 3) for api in (own_api, e2b_control_plane, e2b_in_sandbox)),
+        *(
+            pytest.param(api, 50, marks=pytest.mark.thorough)
+            for api in (own_api, aio_api, mcp_tools, e2b_control_plane, e2b_in_sandbox)
+        ),
+    ],
 )
 def test_no_request_is_a_server_error(target, api, examples):
     statuses = set()

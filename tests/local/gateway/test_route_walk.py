@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from anyio.from_thread import start_blocking_portal
 
@@ -67,17 +68,33 @@ def test_no_key_and_a_forged_ticket_get_nowhere(victim):
 def test_a_revoked_key_and_its_tickets_get_nowhere(fleet, victim):
     key = fleet.create_key(wiring.NAMESPACE, "revoked")
     tickets = route_walk.tickets_for(fleet.url, key, victim.name)
+    token = route_walk.token_for(fleet.url, key, victim.name)
     assert victim.preview(tickets).status == 200
     fleet.revoke_key("revoked")
     with Gateway("local", fleet.url, key).http as http:
         wait_until(lambda: http.get("/sandboxes").status_code == 401, "the key to be refused")
     victim.assert_refuses(key, tickets)
+    victim.assert_refuses_token(token)
 
 
 def test_another_tenant_cannot_tell_a_name_from_an_absent_one(fleet, victim):
     key = fleet.create_key(OTHER, "neighbour")
     with Sandbox.create(url=fleet.url, api_key=key) as own:
         victim.assert_is_hidden_from(key, route_walk.tickets_for(fleet.url, key, own.name))
+
+
+def test_only_its_own_token_opens_a_sandbox_to_e2bs_clients(fleet, victim):
+    key = fleet.create_key(OTHER, "namesake")
+    with Sandbox.create(url=fleet.url, api_key=KEY) as sibling:
+        ticket = victim.tickets["mcp"].split("/")[-2]
+        for token in ("", KEY, f"A{victim.token}", ticket, route_walk.token_for(fleet.url, KEY, sibling.name)):
+            victim.assert_refuses_token(token)
+    victim.assert_its_token_opens_nothing_else()
+    with Sandbox.create(name=victim.name, url=fleet.url, api_key=key):
+        headers = {"E2b-Sandbox-Id": victim.name, "X-Access-Token": route_walk.token_for(fleet.url, key, victim.name)}
+        url = f"{fleet.url}/e2b/files?path={route_walk.WORD}"
+        assert httpx.get(url, headers=headers, trust_env=False).status_code == 404
+        assert httpx.get(url, headers=headers | {"X-Access-Token": victim.token}, trust_env=False).text == "private\n"
 
 
 def test_the_same_calls_work_for_the_owner(fleet):
