@@ -105,7 +105,7 @@ def test_only_cancel_can_change_in_an_execution_and_only_to_true(tenant):
 
 def test_sandbox_keeps_its_template_and_resources(tenant):
     name = tenant.create("Sandbox", template="absent")
-    for field, value in [("template", "other"), ("template", None), ("resources", {"cpu": 1})]:
+    for field, value in [("template", "other"), ("template", None), ("user", "user"), ("resources", {"cpu": 1})]:
         assert f"{field} cannot change" in tenant.patch("sandbox", name, check=False, **{field: value}).stderr
     tenant.patch("sandbox", name, env={"A": "1"}, ttlSeconds=600)
 

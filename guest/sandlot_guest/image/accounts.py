@@ -49,6 +49,26 @@ def for_popen(account: Account | None) -> dict[str, Any]:
 
 
 @contextmanager
+def starting_as(account: Account | None) -> Iterator[dict[str, Any]]:
+    """Like `for_popen`, whose options rule out `vfork`, which takes a fraction of a fork's time in gVisor.
+
+    For the sandbox's user, the guest takes those ids itself. It keeps 0 as its saved id, which an `exec` drops.
+    """
+    if not (account and _default and account.uid == _default.uid):
+        yield for_popen(account)
+        return
+    try:
+        os.setgroups(account.groups)
+        os.setresgid(account.gid, account.gid, 0)
+        os.setresuid(account.uid, account.uid, 0)
+        yield {}
+    finally:
+        os.setresuid(0, 0, 0)
+        os.setresgid(0, 0, 0)
+        os.setgroups([])
+
+
+@contextmanager
 def real_ids_of_default() -> Iterator[None]:
     """`prlimit` and `access` go by the real ids. The guest lacks the capability that lifts this for `prlimit`."""
     if not _default:
@@ -71,12 +91,10 @@ def make(name: str, home: str, shell: str) -> Account:
         uid = next(number for number in itertools.count(_FIRST_ID) if number not in taken)
         group = _row_named(groups, name)
         if not any(row[2] == "0" for row in users):
-            _put(_USERS, "root:x:0:0:root:/root:/bin/sh")
-        _put(_USERS, f"{name}:x:{uid}:{group[2] if group else uid}::{home}:{shell}")
+            _put(_USERS, "root:*:0:0:root:/root:/bin/sh")
+        _put(_USERS, f"{name}:*:{uid}:{group[2] if group else uid}::{home}:{shell}")
         if not group:
             _put(_GROUPS, f"{name}:x:{uid}:")
-        if os.path.isfile("/etc/shadow"):  # Or PAM refuses `su NAME`.
-            _put("/etc/shadow", f"{name}:*:::::::")
     elif row[5] != home:
         _put(_USERS, ":".join([*row[:5], home, shell]))
     return find(name)

@@ -145,7 +145,11 @@ class Children:
         limit = self._next_limit()
         group: dict[str, Any] = {"start_new_session": True} if leads else _joining_new_group()
         pipes = ChildPipes(account, worker=worker)
-        with pipes.handing_over() as (stdin, stdout, stderr, *extra), process_tree.new_tag() as tag:
+        with (
+            pipes.handing_over() as (stdin, stdout, stderr, *extra),
+            process_tree.new_tag() as tag,
+            accounts.starting_as(account) as user,
+        ):
             process = subprocess.Popen(
                 [*argv, *map(str, extra)],
                 stdin=stdin,
@@ -155,7 +159,7 @@ class Children:
                 env=env,
                 cwd=cwd,
                 **group,
-                **accounts.for_popen(account),
+                **user,
             )
         return pipes.child(process.pid, tag, self._watch(process, limit))
 

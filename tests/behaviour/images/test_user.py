@@ -4,6 +4,7 @@ import pytest
 
 from sandlot import InvalidRequestError, Sandbox, SandboxStartError
 from support.images import entry, folder, image, layer, standard_layer
+from support.mcp_client import over_http
 from support.processes import is_running
 from support.tenant import unique
 from support.terminals import expect
@@ -38,7 +39,13 @@ def test_commands_sessions_python_and_terminals_run_as_the_user(box):
     assert [box.python(IN_PYTHON, **how).stdout for how in ({}, {"session": "cells"})] == [AS_USER] * 2
     with box.terminal(WHO) as terminal:
         expect(terminal, AS_USER.strip())
+    box.files.write("uploaded/file", "")
+    assert printed(box, "stat -c %U ~/uploaded ~/uploaded/file") == "user\nuser\n"
+    # Its real, effective, saved and file system ids, then its capabilities.
+    status = printed(box, "grep -E '^(Uid|Gid|CapPrm|CapEff)' /proc/self/status | cut -f2-")
+    assert status.split() == ["1001"] * 8 + ["0" * 16] * 2
     assert printed(box, "touch /workspace/file ~/file; touch /etc/file || echo $PATH").startswith("/home/user/.local/")
+    assert "/root: Permission denied" in box.exec("true", cwd="/root").stderr
     as_root = printed(box, f"{WHO} $npm_config_prefix; echo $PATH", user="root")
     assert as_root.startswith("root root /root /home/user /usr/local\n/root/.local/bin:")
 
@@ -51,12 +58,21 @@ def test_the_guest_limits_and_ends_the_users_processes(box):
         wait_until(lambda: not is_running(box, "^sleep 3101"), "the orphan to end")
 
 
+def test_an_mcp_server_runs_as_the_user(local_gateway):
+    spec = {"root": True, "user": "user", "mcpServers": [{"name": "who", "command": ["sh", "-c", f"{WHO} >who"]}]}
+    name = local_gateway.http.post("/sandboxes", json=spec).raise_for_status().json()["name"]
+    with Sandbox.connect(name, **local_gateway.access) as box, over_http(box.urls.mcp, local_gateway.api_key) as tools:
+        tools.call("who__anything")
+        assert printed(box, "cat who") == AS_USER
+        box.delete()
+
+
 @again
 def test_the_user_installs_python_packages(box):
-    where = "import iniconfig; result = iniconfig.__file__"
-    assert box.python(f"!pip install -q iniconfig\n{where}", session="pip").result.startswith("/home/user/.local/")
+    where = "import humanize; result = humanize.__file__"
+    assert box.python(f"!pip install -q humanize\n{where}", session="pip").result.startswith("/home/user/.local/")
     assert box.python(where).result.startswith("/home/user/.local/")
-    box.venv_install("own", "iniconfig", quiet=True)
+    box.venv_install("own", "humanize", quiet=True)
     assert box.python(where, venv="own").result.startswith("/workspace/.venvs/own/")
 
 
@@ -71,7 +87,8 @@ SUDO = {
     "sudo sh -c 'echo $(whoami) $HOME $PWD $SUDO_USER; exit 7'; echo $?": "root /root /home/user user\n7\n",
     "echo piped | sudo -n tee /etc/piped >/dev/null; stat -c %U /etc/piped; cat /etc/piped": "root\npiped\n",
     "export A=1 B=2; sudo C=3 -H --preserve-env=B printenv A B C; sudo -E printenv A HOME": "2\n3\n1\n/home/user\n",
-    "sudo -u nobody id -un; sudo --user='#1234' -g root id -G; sudo -i pwd": "nobody\n0\n/root\n",
+    "sudo su - user -c pwd; sudo -D /etc pwd; sudo usermod -aG mail user": "/home/user\n/etc\n",
+    "id -Gn; sudo -u nobody id -un; sudo --user='#1234' -g root id -G; sudo -i pwd": "user mail\nnobody\n0\n/root\n",
     "sudo -s printf %s. '$USER' 'a  b;' ''; echo id -un | sudo -i": "root.a  b;..root\n",
     "echo 'id -un' >plain; chmod +x plain; sudo ./plain <&-; sudo -v && sudo missing 2>&1": (
         "root\nsudo: missing: command not found\n"
@@ -156,7 +173,9 @@ def test_any_image_gets_the_account_and_keeps_its_working_folder(gateway, reacha
 def test_without_root_the_home_is_a_real_folder_with_the_files_of_workspace(rootless, gateway):
     assert printed(rootless, "echo $USER $HOME $(pwd -P)", user="user") == "user /home/user /home/user\n"
     assert rootless.python("import os; result = os.getcwd()", session="cells").result == "/home/user"
-    rootless.files.write("~/a", "1")
+    with rootless.files.watch() as changes:
+        rootless.files.write("~/a", "1")
+        assert next(iter(changes))
     assert printed(rootless, "echo 2 >>/workspace/a; cat a") == "12\n"
     rootless.files.move("/workspace/a", "/home/user/a", overwrite=True)
     rootless.pause()

@@ -78,6 +78,16 @@ def test_a_build_starts_in_the_root_folder_and_its_changes_outlast_a_pause(gatew
         assert box.exec("cat /began; stat -c %u /began; ls /app").stdout == "/\n7\n"
 
 
+def test_a_user_has_a_home_and_with_root_has_sudo(gateway):
+    with gateway.create(user="user") as box:
+        assert box.exec("touch a; pwd -P; ls /workspace").stdout == "/home/user\na\n"
+        with box.fork(root=True) as twin:
+            script = "whoami; pwd -P; ls; echo piped | sudo tee /etc/a; sudo -u nobody sudo id || echo refused"
+            assert twin.python(f"import os; os.system({script!r})").stdout == "user\n/home/user\na\npiped\nrefused\n"
+            assert twin.exec("sudo setsid -w sleep 3022", timeout=2).status == "timeout"
+            wait_until(lambda: not is_running(twin, "^sleep 3022"), "root's process to end")
+
+
 def test_closing_a_terminal_with_jobs_does_not_freeze_the_sandbox(box):
     for _ in range(3):
         with box.terminal() as terminal:

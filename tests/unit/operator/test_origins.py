@@ -155,3 +155,18 @@ def test_a_pool_learns_an_image_that_starts_and_drops_it_when_it_fails(fleet):
         lambda: fleet.failed_pulls == 4 and not fleet.mock.machines.pool(NAMESPACE, "python"), "it to be dropped"
     )
     assert fleet.pool()["conditions"][0]["reason"] == "PoolFull"
+
+
+def test_user_needs_a_guest_that_knows_it_and_has_its_own_warm_machines(fleet):
+    with pytest.raises(SandboxStartError, match=r"ImageIncompatible.*too old for `user`"):
+        fleet.create(user="user")
+    fleet.mock.behave(guest.claiming("configure", {("hasAccount",): True}))
+    assert [fleet.create(user="user").info.warm_start for _ in range(2)] == [False, False]
+    wait_until(lambda: fleet.pool()["ready"] == 1, "a warm machine with that user")
+    assert [fleet.create(**options).info.warm_start for options in ({}, {"user": "user"})] == [False, True]
+
+
+def test_a_user_that_needs_root_is_refused_once_the_source_is_known_to_lack_it(fleet):
+    fleet.create().snapshot("plain")
+    with pytest.raises(SandboxStartError, match=r'InvalidSpec.*without root it can only be "user"'):
+        fleet.create(snapshot="plain", user="agent")
