@@ -10,7 +10,15 @@ import uuid
 
 import httpx
 import pytest
-from e2b import AsyncSandbox, FileNotFoundException, FileType, InvalidArgumentException, SandboxException
+from e2b import (
+    AsyncSandbox,
+    FileNotFoundException,
+    FileType,
+    InvalidArgumentException,
+    NotEnoughSpaceException,
+    SandboxException,
+)
+from e2b import Sandbox as E2bSandbox
 
 from sandlot import Sandbox
 from support.fixtures.e2b import e2b_options
@@ -171,3 +179,12 @@ def test_sandlots_own_calls_make_the_users_files_too(gateway, e2b_box, top, tmp_
     files.move(f"/dev/shm/{top}", f"{top}/c/back")
     assert [entry.owner for entry in files.list(top, depth=9)] == ["user"] * 8
     assert files.stat("/etc/passwd").owner == "root"
+
+
+def test_gzip_that_unpacks_past_the_disk_limit_leaves_nothing(gateway):
+    with gateway.create(resources={"disk": "64Mi"}) as box:
+        files = E2bSandbox.connect(box.name, **e2b_options(gateway)).files
+        before = files.list(".")
+        with pytest.raises(NotEnoughSpaceException):
+            files.write("big", bytes(80 << 20), gzip=True)
+        assert files.list(".") == before

@@ -4,8 +4,6 @@ A signed URL names neither its sandbox nor its token. So a sandbox has a mark fo
 replica can make that token again. A mark holds two ids and no secret.
 """
 
-import time
-
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX, Object, annotations_of, name_of, namespace_of, timestamp, uid_of
 from sandlot_gateway.auth.context import Tenant
@@ -26,7 +24,7 @@ async def issue(caller: Tenant, sandbox: Object) -> str:
 
 def mark_for(caller: Tenant) -> dict[str, str]:
     """An annotation. A sandbox that is created with it saves `issue` a write."""
-    return {f"{_MARK}{caller.key_id}.{caller.fleet.ring.current}": timestamp(time.time())}
+    return {f"{_MARK}{caller.key_id}.{caller.fleet.ring.current}": timestamp()}
 
 
 def marks_of(sandbox: Object) -> list[str]:
