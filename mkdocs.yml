@@ -33,6 +33,8 @@ nav:
       - MCP: mcp.md
       - The browser: browser.md
   - Migrate:
+      - Inspect: inspect.md
+      - Harbor: harbor.md
       - From Pybox or Cua: pybox-and-cua.md
       - AIO Sandbox's and Cua's clients: aio-and-cua-clients.md
   - Install:
