@@ -132,7 +132,8 @@ async def local_fleet(
         stack.push_async_callback(runner.drain, NAMESPACE)
         await store.cache.wait_for(TEMPLATE.key(TEMPLATE.new(NAMESPACE, DEFAULT_TEMPLATE)), bool)
         keys = ApiKeys(store, NAMESPACE)
-        keys.accept(api_key, NAMESPACE)
+        # Another key has another id, so a restart with it ends this one's tickets.
+        keys.accept(api_key, NAMESPACE, ring.derive(ring.current, "api-key-id", api_key)[:12])
         gvisor = GvisorInfo(version=host.runsc.version, platform=host.runsc.platform)
         yield Fleet(
             config,

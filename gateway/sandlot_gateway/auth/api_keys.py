@@ -56,9 +56,11 @@ class ApiKeys:
         self._was_read = False
         self._watchers: dict[Callable[[], object], ApiKey] = {}
 
-    def accept(self, key: str, namespace: str) -> None:
-        """Take a key that is not stored, for as long as this process lives."""
-        self._given[_hash(key)] = ApiKey(name="local", namespace=namespace)
+    def accept(self, key: str, namespace: str, key_id: str = LOCAL_KEY_ID) -> None:
+        """Take a key that is not stored, for as long as this process lives. Its tickets name it by `key_id`."""
+        self._given[_hash(key)] = ApiKey(name="local", namespace=namespace, id=key_id)
+        # For the tickets of a gateway that takes no key, and those of the first release.
+        self._given[LOCAL_KEY_ID] = ApiKey(name="local", namespace=namespace)
         self._given_texts.append(key)
 
     def found_in(self, text: str) -> list[str]:

@@ -4,10 +4,12 @@ import os
 import signal
 from contextlib import suppress
 
+import e2b
 import httpx
 import pytest
 
 from sandlot import Sandbox, SandboxGoneError
+from support.fixtures.e2b import e2b_options
 from support.fixtures.gateway import serve
 from support.fixtures.home import has_exited, stop_user_gateway
 from support.waiting import wait_until
@@ -33,6 +35,19 @@ def test_files_outlive_each_kind_of_stop(tmp_path):
     with serve(tmp_path) as gateway:
         notes = [Sandbox.connect(name, **gateway.access).files.read_text("note") for name in ("one", "two")]
     assert notes == ["one\n" * 3, "two\n"]
+
+
+def test_an_e2b_token_outlives_a_restart_but_not_the_key_that_made_it(tmp_path):
+    with serve(tmp_path) as first:
+        box = e2b.Sandbox.create("python", **e2b_options(first))
+        box.files.write("note", "text")
+        url, same_port = box.download_url("note"), ("--port", first.url.rpartition(":")[2])
+    with serve(tmp_path, *same_port, api_key=first.api_key):
+        assert (box.files.read("note"), httpx.get(url, trust_env=False).text) == ("text", "text")
+    with serve(tmp_path, *same_port):
+        assert httpx.get(url, trust_env=False).status_code == 401
+        with pytest.raises(e2b.AuthenticationException, match="revoked"):
+            box.files.read("note")
 
 
 def test_a_save_that_is_cut_short_says_so(tmp_path):
