@@ -7,6 +7,7 @@ from typing import Any
 
 from sandlot.errors import ConflictError, InvalidRequestError, NotFoundError, SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.results import Result
 from sandlot.models.work import Work
 from sandlot_core.guests.link import Link
 from sandlot_core.guests.remote_run import RemoteRun, end_session
@@ -65,6 +66,11 @@ async def next_cell(
     source = _source(context.kind, _with_variables(code, env) if context.kind == "shell" else code)
     work = Work(session=name, timeout_seconds=MAX_TIMEOUT_SECONDS, max_output_bytes=_KEPT_BYTES, **source)
     return RemoteRun(link, uuid.uuid4().hex, work, NotebookCell(home=context.cwd, env=dict(env))), context.cells
+
+
+def lacks_results(result: Result) -> bool:
+    """Whether some of a cell's rich values are known to be missing. `truncated` also tells of long output."""
+    return result.truncated and max(len(result.stdout_bytes), len(result.stderr_bytes)) < _KEPT_BYTES
 
 
 def _source(kind: SessionKind, code: str) -> dict[str, Any]:

@@ -26,13 +26,14 @@ def test_cells_share_state_and_give_their_output_and_last_value(request, gateway
     second = run("import asyncio\nawait asyncio.sleep(0)\nx + 1", language="Python")
     assert (second.text, second.execution_count) == ("42", first.execution_count + 1)
     assert run("'text'").text == "text"
-    assert run("!echo {x}").logs.stdout == ["41\n"]
+    assert run("!echo {x} `printenv USER` ~ `pwd`").logs.stdout == ["41 user /home/user /home/user\n"]
 
     assert run("import os; os.environ['HOME'] + os.environ['ONCE']", envs={"ONCE": "1", "HOME": "/h"}).text == "/h1"
-    assert run("'ONCE' in os.environ, os.environ['HOME'] == os.getcwd()").text == "(False, True)"
+    assert run("'ONCE' in os.environ, os.environ['HOME']").text == "(False, '/home/user')"
     assert "".join(run("for n in range(400_000): print(n)").logs.stdout) == "".join(f"{n}\n" for n in range(400_000))
 
 
+@pytest.mark.thorough_on_cluster
 def test_rich_results_come_in_order_and_the_last_expression_is_the_main_one(e2b_box):
     execution = e2b_box.run_code("""
 import matplotlib.pyplot as plt, pandas as pd
@@ -52,9 +53,18 @@ pd.DataFrame({"n": [1.5, None], "day": pd.to_datetime(["2020-01-02", None])})
 
     assert e2b_box.run_code("{'a': [1, None]}").results[0].json == {"a": [1, None]}
     assert e2b_box.run_code("[[0] * 1000] * 1000").results[0].formats() == ["text"]
-    assert e2b_box.run_code("display(1)").text is None
+    many = e2b_box.run_code("for n in range(1001): display({'text/plain': 'a'}, raw=True)")
+    assert (len(many.results), many.text, "left out" in many.logs.stderr[0]) == (1000, None, True)
 
 
+@pytest.mark.thorough_on_cluster
+def test_a_cell_installs_a_package_and_imports_it(gateway, world):
+    with Sandbox.create(**e2b_options(gateway)) as box:
+        execution = box.run_code("!pip install -q iniconfig\nimport iniconfig\niniconfig.__name__")
+        assert execution.text == "iniconfig", execution
+
+
+@pytest.mark.thorough_on_cluster
 def test_an_error_has_its_name_its_whole_value_and_its_traceback(e2b_box):
     failed = e2b_box.run_code("print('before')\n1 / 0")
     assert (failed.error.name, failed.error.value) == ("ZeroDivisionError", "division by zero")
@@ -79,9 +89,11 @@ def test_a_timeout_interrupts_the_cell_and_a_crash_restarts_the_context_in_its_f
     assert e2b_box.run_code("import os; os.getcwd(), 'kept' in dir()", context=context).text == "('/tmp', False)"
 
 
+@pytest.mark.thorough_on_cluster
 def test_contexts_are_apart_and_are_listed_restarted_and_removed(e2b_box):
     run, context = e2b_box.run_code, e2b_box.create_code_context(cwd="/tmp")
     assert run("import os; own = os.getcwd(); os.chdir('/'); own", context=context).text == "/tmp"
+    assert run("!whoami", context=context).logs.stdout == ["user\n"]
     assert run("own").error.name == "NameError"
     listed = {each.id: (each.language, each.cwd) for each in e2b_box.list_code_contexts()}
     assert (listed[context.id], listed["default"][0]) == (("python", "/tmp"), "python")
@@ -101,6 +113,7 @@ def test_contexts_are_apart_and_are_listed_restarted_and_removed(e2b_box):
             use(language="javascript")
 
 
+@pytest.mark.thorough_on_cluster
 def test_bash_keeps_its_state_but_not_one_executions_variables(e2b_box):
     context = e2b_box.create_code_context(language="bash", cwd="/tmp")
     first = e2b_box.run_code("kept=$PWD; cd /; printenv ONCE; exit 3", context=context, envs={"ONCE": "it's $x"})
@@ -111,6 +124,7 @@ def test_bash_keeps_its_state_but_not_one_executions_variables(e2b_box):
     e2b_box.remove_code_context(context)
 
 
+@pytest.mark.thorough_on_cluster
 def test_the_async_sdks_cells_take_turns_in_a_context(gateway, e2b_box, context):
     async def use() -> list[str]:
         box = await AsyncSandbox.connect(e2b_box.sandbox_id, **e2b_options(gateway))
@@ -127,8 +141,10 @@ def test_a_pause_ends_contexts_and_processes_and_the_default_context_starts_afre
         box = Sandbox.connect(own.name, **e2b_options(gateway))
         context = box.create_code_context(language="bash")
         box.run_code("x = 1")
-        box.commands.run("sleep 600", background=True).disconnect()
+        handle = box.commands.run("sleep 600", background=True)
         box.pause()
+        with pytest.raises(TimeoutException, match="was not found"):
+            handle.wait()
         box.connect()
         with pytest.raises(NotFoundException, match="A pause ends every context"):
             box.run_code("true", context=context)

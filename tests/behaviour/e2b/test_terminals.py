@@ -1,19 +1,22 @@
 """Terminals, through E2B's own SDKs."""
 
+import asyncio
+
 import pytest
-from e2b import CommandExitException, InvalidArgumentException, PtySize
+from e2b import AsyncSandbox, CommandExitException, InvalidArgumentException, PtySize
 
 from support.e2b_terminals import Screen
+from support.fixtures.e2b import e2b_options
 from support.waiting import wait_until
 
 
 @pytest.mark.parametrize("which", ["e2b_box", "e2b_box_without_root"])
 def test_a_terminal_is_typed_on_resized_and_reattached(request, gateway, which):
     box = request.getfixturevalue(which)
-    screen = Screen(box, box.pty.create(PtySize(rows=30, cols=100), cwd="/tmp", envs={"A": "b"}, timeout=0))
+    screen = Screen(box, box.pty.create(PtySize(rows=30, cols=100), cwd="/tmp", envs={"A": "b"}))
     pid = screen.handle.pid
     screen.type('kept=yes; echo "<$$ $A $PWD $TERM $(stty size)>"\n', f"<{pid} b /tmp xterm-256color 30 100>")
-    screen.type('test -O "$(tty)" && echo "<$((1+1))>"\n', "<2>")
+    screen.type('test -O "$(tty)" && echo "<$USER $HOME>"\n', "<user /home/user>")
     screen.handle.disconnect()
 
     assert [process.args for process in box.commands.list() if process.pid == pid] == [["-i", "-l"]]
@@ -32,8 +35,10 @@ def test_a_terminal_is_typed_on_resized_and_reattached(request, gateway, which):
     assert not box.pty.kill(pid)
 
 
+@pytest.mark.thorough_on_cluster
 def test_a_kill_or_the_timeout_ends_a_terminal_and_its_jobs(e2b_box):
     screen = Screen(e2b_box, e2b_box.pty.create(PtySize(rows=24, cols=80)))
+    screen.type('echo "<$(whoami) $PWD>"\n', "<user /home/user>")
     screen.type("sleep 601 & sh -c 'echo \"<$((1+2))>\"; exec sleep 601'\n", "<3>")
     assert e2b_box.pty.kill(screen.handle.pid)
     with pytest.raises(CommandExitException) as ended:
@@ -44,3 +49,15 @@ def test_a_kill_or_the_timeout_ends_a_terminal_and_its_jobs(e2b_box):
     left = e2b_box.pty.create(PtySize(rows=24, cols=80), timeout=1)
     left.disconnect()
     wait_until(lambda: left.pid not in [process.pid for process in e2b_box.commands.list()])
+
+
+@pytest.mark.thorough_on_cluster
+def test_the_async_sdk_opens_a_terminal_as_root(gateway, e2b_box):
+    async def use() -> bytes:
+        box, shown = await AsyncSandbox.connect(e2b_box.sandbox_id, **e2b_options(gateway)), []
+        handle = await box.pty.create(PtySize(rows=24, cols=80), on_data=shown.append, user="root")
+        await box.pty.send_stdin(handle.pid, b'echo "<$(whoami) $HOME>"; exit\n')
+        assert (await handle.wait()).exit_code == 0
+        return b"".join(shown)
+
+    assert b"<root /root>" in asyncio.run(use())

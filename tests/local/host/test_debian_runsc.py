@@ -3,9 +3,12 @@
 import os
 import subprocess
 
+import e2b
 import pytest
 
 from sandlot import Sandbox
+from support.e2b_terminals import Screen
+from support.fixtures.e2b import e2b_options
 from support.fixtures.gateway import SANDLOT, serve
 from support.host_processes import processes_of
 from support.images import image, standard_layer
@@ -94,6 +97,16 @@ def test_closing_a_terminal_with_jobs_does_not_freeze_the_sandbox(box):
             terminal.write("sleep 3021 & sleep 3021 & sh -c 'echo job$((1+1)); exec sleep 3021'\n")
             expect(terminal, "job2")
         wait_until(lambda: not is_running(box, "sleep 3021"), "the jobs to end")
+
+
+def test_e2bs_commands_run_and_killing_its_terminals_does_not_freeze_the_sandbox(gateway):
+    with e2b.Sandbox.create(**e2b_options(gateway)) as box:
+        assert box.commands.run("setsid whoami").stdout == "user\n"
+        for _ in range(3):
+            screen = Screen(box, box.pty.create(e2b.PtySize(rows=24, cols=80)))
+            screen.type("sleep 3022 & sleep 3022 & sh -c 'echo job$((1+1)); exec sleep 3022'\n", "job2")
+            assert box.pty.kill(screen.handle.pid)
+            wait_until(lambda: not box.commands.run("pgrep -f '^sleep 3022'; true").stdout, "the jobs to end")
 
 
 def test_ctrl_c_overtakes_lines_typed_ahead(box):

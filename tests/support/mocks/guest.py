@@ -23,6 +23,8 @@ _OUTCOME = {
     "session": None,
 }
 _PROCESS = {"id": "r", "pid": 2, "command": "c", "session": "s", "began": 1.5, "timeout": 5, "outcome": _OUTCOME}
+_PROGRAM = {"id": "r", "pid": 2, "hasTerminal": False}
+_CONTEXT = {"name": "default", "kind": "python", "cwd": "/workspace", "cells": 1}
 _PIECE = {"data": base64.b64encode(b"hi\n").decode(), "end": 3, "gap": False, "more": False}
 _ABOUT = {"gvisor": True, "browser": True, "preloadProblem": None}
 _TOOL = {"name": "tool", "description": "d", "inputSchema": {"type": "object", "properties": {"a": {"default": 1}}}}
@@ -37,6 +39,8 @@ _DOCUMENTS = {
     "processes": {"items": [_PROCESS]},
     "output": {"process": _PROCESS, "stdout": _PIECE, "stderr": _PIECE},
     "sessions": {"items": [{"name": "s", "kind": "shell", "busy": False, "cwd": "/workspace"}]},
+    "programs": {"items": [{"pid": 2, "spec": {"command": ["c"], "env": {"A": "b"}, "cwd": None}}]},
+    "contexts": {"items": [_CONTEXT]},
     "refusals": {"items": [{"host": "a.test", "message": "No.", "count": 1, "first": 1.5, "last": 1.5}]},
     "tools/list": {"result": {"tools": [_TOOL], "nextCursor": None}},
     "tools/call": {"result": {"content": [{"type": "text", "text": "hi"}], "structuredContent": {"a": 1}}},
@@ -48,6 +52,9 @@ TRUTHS = {
     "info": {"userAgent": "u", "version": "1", "screen": {"width": 8, "height": 6}, "cursor": {"x": 0, "y": 0}},
     "terminal": {"exit": 0},
     "watch": {"watching": {"id": "w", "path": "/workspace"}, "changes": _CHANGES},
+    "start-program": {"state": _PROGRAM, "outcome": _OUTCOME},
+    "find-program": _PROGRAM,
+    **dict.fromkeys(["open-context", "count-cell"], _CONTEXT),
     "tunnel": {"Browser": "b", "webSocketDebuggerUrl": "ws://localhost/devtools/browser/1"},
     "run": {
         "facts": {"timeout": 5, "python": True},
@@ -126,6 +133,8 @@ async def honest(channel, request, truths=TRUTHS):
         report = b"\n".join(dump(truth[part]) for part in ("head", "value", "outputs"))
         streams = output(Frame.STDOUT, b"hi\n") + output(Frame.REPORT, report)
         await write(channel, message(truth["facts"]) + streams + message(truth["outcome"]))
+    elif about == "start-program":
+        await write(channel, message(truth["state"]) + output(Frame.STDOUT, b"hi\n") + message(truth["outcome"]))
     elif about in _DOCUMENTS:
         await write(channel, body(dump(truth)))
     elif about in ("read", "pack", "screenshot"):

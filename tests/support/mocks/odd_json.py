@@ -34,7 +34,7 @@ def lies_about(about):
             values = [*_TEXTS, [1]]
         else:
             values = [7]
-        yield from ({path: value} for value in values if path or about not in ("run", "watch"))
+        yield from ({path: value} for value in values if path or about not in ("run", "watch", "start-program"))
 
 
 def integers_in(value):

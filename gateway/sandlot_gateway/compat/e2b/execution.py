@@ -2,12 +2,12 @@
 
 import asyncio
 import codecs
-import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import pydantic_core
 from fastapi import Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
@@ -21,14 +21,15 @@ from sandlot_gateway.compat.e2b.connect import KEEP_ALIVE_SECONDS
 from sandlot_gateway.server import routing
 from sandlot_gateway.server.keep_alive import ReplyWriter
 from sandlot_gateway.server.run_replies import NDJSON
-from sandlot_gateway.services import processes
-from sandlot_protocol.constants import MAIN_RESULT_TYPE, TABLE_TYPE
+from sandlot_gateway.services import contexts, processes
+from sandlot_protocol.constants import MAIN_RESULT_TYPE, MAX_OUTPUTS, TABLE_TYPE
 
 Line = dict[str, Any]
 
 # As Jupyter does, gather what is printed for a moment. One `print` is several writes, and callers expect one message.
 _GATHER_SECONDS = 0.1
 _GATHERED_CHARACTERS = 32 * 1024
+_TOO_MANY_RESULTS = f"sandlot: Results were left out. A cell gives at most {MAX_OUTPUTS}, and 16 MiB in all.\n"
 _FORMATS = {
     "text/plain": "text",
     "text/html": "html",
@@ -69,6 +70,8 @@ class Execution(Response):
         flushing = asyncio.create_task(self._keep_flushing())
         try:
             result = await self._run.result(self._on_output)
+            if flushing.done():
+                flushing.result()  # It could not write, so output is missing.
         except SandlotError as error:
             if not self._writer.has_begun:
                 raise
@@ -76,6 +79,8 @@ class Execution(Response):
         else:
             for name, decoder in self._decoders.items():
                 self._gathered[name] += decoder.decode(b"", final=True)
+            if contexts.lacks_results(result):
+                self._gathered["stderr"] += _TOO_MANY_RESULTS
             await self._flush()
         finally:
             flushing.cancel()
@@ -113,8 +118,10 @@ class Execution(Response):
                     await self._write({"type": stream, "text": text, "timestamp": time.time_ns()})
 
     async def _write(self, line: Line, *, last: bool = False) -> None:
-        # In ASCII, since Python's SDK also ends a line at U+2028 and its like.
-        await self._writer.write(json.dumps(line).encode() + b"\n", last=last)
+        data = pydantic_core.to_json(line, inf_nan_mode="null")
+        for character in "\x85\u2028\u2029":  # Python's SDK ends a line at these too.
+            data = data.replace(character.encode(), b"\\u%04x" % ord(character))
+        await self._writer.write(data + b"\n", last=last)
 
 
 def _ending(result: Result) -> Iterator[Line]:

@@ -60,7 +60,7 @@ def as_main_result(value: object, bundle: dict[str, Any]) -> dict[str, Any]:
     if not (is_on and bundle):
         return bundle
     added: dict[str, Any] = {MAIN_RESULT_TYPE: True}
-    with suppress(NotJSON):
+    with suppress(Exception):  # The value may be of any subclass, and its text is enough.
         if isinstance(value, (dict, list)) and len(value) <= _MAX_VALUES:
             added["application/json"] = _small_json(value)
         elif columns := _columns(value):
