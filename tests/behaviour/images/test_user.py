@@ -45,7 +45,8 @@ def test_commands_sessions_python_and_terminals_run_as_the_user(box):
     status = printed(box, "grep -E '^(Uid|Gid|CapPrm|CapEff)' /proc/self/status | cut -f2-")
     assert status.split() == ["1001"] * 8 + ["0" * 16] * 2
     assert printed(box, "touch /workspace/file ~/file; touch /etc/file || echo $PATH").startswith("/home/user/.local/")
-    assert "/root: Permission denied" in box.exec("true", cwd="/root").stderr
+    printed(box, "mkdir -m 700 /closed", user="root")
+    assert "/closed: Permission denied" in box.exec("true", cwd="/closed").stderr
     as_root = printed(box, f"{WHO} $npm_config_prefix; echo $PATH", user="root")
     assert as_root.startswith("root root /root /home/user /usr/local\n/root/.local/bin:")
 
