@@ -33,6 +33,7 @@ nav:
       - MCP: mcp.md
       - The browser: browser.md
   - Migrate:
+      - From E2B: e2b.md
       - Inspect: inspect.md
       - Harbor: harbor.md
       - From Pybox or Cua: pybox-and-cua.md
