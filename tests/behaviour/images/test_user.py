@@ -184,6 +184,7 @@ def test_without_root_the_home_is_a_real_folder_with_the_files_of_workspace(root
         assert printed(twin, "pwd -P; cat a") == "/home/user\n12\n"
     with pytest.raises(InvalidRequestError, match="Only a sandbox with `root`"):
         rootless.exec("true", user="root")
+    assert "an admin must set allowRoot" in rootless.exec("sudo true").stderr
 
 
 def test_a_user_that_cannot_be_had_is_refused(local_gateway):
