@@ -46,7 +46,7 @@ class SandlotSandboxEnvironment(SandboxEnvironment):
     @classmethod
     async def task_init(cls, task_name: str, config: object) -> None:
         if not configs.varies_by_sample(config):
-            await apart(cls._run.prepare(task_name, configs.read(config, {})[1]))
+            await apart(cls._run.prepare(configs.read(config, {})[1]))
 
     @classmethod
     async def sample_init(cls, task_name: str, config: object, metadata: dict[str, Any]) -> dict[str, Any]:

@@ -24,18 +24,17 @@ class Run:
         self._containers: set[Container] = set()
         self._built: dict[tuple[Build, str], Built] = {}
 
-    async def prepare(self, task: str, spec: ContainerSpec) -> Built | None:
+    async def prepare(self, spec: ContainerSpec) -> Built | None:
         """An edit of a Dockerfile does not affect an evaluation that has built it."""
         if not spec.build:
             await templates.find(spec.template)
             return None
         if (key := (spec.build, spec.template)) not in self._built:
-            labels = labels_for(_FRAMEWORK, task=task)
-            self._built[key] = await images.built(spec.build, spec.template, labels, self._id, _log)
+            self._built[key] = await images.built(spec.build, spec.template, labels_for(_FRAMEWORK), self._id, _log)
         return self._built[key]
 
     async def start(self, task: str, spec: ContainerSpec, metadata: Mapping[str, object]) -> Container:
-        built = await self.prepare(task, spec) if spec.build else None
+        built = await self.prepare(spec) if spec.build else None
         labels = labels_for(_FRAMEWORK, task=task, sample=metadata.get("__sample_id__", ""))
         container = await Container.start(spec, built, labels)
         self._containers.add(container)

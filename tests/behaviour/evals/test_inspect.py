@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from support.fixtures.gateway import serve
 from support.waiting import wait_until
 
 # A model that runs the sample's input as a command, and answers with what it printed.
@@ -154,3 +155,27 @@ def test_sandboxes_that_are_kept_go_with_inspects_cleanup_command(framework, wri
     assert f"Deleted {kept.name}" in framework.run("inspect", "sandbox", "cleanup", "sandlot")
     wait_until(lambda: not framework.sandboxes(), "the sandbox to go")
     assert box.exec("true").ok
+
+
+class TestAStrictGateway:
+    @pytest.fixture
+    def gateway(self, sandlot_home, tmp_path, monkeypatch):
+        """It has a home of its own, so that no other gateway reads its template."""
+        (home := tmp_path / "home").joinpath("templates").mkdir(parents=True)
+        (home / "templates/strict.yaml").write_text("spec: {image: python, allowRoot: false}")
+        for name in ("runtimes", "guests"):
+            (sandlot_home / name).mkdir(exist_ok=True)
+            for entry in (name, f"{name}.lock"):
+                (home / entry).symlink_to(sandlot_home / entry)
+        monkeypatch.setenv("SANDLOT_HOME", str(home))
+        monkeypatch.setenv("SANDLOT_LIMITS", "sandboxes=1")
+        with serve(tmp_path) as gateway:
+            yield gateway
+
+    def test_samples_wait_their_turn_and_run_without_root(self, framework, write_task, tmp_path):
+        sample = {"input": "echo $(id -u) $PWD $(cat given)", "target": "1000 /workspace !", "files": {"given": "!"}}
+        write_task(sample, sample, sample)
+
+        framework.run(*EVAL, SANDLOT_INSPECT_TEMPLATE="strict")
+
+        assert scores(tmp_path) == [["C"] * 3]
