@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from scripts import references
+from support.fixtures.e2b import e2b_variables
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^( *)```py(?:thon)?\b.*\n((?s:.*?))^\1```", re.MULTILINE)
@@ -89,7 +90,8 @@ def test_examples_run(page, local_gateway, tmp_path):
     script.write_text(script_of(page.read_text()))
 
     command = [sys.executable, "-c", RUNNER, str(script)]
-    done = subprocess.run(command, cwd=tmp_path, env=local_gateway.env, capture_output=True, text=True, check=False)
+    env = local_gateway.env | e2b_variables(local_gateway)
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stderr
 
