@@ -26,3 +26,12 @@ def test_no_value_in_a_reply_breaks_the_answer(fleet, method, body, about, extre
         fleet.behave(claiming(about, changes))
         answer = fleet.ask(*request)
         assert (answer.status, answer.json().get("code")) in ((200, None), (503, "unavailable")), changes
+
+
+def test_an_uploads_reply_does_not_repeat_a_huge_working_folder(fleet):
+    token = token_for(fleet.store.cache.get(Key(SANDBOX, NAMESPACE, "liar")), LOCAL_KEY_ID, fleet.machines.ring)
+    request = "POST", "/e2b/files?path=a", b"text", {"E2b-Sandbox-Id": "liar", "X-Access-Token": token}
+    fleet.behave(honest)
+    assert fleet.ask(*request).status == 200
+    fleet.behave(claiming("stat", {("path",): "/a" * 100_000}))
+    assert fleet.ask(*request).status == 503

@@ -51,6 +51,7 @@ from sandlot_gateway.services.records import Records
 from sandlot_gateway.services.sandbox_changes import creation_time, network_of, user_labels
 from sandlot_gateway.services.snapshots import Snapshots
 
+Check = Callable[[Object], object]
 DEFAULT_WAIT_SECONDS = START_WAIT_SECONDS
 # After the API server's restart, a network plugin can take over a minute to hear of new pods.
 _NOT_WAITED_FOR = NEEDS_INTERVENTION - {Cause.NETWORK_NOT_ISOLATED}
@@ -79,8 +80,8 @@ class Sandboxes(Records):
         audit.note(secrets=request.secrets, forkOf=request.source)
         audit.note(image=request.image, root=request.root or None, snapshot=request.snapshot)
         if request.snapshot:
-            template = await Snapshots(self.store, self.ring, self.namespace).template_of(request.snapshot)
-            spec["template"] = request.template if "template" in request.model_fields_set else template
+            origin = await Snapshots(self.store, self.ring, self.namespace).origin_of(request.snapshot)
+            spec["template"] = request.template if "template" in request.model_fields_set else origin.template
         annotations = (annotations or {}) | ({OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {})
         annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
         name, labels = spec.pop("name", None), spec.pop("labels", None)
@@ -130,10 +131,15 @@ class Sandboxes(Records):
             request.labels = user_labels(source)
         return await self.create(request, **options)
 
-    async def update(self, name: str, changes: UpdateSandbox, wait: float = DEFAULT_WAIT_SECONDS) -> Object:
-        """Return it once the changes hold, without waking it. A refusal leaves all of it as it was."""
+    async def update(
+        self, name: str, changes: UpdateSandbox, wait: float = DEFAULT_WAIT_SECONDS, *, check: Check = bool
+    ) -> Object:
+        """Return it once the changes hold, without waking it. A refusal leaves all of it as it was.
+
+        `check` may raise. It is given the very version that would be changed.
+        """
         audit.note(changed=sorted(changes.model_dump(exclude_unset=True)))
-        before, patch, asked = await self._patch(await self.living(name), changes)
+        before, patch, asked = await self._patch(await self.living(name), changes, check)
         # One that is not up takes its network from its spec when it starts.
         if patch["spec"].keys() <= {"ttlSeconds"} or not state_of(asked).is_up:
             return asked
@@ -152,10 +158,11 @@ class Sandboxes(Records):
             raise sandbox_changes.refused(now, status_of(now).message, "exceeds_template")
         return now
 
-    async def _patch(self, sandbox: Object, changes: UpdateSandbox) -> tuple[Object, Object, Object]:
+    async def _patch(self, sandbox: Object, changes: UpdateSandbox, check: Check) -> tuple[Object, Object, Object]:
         """The sandbox that the changes were checked against, the patch, and the sandbox with it."""
         name, template = name_of(sandbox), sandbox["spec"].get("template", DEFAULT_TEMPLATE)
         while True:
+            check(sandbox)
             ceiling = self.store.cache.get(Key(TEMPLATE, self.namespace, template))
             sandbox_changes.check_ceiling(sandbox, changes.network, ceiling, self.template_source(template))
             patch = sandbox_changes.patch_for(sandbox, changes)
@@ -165,9 +172,10 @@ class Sandboxes(Records):
                 raise self.not_found(name)
             sandbox = latest
 
-    async def pause(self, name: str, wait: float) -> Object:
+    async def pause(self, name: str, wait: float, *, remove_ttl: bool = False) -> Object:
         """Return it Paused, or raise and leave it running."""
-        asked = await self.store.patch(SANDBOX, await self.living(name), {"spec": {"paused": True}})
+        spec = {"paused": True, "ttlSeconds": None} if remove_ttl else {"paused": True}
+        asked = await self.store.patch(SANDBOX, await self.living(name), {"spec": spec})
 
         def is_answered(now: Object) -> bool:
             status = status_of(now)
@@ -237,6 +245,7 @@ def describe(sandbox: Object) -> SandboxInfo:
         root=origin.root,
         user=origin.user,
         snapshot=spec.get("snapshot"),
+        forked_from=spec.get("from"),
         isolation=status.isolation,
         env=spec.get("env") or {},
         secrets=spec.get("secrets") or [],

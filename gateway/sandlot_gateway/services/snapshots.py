@@ -49,12 +49,12 @@ class Snapshots(Records):
             raise self.not_found(name)
         return resource
 
-    async def template_of(self, name: str) -> str:
+    async def origin_of(self, name: str) -> Origin:
         """Raises unless a sandbox can start from it now."""
         status = snapshot_status(await self.get(name))
         if not status.origin:
             raise ConflictError(f'Snapshot "{name}" is {status.phase}: {status.message}', code="snapshot_not_ready")
-        return status.origin.template
+        return status.origin
 
     async def _ask(self, request: CreateSnapshot, spec: Object, idempotency_key: str | None) -> Object:
         while True:

@@ -16,7 +16,7 @@ from sandlot.errors import ConflictError, SandboxNotFoundError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.threads import in_thread
 
-# Others wait this long for the build of a process that was killed.
+# Others wait this long for the build of a process that was killed, and longer if its sandbox was still starting.
 LEASE_SECONDS = 120
 _POLL_SECONDS = 0.5
 _QUOTED_CHARACTERS = 2000

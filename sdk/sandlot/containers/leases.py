@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from sandlot.async_sandbox import AsyncSandbox
 from sandlot.errors import CapacityError, RateLimitError, SandboxNotFoundError, SandlotError
-from sandlot.models.sandboxes import HTTP_TTL_SECONDS, SNAPSHOT_WAIT_SECONDS
+from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS
 
 _log = logging.getLogger(__name__)
 _RENEWALS = 6
@@ -27,7 +27,11 @@ class Lease:
     async def take(cls, seconds: float, labels: Mapping[str, str], **options: Any) -> Self:
         """It expires `seconds` after its last renewal. `options` are those of `Sandbox.create`."""
         # Without `detach`, a local sandbox could not be kept after this process ends.
-        options |= {"detach": True, "ttl_seconds": HTTP_TTL_SECONDS, "wait": SNAPSHOT_WAIT_SECONDS}
+        options |= {
+            "detach": True,
+            "ttl_seconds": math.ceil(seconds + SNAPSHOT_WAIT_SECONDS),
+            "wait": SNAPSHOT_WAIT_SECONDS,
+        }
         mark = {"lease": uuid.uuid4().hex}
         while True:
             asked_at = time.time()

@@ -62,7 +62,8 @@ class Run:
 async def delete_leftovers(name: str | None) -> None:
     """Those of other machines may belong to a colleague's evaluation, so they go only by name."""
     ours = labels_for(_FRAMEWORK)
-    found = await AsyncSandbox.list(labels={STARTED_BY: _FRAMEWORK})
+    # A fork has its source's labels, and is somebody's own copy.
+    found = [box for box in await AsyncSandbox.list(labels={STARTED_BY: _FRAMEWORK}) if not box.info.forked_from]
     chosen = [box for box in found if (box.name == name if name else box.info.labels.get(HOST) == ours[HOST])]
     if name and not chosen:
         raise SystemExit(f'Inspect has no sandbox "{name}". `sandlot ls` lists them.')

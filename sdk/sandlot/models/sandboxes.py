@@ -392,6 +392,8 @@ class SandboxInfo(Model):
     user: str | None = None
     snapshot: str | None = None
     """The named snapshot that it started from, which may be gone."""
+    forked_from: str | None = None
+    """The sandbox that it is a fork of, which may be gone."""
     isolation: str | None = None
     env: dict[str, EnvValue] = Field(default_factory=dict)
     secrets: list[str] = Field(default_factory=list)

@@ -31,7 +31,9 @@ def listed(query, **options):
 def test_a_sandbox_is_made_found_paused_resumed_and_killed(gateway):
     mark = secrets.token_hex(4)
     metadata = {"run": mark, "a note": "50% of a&b=c + é", "sandlot.dev/execution": "x"}
-    with Sandbox.create(metadata=metadata, envs={"GREETING": "hello"}, timeout=200, memory_mb=256) as box:
+    options = {"metadata": metadata, "envs": {"GREETING": "hello"}, "timeout": 200, "memory_mb": 256}
+    with Sandbox.create(**options, idempotency_key=mark) as box:
+        assert box.get_host(80) == f"80-{box.sandbox_id}.sandlot.invalid"
         info = box.get_info()
         assert (info.template_id, info.state, info.metadata) == ("code-interpreter-v1", SandboxState.RUNNING, metadata)
         assert (info.cpu_count, info.memory_mb) == (1, 256)
@@ -45,6 +47,9 @@ def test_a_sandbox_is_made_found_paused_resumed_and_killed(gateway):
         assert (box.pause(), box.pause()) == (True, False)
         assert listed(SandboxQuery(metadata={"run": mark}, state=[SandboxState.PAUSED])) == [box.sandbox_id]
         assert listed(SandboxQuery(metadata={"run": mark}, state=[SandboxState.RUNNING])) == []
+        assert Sandbox.create(**options, idempotency_key=mark).sandbox_id == box.sandbox_id
+        with pytest.raises(SandboxNotFoundException):
+            box.set_timeout(5)
         assert same.refresh().ttl_seconds is None
         assert (box.is_running(), box.get_metrics()) == (False, [])
         with pytest.raises(e2b.TimeoutException):
@@ -110,6 +115,17 @@ def test_forks_and_snapshots_have_the_files_and_go_their_own_ways():
     asyncio.run(scenario())
 
 
+@pytest.mark.thorough_on_cluster
+def test_a_sandbox_or_a_snapshot_from_sandlots_own_api_keeps_its_user(gateway):
+    with gateway.create(root=True) as roots, gateway.create(root=True, user="alice") as alices:
+        with pytest.raises(SandboxException, match='has no user "user"'):
+            Sandbox.connect(roots.name).commands.run("id", user="user")
+        alices.snapshot(alices.name, ttl_seconds=600)
+        with Sandbox.create(alices.name) as box:
+            assert box.commands.run("whoami; pwd").stdout == "alice\n/home/alice\n"
+        assert Sandbox.delete_snapshot(alices.name)
+
+
 def test_the_network_is_open_unless_it_is_restricted(world):
     def reached(box):
         urls = f"{world.allowed_url} {world.other_url}"
@@ -160,6 +176,7 @@ def test_the_base_template_has_node_and_a_compiler():
         ({"lifecycle": {"paused_retention": 3600}}, "pausedRetentionSeconds is not supported"),
         ({"network": {"deny_out": ["203.0.113.7"]}}, '"203.0.113.7" in denyOut is not supported'),
         ({"network": {"allow_out": ["203.0.113.0/24"]}}, "in allowOut is not supported"),
+        ({"network": {"allow_out": ["::/0"], "deny_out": [ALL_TRAFFIC]}}, "in allowOut is not supported"),
         ({"network": {"allow_out": ["https://a.test/"]}}, "is not a host"),
         ({"network": {"allow_public_traffic": True}}, "allowPublicTraffic is not supported"),
     ],

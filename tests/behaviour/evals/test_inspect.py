@@ -152,7 +152,9 @@ def test_sandboxes_that_are_kept_go_with_inspects_cleanup_command(framework, wri
     [kept] = framework.sandboxes()
     assert kept.name in output
     assert (kept.info.ttl_seconds, kept.info.network.allow, is_busy(framework)) == (None, [], True)
-    assert f"Deleted {kept.name}" in framework.run("inspect", "sandbox", "cleanup", "sandlot")
+    with kept.fork() as copy:
+        assert f"Deleted {kept.name}" in framework.run("inspect", "sandbox", "cleanup", "sandlot")
+        assert copy.files.exists("/tmp/busy")
     wait_until(lambda: not framework.sandboxes(), "the sandbox to go")
     assert box.exec("true").ok
 

@@ -2,11 +2,13 @@
 
 import asyncio
 
+import e2b
 import httpx
 import pytest
 from mcp import Client
 
 from support.audit import audit_lines
+from support.fixtures.e2b import e2b_options
 from support.waiting import wait_until
 
 PRIVATE = "d0-not-log"
@@ -34,6 +36,9 @@ def log(local_gateway, local_world, sandlot_home):
         gateway.http.get("/sandboxes/audited/files", params={"path": f"absent/{PRIVATE}"})
         gateway.http.post(f"{base}/v1/file/read", json={"file": PRIVATE})
         gateway.http.post(f"{base}/cmd", json={"command": "file_exists", "params": {"path": PRIVATE}})
+        same = e2b.Sandbox.connect("audited", **e2b_options(gateway))
+        same.commands.run(f"echo {PRIVATE}")
+        httpx.get(signed := same.download_url(PRIVATE), trust_env=False)
         gateway.http.get(f"/sandboxes/{PRIVATE}%0A")
         httpx.get(f"{gateway.url}/{PRIVATE}", headers={"Authorization": f"Bearer {PRIVATE}"}, trust_env=False)
         gateway.http.post("/executions", json={"name": "audited", "sandbox": "audited", "shell": f": {PRIVATE}"})
@@ -44,6 +49,7 @@ def log(local_gateway, local_world, sandlot_home):
         return audit_lines(text, sandbox="audited", action="delete_sandbox") and text
 
     tickets = [max(httpx.URL(url).path.split("/"), key=len) for url in urls]
+    tickets += [same._envd_access_token, httpx.URL(signed).params["signature"]]
     return wait_until(whole, "the last line"), [PRIVATE, gateway.api_key, *tickets]
 
 
@@ -61,6 +67,9 @@ def log(local_gateway, local_world, sandlot_home):
         {"action": "visit_preview", "port": 8000, "problem": "port_closed"},
         {"action": "call_as_aio", "tool": "file/read"},
         {"action": "call_as_cua", "tool": "file_exists"},
+        {"action": "e2b_connect", "status": 200},
+        {"action": "e2b_start_process", "via": "ticket", "run": "ok"},
+        {"action": "e2b_download", "via": "ticket", "status": 200},
         {"action": "create_execution", "execution": "audited"},
     ],
     ids=lambda facts: facts["action"],

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import e2b
 import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -14,6 +15,7 @@ from websockets.sync.client import connect
 
 from sandlot import RateLimitError
 from support.audit import audit_lines
+from support.fixtures.e2b import e2b_options
 from support.fixtures.gateway import serve
 from support.replies import problem
 from support.waiting import wait_until
@@ -92,7 +94,7 @@ def test_the_default_depth_is_one_that_the_parser_and_the_guest_take(local_gatew
 
 
 def test_past_its_calls_a_tenant_can_still_cancel_and_the_sdk_waits(tight, small):
-    path = f"/sandboxes/{small.name}"
+    path, same = f"/sandboxes/{small.name}", e2b.Sandbox.connect(small.name, retries=0, **e2b_options(tight))
     with ExitStack() as stack, ThreadPoolExecutor() as threads:
         for number in range(12):
             options = {
@@ -102,6 +104,11 @@ def test_past_its_calls_a_tenant_can_still_cancel_and_the_sdk_waits(tight, small
             options["headers"]["Accept"] = "application/x-ndjson"
             assert stack.enter_context(tight.http.stream("POST", f"{path}/exec", **options)).status_code == 200
         refusal(tight.http.get(path), "calls")
+        for call in (same.get_info, lambda: same.commands.run("true"), lambda: same.files.list(".")):
+            with pytest.raises(e2b.RateLimitException, match="`calls`"):
+                call()
+        refused = httpx.get(same.download_url("a"), trust_env=False)
+        assert (refused.status_code, refused.json()["code"]) == (429, 429)
         waiting = threads.submit(small.exec, "echo waited")
         for number in range(12):
             assert tight.http.post(f"{path}/runs/{number}/cancel").status_code == 204

@@ -83,3 +83,17 @@ def test_the_screens_page_learns_of_a_pause_without_ending_it(fleet):
 
     box.resume()
     assert fleet.ask("GET", f"/s/{box.name}/vnc/").headers["Sandlot-Paused"] == "false"
+
+
+def test_e2bs_timeout_is_not_given_to_a_sandbox_that_is_paused_at_the_same_moment(fleet, monkeypatch):
+    name, patch = fleet.ask("POST", SANDBOXES, {}).json()["name"], fleet.store.patch
+
+    async def after_a_pause(kind, sandbox, changes, **options):
+        monkeypatch.undo()
+        await patch(kind, sandbox, {"spec": {"paused": True, "ttlSeconds": None}})
+        return await patch(kind, sandbox, changes, **options)
+
+    monkeypatch.setattr(fleet.store, "patch", after_a_pause)
+    answer = fleet.ask("POST", f"/e2b/sandboxes/{name}/timeout", {"timeout": 5}, {"X-API-KEY": API_KEY})
+
+    assert (answer.status, fleet.ask("GET", f"{SANDBOXES}/{name}").json()["ttlSeconds"]) == (404, None)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from sandlot.errors import SandlotError
 from sandlot.models.fields import Env
-from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, Resources
+from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, Origin, Resources
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.auth.context import Caller, Tenant
 from sandlot_gateway.compat.e2b import descriptions, lifetimes, templates, tokens
@@ -63,9 +63,9 @@ async def e2b_create(body: NewSandbox, caller: Caller, request: Request, key: ro
     limits = {"cpu": body.cpu_count, "memory": body.memory_mb and f"{body.memory_mb}Mi"}
     wanted = CreateSandbox(
         template=template.name,
-        snapshot=snapshot,
+        snapshot=body.template_id if snapshot else None,
         root=(template.allow_root and not snapshot) or None,
-        user=DEFAULT_USER,
+        user=DEFAULT_USER if not snapshot or _can_take_a_user(snapshot) else None,
         labels=labels,
         env=body.env_vars or None,
         resources=Resources.model_validate(limits) if any(limits.values()) else None,
@@ -80,6 +80,11 @@ async def e2b_create(body: NewSandbox, caller: Caller, request: Request, key: ro
     creating = caller.sandboxes.create(wanted, idempotency_key=key, annotations=annotations)
     starting = _started(caller, creating, body.timeout)
     return await (starting if key else routing.while_connected(request.receive, starting))
+
+
+def _can_take_a_user(snapshot: Origin) -> bool:
+    """It keeps the one that it has. Another image gets a home only with root."""
+    return not snapshot.user and (snapshot.root or not snapshot.image)
 
 
 class Forks(Body):
@@ -106,8 +111,7 @@ async def e2b_fork(name: str, body: Forks, caller: Caller, request: Request) -> 
 
 async def _started(caller: Tenant, creating: Awaitable[Object], timeout: int) -> Reply:
     sandbox = await creating
-    try:
-        return await with_tokens(caller, await lifetimes.set_timeout(caller.sandboxes, sandbox, timeout))
-    except (SandlotError, asyncio.CancelledError):
-        await caller.sandboxes.discard(sandbox)
-        raise
+    # A repeated request may find one that has been in use since. If this fails, the first lifetime removes it.
+    if sandbox["spec"].get("ttlSeconds") == lifetimes.ttl_while_starting(timeout):
+        sandbox = await lifetimes.set_timeout(caller.sandboxes, sandbox, timeout)
+    return await with_tokens(caller, sandbox)

@@ -27,6 +27,8 @@ def detail(sandbox: Object) -> Reply:
         "templateID": template_id(sandbox),
         "clientID": "sandlot",
         "envdVersion": ENVD_VERSION,
+        # Without one, a client that ignores E2B_SANDBOX_URL would send its code and its token to E2B's own hosts.
+        "domain": "sandlot.invalid",
         "state": "paused" if is_paused else "running",
         "startedAt": info.created_at,
         "endAt": info.expires_at or _NEVER,

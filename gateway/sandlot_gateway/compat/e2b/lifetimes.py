@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sandlot.errors import ConflictError, PauseError, SandboxGoneError, SandlotError
+from sandlot.errors import ConflictError, PauseError, SandboxGoneError, SandboxUnavailableError, SandlotError
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, UpdateSandbox
 from sandlot_core.resources.lifecycle import state_of
-from sandlot_core.resources.objects import Object, name_of
+from sandlot_core.resources.objects import SANDBOX, Object, name_of
 from sandlot_gateway.compat.e2b.settings import Settings
 from sandlot_gateway.services.sandbox_changes import creation_time
 from sandlot_gateway.services.sandboxes import Sandboxes
@@ -33,20 +33,19 @@ def ttl_while_starting(timeout: int) -> int:
 
 
 async def set_timeout(sandboxes: Sandboxes, sandbox: Object, seconds: float) -> Object:
-    ttl = math.ceil(time.time() + max(seconds, 1) - creation_time(sandbox))
-    return await sandboxes.update(name_of(sandbox), UpdateSandbox(ttl_seconds=max(ttl, 1)))
+    """Refuses one that is paused, even by a call at the same moment, since the timeout would delete its files."""
+    changes = UpdateSandbox(ttl_seconds=max(math.ceil(time.time() + max(seconds, 1) - creation_time(sandbox)), 1))
+    return await sandboxes.update(name_of(sandbox), changes, check=_refuse_if_paused)
 
 
 async def pause(sandboxes: Sandboxes, sandbox: Object) -> None:
-    name = name_of(sandbox)
+    name, is_e2bs = name_of(sandbox), bool(Settings.of(sandbox))
     if state_of(sandbox).is_paused and sandbox["spec"].get("paused"):
         raise ConflictError(f'Sandbox "{name}" is paused already.')
-    if end := Settings.of(sandbox) and end_of(sandbox):
-        await sandboxes.update(name, UpdateSandbox(ttl_seconds=None))
     try:
-        await sandboxes.pause(name, SNAPSHOT_WAIT_SECONDS)
+        await sandboxes.pause(name, SNAPSHOT_WAIT_SECONDS, remove_ttl=is_e2bs)
     except (ConflictError, PauseError) as error:
-        if end:
+        if is_e2bs and (end := end_of(sandbox)):
             await set_timeout(sandboxes, sandbox, max(end - time.time(), DEFAULT_TIMEOUT))
         # The SDKs would take a 409 for "paused already", and would repeat a 503.
         raise SandlotError(str(error), code=error.code) from None
@@ -54,9 +53,14 @@ async def pause(sandboxes: Sandboxes, sandbox: Object) -> None:
 
 async def resume(sandboxes: Sandboxes, sandbox: Object, timeout: int) -> Object:
     """It then has at least that long. One that was made through another API never to expire, stays so."""
-    sandbox = await sandboxes.resume(name_of(sandbox), SNAPSHOT_WAIT_SECONDS)
-    end = end_of(sandbox) or (0 if Settings.of(sandbox) else math.inf)
-    return await set_timeout(sandboxes, sandbox, timeout) if end < time.time() + timeout else sandbox
+    try:
+        resumed = await sandboxes.resume(name_of(sandbox), SNAPSHOT_WAIT_SECONDS)
+    except SandboxUnavailableError:
+        if sandbox["spec"].get("paused"):  # Or it would start once there is room, with no timeout.
+            await sandboxes.store.patch(SANDBOX, sandbox, {"spec": {"paused": True}})
+        raise
+    end = end_of(resumed) or (0 if Settings.of(resumed) else math.inf)
+    return await set_timeout(sandboxes, resumed, timeout) if end < time.time() + timeout else resumed
 
 
 async def for_call(sandboxes: Sandboxes, sandbox: Object) -> None:
@@ -64,9 +68,14 @@ async def for_call(sandboxes: Sandboxes, sandbox: Object) -> None:
     if not sandbox["spec"].get("paused"):
         return
     if not ((settings := Settings.of(sandbox)) and settings.auto_resume):
-        raise paused_error(sandbox)
+        raise _paused_error(sandbox)
     await resume(sandboxes, sandbox, max(settings.timeout, DEFAULT_TIMEOUT))
 
 
-def paused_error(sandbox: Object) -> SandlotError:
+def _refuse_if_paused(sandbox: Object) -> None:
+    if sandbox["spec"].get("paused"):
+        raise _paused_error(sandbox)
+
+
+def _paused_error(sandbox: Object) -> SandlotError:
     return SandboxGoneError(f'Sandbox "{name_of(sandbox)}" is paused. Connect to it to resume it.')

@@ -23,7 +23,7 @@ class Rules(Body):
             advice = "Deny 0.0.0.0/0, and list what is allowed. Private addresses are closed by default."
             raise NotSupportedError(f'"{partial}" in denyOut', advice)
         is_restricted = self.allow_out or self.deny_out or not has_internet
-        if not is_restricted or set(self.allow_out) & set(_EVERYTHING):
+        if not is_restricted or _EVERYTHING[0] in self.allow_out:
             return ceiling or Network()
         return Network(allow=[_host(entry) for entry in self.allow_out])
 

@@ -92,9 +92,7 @@ class NewTimeout(Body):
 
 @router.post("/sandboxes/{name}/timeout", status_code=204)
 async def e2b_set_timeout(name: str, body: NewTimeout, caller: Caller) -> None:
-    if (sandbox := await caller.sandboxes.living(name))["spec"].get("paused"):
-        raise lifetimes.paused_error(sandbox)
-    await lifetimes.set_timeout(caller.sandboxes, sandbox, body.timeout)
+    await lifetimes.set_timeout(caller.sandboxes, await caller.sandboxes.living(name), body.timeout)
 
 
 class Pause(Body):

@@ -24,7 +24,7 @@ class Target:
     def account(self, name: str | None) -> str | None:
         """For the `user` of a request to the guest. None is the sandbox's own."""
         origin = origin_of(self.sandbox)
-        if not name or name == (origin.user or DEFAULT_USER):
+        if not name or name == (origin.user if origin.root else DEFAULT_USER):
             return None
         if not origin.root:
             raise InvalidRequestError(

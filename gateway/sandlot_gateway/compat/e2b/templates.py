@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 
 from sandlot.errors import ConflictError, NotFoundError
 from sandlot.models.fields import Name
-from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS
+from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, Origin
 from sandlot.models.snapshots import CreateSnapshot
 from sandlot.models.spelling import suggestion
 from sandlot.models.templates import TemplateInfo
@@ -27,7 +27,7 @@ _DEFAULTS = {"base": ("dev", "python"), "code-interpreter-v1": ("python",)}
 
 class Source(NamedTuple):
     template: TemplateInfo
-    snapshot: str | None = None
+    snapshot: Origin | None = None
 
 
 async def resolve(caller: Tenant, template_id: str) -> Source:
@@ -35,9 +35,10 @@ async def resolve(caller: Tenant, template_id: str) -> Source:
     if template_id in templates:
         return Source(templates[template_id])
     try:
-        names, snapshot = [await caller.snapshots.template_of(template_id)], template_id
+        snapshot = await caller.snapshots.origin_of(template_id)
     except NotFoundError:
-        names, snapshot = [*_DEFAULTS.get(template_id, ())], None
+        snapshot = None
+    names = (snapshot.template,) if snapshot else _DEFAULTS.get(template_id, ())
     if name := next((name for name in names if name in templates), None):
         return Source(templates[name], snapshot)
     raise NotFoundError(

@@ -18,7 +18,8 @@ _MAX_MARKS = 16
 
 async def issue(caller: Tenant, sandbox: Object) -> str:
     if not (mark := mark_for(caller)).keys() <= set(marks_of(sandbox)):
-        await caller.fleet.store.patch(SANDBOX, sandbox, {"metadata": {"annotations": mark}})
+        unused = {name for name in annotations_of(sandbox) if name.startswith(_MARK)} - set(marks_of(sandbox))
+        await caller.fleet.store.patch(SANDBOX, sandbox, {"metadata": {"annotations": dict.fromkeys(unused) | mark}})
     return _token(sandbox, next(iter(mark)), caller.fleet.ring)
 
 

@@ -26,6 +26,7 @@ from sandlot_protocol.messages.files import ReadFile
 
 router = routing.router("/e2b", "E2B")
 _MAX_PARTS = 10_000
+_MAX_FOLDER_LENGTH = 1024
 _GZIP = 16 + zlib.MAX_WBITS
 # Clients escape these in a form's file name, and leave a % as it is.
 _ESCAPED = re.compile("%(22|09|0A|0D)")
@@ -63,6 +64,8 @@ async def e2b_upload(
             if not given.startswith("/"):
                 start, given = ("~", given[2:]) if given.startswith("~/") else (".", given)
                 starts[start] = starts.get(start) or (await files.stat(target.link, start, user=user)).path
+                if len(starts[start]) > _MAX_FOLDER_LENGTH:  # The reply repeats it for each file.
+                    raise target.link.malformed()
                 given = posixpath.join(starts[start], given)
             written.append({"name": posixpath.basename(given), "type": "file", "path": posixpath.normpath(given)})
     return written
