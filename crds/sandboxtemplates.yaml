@@ -101,7 +101,7 @@ spec:
                         and a bare number is bytes
                     default: 512Mi
                   disk:
-                    description: Space in /workspace and /tmp together, such as 1Gi.
+                    description: Space in /workspace, /tmp and the home of `user` together, such as 1Gi.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
@@ -188,8 +188,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       maxLength: 32
                     command:
-                      description: The program and its arguments, with no shell. It starts in the image's WORKDIR,
-                        or else /workspace.
+                      description: The program and its arguments, with no shell. It starts in the folder that commands
+                        start in.
                       type: array
                       minItems: 1
                       maxItems: 256

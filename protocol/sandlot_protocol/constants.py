@@ -2,6 +2,7 @@
 
 SNAPSHOT_VERSION = 1  # The home folder.
 ROOT_SNAPSHOT_VERSION = 2  # The changes to the whole file system of a sandbox with `root`.
+USER_SNAPSHOT_VERSION = 3  # /workspace and /home, of a sandbox with `user` and no `root`.
 TOOLKIT = "/.sandlot"  # The guest's own programs, in a sandbox with `image` or `root`.
 HOMES = "/home"  # The home of a sandbox's `user` is in it, under that name.
 IMAGE_WORKDIR_VARIABLE = "SANDLOT_IMAGE_WORKDIR"

@@ -1,4 +1,4 @@
-"""A sandbox's files. Relative paths start at the image's WORKDIR, or else /workspace."""
+"""A sandbox's files. Relative paths start at the image's WORKDIR, or else /workspace (/home/NAME with `user`)."""
 
 import builtins
 import errno

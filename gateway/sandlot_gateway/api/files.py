@@ -34,7 +34,8 @@ from sandlot_protocol.messages.files import PackFolder, ReadFile
 
 router = routing.router("/api/v1/sandboxes/{name}/files", "Files")
 FilePath = Annotated[
-    fields.Path, Query(description="A relative path starts at the image's WORKDIR, or else /workspace.")
+    fields.Path,
+    Query(description="A relative path starts at the image's WORKDIR, or else /workspace (/home/NAME with `user`)."),
 ]
 _TAR = "application/x-tar"
 _ARCHIVE = {"content": {_TAR: {"schema": {"type": "string", "format": "binary"}}}}

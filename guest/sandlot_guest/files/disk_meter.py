@@ -31,12 +31,18 @@ class _LargeFile:
 
 
 class DiskMeter:
-    def __init__(self, folders: Sequence[str], limit: int, *, is_own_disk: bool = False) -> None:
-        """With `is_own_disk`, the folders' disks hold just what the sandbox has written, so they are never walked."""
+    def __init__(
+        self, folders: Sequence[str], limit: int, *, is_own_disk: bool = False, on_same_disks: Sequence[str] = ()
+    ) -> None:
+        """With `is_own_disk`, the folders' disks hold just what the sandbox has written, so they are never walked.
+
+        `on_same_disks` are more folders to count, each on the disk of one of `folders`.
+        """
         self._is_own_disk = is_own_disk
         self.limit = limit
         self.overflows = 0  # Times that it was found to have grown past the limit.
-        self._folders = folders
+        self._disks = folders
+        self._folders = [*folders, *on_same_disks]
         self._free, _ = self._read_disks()
         self._at_most = 0
         self._large: dict[_Inode, _LargeFile] = {}
@@ -66,7 +72,7 @@ class DiskMeter:
 
     def _read_disks(self) -> tuple[list[int], int]:
         """What is free on each, and what is taken on all."""
-        disks = [os.statvfs(folder) for folder in self._folders]
+        disks = [os.statvfs(folder) for folder in self._disks]
         taken = sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks)
         return [disk.f_bfree * disk.f_frsize for disk in disks], taken
 

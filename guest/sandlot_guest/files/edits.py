@@ -29,7 +29,7 @@ async def delete(channel: Channel, request: DeletePath) -> None:
     with paths.errors_as_refusals(path, inner=True):
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             os.unlink(path)
-        elif os.path.realpath(path) in paths.ROOTS:
+        elif paths.is_root(os.path.realpath(path)):
             raise paths.os_error(errno.EPERM)
         elif request.recursive:
             await run_in_slices(tree_edits.remove(path), channel)
@@ -39,10 +39,10 @@ async def delete(channel: Channel, request: DeletePath) -> None:
 
 async def move(channel: Channel, request: MovePath) -> FileEntry:
     destination = paths.normalize(owners.locate(request.destination, request.user))
-    source = paths.on_mount_of(destination, paths.normalize(owners.locate(request.source, request.user)))
+    source = paths.normalize(owners.locate(request.source, request.user))
     with paths.errors_as_refusals(source):
         os.lstat(source)
-        if source in paths.ROOTS or not os.access(os.path.dirname(source), os.W_OK):
+        if paths.is_root(source) or not os.access(os.path.dirname(source), os.W_OK):
             raise paths.os_error(errno.EACCES)
     if destination.startswith(f"{source}/"):
         raise Refusal("invalid_request", f"{source} cannot be moved into itself.")

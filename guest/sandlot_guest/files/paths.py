@@ -11,12 +11,11 @@ from typing import BinaryIO
 
 from sandlot_guest.files.patterns import as_text
 from sandlot_guest.image import accounts
+from sandlot_protocol.constants import HOMES
 from sandlot_protocol.errors import Refusal, RefusalCode
 
 HOME = "/workspace"
-ROOTS: tuple[str, ...] = ("/", HOME, "/tmp")
 _SHOWN_PATH_CHARACTERS = 1000
-_NEEDS_ROOT = f". Without `root`, code is an ordinary user, who can change only {HOME} and /tmp."
 _CODES: dict[int, RefusalCode] = {
     errno.ENOENT: "file_not_found",
     errno.EACCES: "file_not_permitted",
@@ -28,7 +27,7 @@ _CODES: dict[int, RefusalCode] = {
 }
 
 
-_workdir = _user_home = _second_mount = HOME
+_workdir = _user_home = HOME
 
 
 def workdir() -> str:
@@ -40,18 +39,15 @@ def use_folders(workdir: str, user_home: str) -> None:
     _workdir, _user_home = workdir, user_home
 
 
-def note_second_mount(folder: str) -> None:
-    """It shows the same files as HOME."""
-    global ROOTS, _second_mount
-    ROOTS, _second_mount = (*ROOTS, folder), folder
+def is_root(path: str) -> bool:
+    """Whether it is one of the folders that a caller may neither move nor delete."""
+    return path in ("/", HOME, "/tmp", *_home_folders())
 
 
-def on_mount_of(other: str, path: str) -> str:
-    """Both are normalized. A move between two mounts is a copy and a deletion, which could delete the copy."""
-    for ours, theirs in ((HOME, _second_mount), (_second_mount, HOME)):
-        if path.startswith(f"{ours}/") and other.startswith(f"{theirs}/"):
-            return theirs + path.removeprefix(ours)
-    return path
+def _home_folders() -> tuple[str, ...]:
+    """Without `root`, a sandbox's `user` has a volume at /home, with the home in it."""
+    home = accounts.default_home()
+    return (HOMES, home) if home and not accounts.default() else ()
 
 
 def resolve(path: str) -> str:
@@ -82,9 +78,15 @@ def errors_as_refusals(path: str, *, inner: bool = False) -> Iterator[None]:
         code = _CODES.get(error.errno or 0, "wrong_file_kind")
         if len(path) > _SHOWN_PATH_CHARACTERS:  # The reason comes after it, and messages are cut short.
             path = f"{path[:100]}...{path[-100:]}"
-        is_the_images = os.getuid() and not f"{resolve(path)}/".startswith((f"{HOME}/", f"{_user_home}/", "/tmp/"))
-        advice = _NEEDS_ROOT if is_the_images and error.errno in (errno.EROFS, errno.EACCES) else ""
+        advice = _advice_on_root(path) if error.errno in (errno.EROFS, errno.EACCES) else ""
         raise Refusal(code, f"{path}: {error.strerror or error}{advice}") from None
+
+
+def _advice_on_root(path: str) -> str:
+    own = (HOME, *_home_folders()[1:])
+    if not os.getuid() or f"{resolve(path)}/".startswith(tuple(f"{folder}/" for folder in (*own, "/tmp"))):
+        return ""
+    return f". Without `root`, code is an ordinary user, who can change only {', '.join(own)} and /tmp."
 
 
 def os_error(number: int) -> OSError:
@@ -100,7 +102,7 @@ def require_regular(mode: int) -> None:
 
 def reopen_home() -> None:
     """Its owner can close it, as `chmod -R 644 .` does, or delete it. Then nothing could be started or saved."""
-    for path in {HOME, _workdir}:
+    for path in dict.fromkeys((HOME, *_home_folders(), _workdir)):
         if not os.access(path, os.R_OK | os.X_OK):
             with suppress(OSError):
                 os.makedirs(path, exist_ok=True)

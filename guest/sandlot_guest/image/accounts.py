@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from sandlot_protocol.constants import HOMES
 from sandlot_protocol.errors import Refusal
 
 _LARGEST_ID = 2**31 - 1
@@ -35,6 +36,11 @@ def use_default(name: str, account: Account | None) -> None:
 def default() -> Account | None:
     """As it was when the sandbox started."""
     return _default
+
+
+def default_home() -> str | None:
+    """Of the sandbox's `user`, if it has one."""
+    return _default_name and f"{HOMES}/{_default_name}"
 
 
 def acting_as(wanted: str | None) -> Account | None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sandlot_guest.image import programs, system_calls
-from sandlot_protocol.constants import TOOLKIT
+from sandlot_protocol.constants import HOMES, TOOLKIT
 from sandlot_protocol.messages.control import Layout
 
 _SYSTEM = ("/proc", "/sys", "/dev")
@@ -48,11 +48,17 @@ def set_up(layout: Layout, user: int | None) -> Mounts:
     return Mounts(volumes, frozenset(_mounted().keys() - volumes - {"/"}), os.stat("/").st_ctime_ns)
 
 
-def share_workspace(home: str) -> None:
-    """Show /workspace there too. The root is read-only, so the mount point is made on a file system of its own."""
-    system_calls.mount("tmpfs", os.path.dirname(home), 0, "tmpfs", "mode=755,size=4096")
-    os.mkdir(home)
-    system_calls.mount("/workspace", home, system_calls.BIND)
+def split_workspace(user: int) -> None:
+    """Make /workspace and /home two folders of the disk that was /workspace, as a pod has them."""
+    os.setegid(user)
+    os.seteuid(user)  # User 0 may not write there.
+    for name in ("homes", "home"):
+        os.mkdir(f"/workspace/{name}")
+    os.seteuid(0)
+    os.setegid(0)
+    system_calls.mount("/workspace/homes", HOMES, system_calls.BIND)
+    system_calls.mount("/workspace/home", "/workspace", system_calls.BIND)
+    os.chdir("/workspace")
 
 
 def _check_architecture() -> None:

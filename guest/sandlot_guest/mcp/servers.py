@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sandlot_guest.files import paths
+from sandlot_guest.image import accounts
 from sandlot_guest.processes import process_tree
 from sandlot_guest.processes.children import Child
 from sandlot_guest.runs.launcher import Launcher
@@ -29,10 +30,11 @@ _HELLO = {
     "capabilities": {"roots": {}},
     "clientInfo": {"name": "sandlot", "version": "1"},
 }
-_ANSWERS: dict[str, Json] = {
-    "ping": {},
-    "roots/list": {"roots": [{"uri": f"file://{paths.HOME}", "name": "workspace"}]},
-}
+
+
+def _roots() -> Json:
+    folders = {"home": accounts.default_home(), "workspace": paths.HOME}
+    return {"roots": [{"uri": f"file://{path}", "name": name} for name, path in folders.items() if path]}
 
 
 class McpServers:
@@ -215,8 +217,8 @@ class _Server:
     def _on_request(self, method: str, message: Json) -> None:
         if method == "notifications/tools/list_changed":
             self._tool_pages.clear()
-        elif "id" in message and method in _ANSWERS:
-            self._send({"id": message["id"], "result": _ANSWERS[method]})
+        elif "id" in message and method in ("ping", "roots/list"):
+            self._send({"id": message["id"], "result": {} if method == "ping" else _roots()})
         elif "id" in message:
             self._send({"id": message["id"], "error": {"code": -32601, "message": "Method not found"}})
 

@@ -59,7 +59,7 @@ def main() -> None:
         meminfo.cover(settings.memory)
     mounted = mounts.set_up(layout, settings.user) if layout else None
     if settings.account and settings.user:
-        mounts.share_workspace(f"{HOMES}/{settings.account}")
+        mounts.split_workspace(settings.user)
     if user := settings.user:
         os.setgid(user)
         os.setuid(user)
@@ -109,7 +109,10 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     home = Home(settings.account, root, is_prepared=not layout or layout.is_prepared)
     children = Children(settings.processes)
     launcher = Launcher(children, settings.cpus, settings.preload, expects_python=not layout or layout.is_prepared)
-    disk = DiskMeter(["/"] if root else [paths.HOME, "/tmp"], settings.disk, is_own_disk=bool(root))
+    if root:
+        disk = DiskMeter(["/"], settings.disk, is_own_disk=True)
+    else:
+        disk = DiskMeter([paths.HOME, "/tmp"], settings.disk, on_same_disks=[HOMES] if home.user else [])
     runs = Runs(launcher, children, disk, settings.memory)
     desktop = browser.Desktop(children) if variables.has_browser(layout) else None
     watchdog = Watchdog(runs, children, disk, settings.memory, meminfo, launcher.interpreters, desktop)

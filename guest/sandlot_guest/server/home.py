@@ -6,14 +6,14 @@ import os
 import sys
 from contextlib import suppress
 
-from sandlot_guest.files import paths
+from sandlot_guest.files import paths, tree_edits
 from sandlot_guest.files.tree_walk import TreeWalk
 from sandlot_guest.image import accounts, programs
 from sandlot_guest.image.accounts import Account
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.server import variables
 from sandlot_guest.sudo import service as sudo
-from sandlot_protocol.constants import HOMES, SNAPSHOT_VERSION
+from sandlot_protocol.constants import HOMES, ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION
 from sandlot_protocol.messages.control import Restore
 
 # Most images' /etc/profile resets PATH.
@@ -37,7 +37,7 @@ class Home:
                 sys.exit(f'The account "{user}" cannot be made in this image: {error}')
         elif user:
             accounts.use_default(user, None)
-            paths.note_second_mount(self._folder)
+            os.makedirs(self._folder, exist_ok=True)
 
     def use_workdir(self, of_snapshot: str | None) -> None:
         self._snapshot_workdir = of_snapshot
@@ -48,18 +48,28 @@ class Home:
         paths.use_folders(workdir, self._folder if self.user else os.environ["HOME"])
 
     def after_restore(self, request: Restore) -> None:
-        """It blocks. The snapshot may have replaced the list of users, and may be of a sandbox without this one."""
-        if not (self.user and self._root):
-            return
-        account = self._make_account(self.user)
+        """It blocks. The snapshot may be of a sandbox with no `user`, or with no `root`."""
+        if self.user and self._root:
+            self._take_over(request, self.user, self._root)
+        elif self.user and request.version == SNAPSHOT_VERSION and os.listdir(paths.HOME):
+            # They were their source's home, so they become this one's. A mount cannot be moved there.
+            for _ in tree_edits.remove(self._folder, force=True):
+                pass
+            os.symlink(paths.HOME, self._folder)
+
+    def _take_over(self, request: Restore, user: str, root: Mounts) -> None:
+        had_root, was_home = request.version == ROOT_SNAPSHOT_VERSION, request.version == SNAPSHOT_VERSION
+        if not had_root and os.path.islink(self._folder) and os.readlink(self._folder) == paths.HOME:
+            os.unlink(self._folder)
+            was_home = True
+        account = self._make_account(user)  # The snapshot may have replaced the list of users.
         # Both belong to the user in every sandbox that has one.
         folders = [folder for folder in (paths.HOME, self._folder) if os.path.isdir(folder)]
         is_anothers = not request.is_own and any(os.stat(folder).st_uid != account.uid for folder in folders)
-        is_home_folder = request.version == SNAPSHOT_VERSION
-        if is_home_folder or is_anothers:
+        if is_anothers or not had_root:
             for folder in folders:
-                _give_restored_files(folder, account, self._root.since)
-            if is_home_folder or f"{self._wanted_workdir()}/".startswith(f"{self._folder}/"):
+                _give_restored_files(folder, account, root.since)
+            if was_home or (had_root and f"{self._wanted_workdir()}/".startswith(f"{self._folder}/")):
                 self._move_workspace_home()
         if not request.is_own:
             self._hand_over(account)

@@ -23,7 +23,7 @@ Linked = dict[tuple[int, int], str]
 
 
 def pack(root: str, run_ids: Sequence[str]) -> Generator[bytes, None, None]:
-    return compressed(_pieces(root), run_ids)
+    return compressed(folder_pieces(root), run_ids)
 
 
 def compressed(pieces: Generator[bytes, None, None], run_ids: Sequence[str]) -> Generator[bytes, None, None]:
@@ -47,9 +47,11 @@ def compressed(pieces: Generator[bytes, None, None], run_ids: Sequence[str]) -> 
     yield bytes(pending) + compressor.compress(writing.END_OF_ARCHIVE) + compressor.flush()
 
 
-def _pieces(root: str) -> Generator[bytes, None, None]:
+def folder_pieces(root: str, steps: Sequence[str] = ()) -> Generator[bytes, None, None]:
+    """What is in the folder that `steps` lead to, with names that start at `root`."""
     linked: Linked = {}
     with TreeWalk(root) as walk:
+        walk.go(steps)
         try:
             for name, _, _ in walk:
                 with suppress(FileNotFoundError, NotADirectoryError):

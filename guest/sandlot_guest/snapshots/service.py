@@ -11,12 +11,13 @@ from typing import TypeVar
 from sandlot_guest.browser.desktop import Desktop
 from sandlot_guest.files import paths
 from sandlot_guest.files.disk_meter import DiskMeter
+from sandlot_guest.image import accounts
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.processes import process_tree
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.registry import Runs
-from sandlot_guest.snapshots import packing, root_changes, unpacking
-from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION
+from sandlot_guest.snapshots import packing, root_changes, unpacking, user_folders
+from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION, USER_SNAPSHOT_VERSION
 from sandlot_protocol.errors import Refusal, WireError
 from sandlot_protocol.framing import Channel, Frame
 from sandlot_protocol.messages.base import Done
@@ -59,7 +60,12 @@ class Snapshots:
         await channel.send(Frame.DATA, b"")
 
     async def restore(self, channel: Channel, request: Restore) -> None:
-        if request.version > (ROOT_SNAPSHOT_VERSION if self._root else SNAPSHOT_VERSION):
+        fits = {
+            SNAPSHOT_VERSION: True,
+            ROOT_SNAPSHOT_VERSION: self._root,
+            USER_SNAPSHOT_VERSION: accounts.default_home(),
+        }
+        if not fits.get(request.version):
             raise Refusal("unsupported", "The sandbox's image is older than its snapshot. Rebuild it.")
         async with self._lock:
             channel.require_open()
@@ -108,6 +114,8 @@ class Snapshots:
         if self._root and request.version == ROOT_SNAPSHOT_VERSION:
             apply = partial(root_changes.apply, mounts=self._root, deletes=not request.is_on_other_image)
             work = partial(unpacking.read_archive, read, apply)
+        elif request.version == USER_SNAPSHOT_VERSION:
+            work = partial(unpacking.read_archive, read, user_folders.apply)
         else:
             work = partial(unpacking.unpack, paths.HOME, read)
         run_ids = await _in_thread(work)
@@ -130,8 +138,12 @@ class Snapshots:
         """This takes no thread, so that it works with the process table full."""
         await channel.send_message(Done())
         paths.reopen_home()
-        root = self._root
-        pieces = packing.compressed(root_changes.pieces(root), run_ids) if root else packing.pack(paths.HOME, run_ids)
+        if self._root:
+            pieces = packing.compressed(root_changes.pieces(self._root), run_ids)
+        elif accounts.default_home():
+            pieces = packing.compressed(user_folders.pieces(), run_ids)
+        else:
+            pieces = packing.pack(paths.HOME, run_ids)
         with paths.errors_as_refusals(paths.HOME, inner=True), closing(pieces):
             for piece in pieces:
                 if piece:

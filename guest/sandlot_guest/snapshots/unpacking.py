@@ -11,7 +11,7 @@ import io
 import os
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -63,11 +63,19 @@ def modified(member: tarfile.TarInfo) -> int:
 
 
 def _replace_content(root: str, archive: tarfile.TarFile) -> None:
+    empty(root)
+    fill(root, members(archive), archive)
+
+
+def empty(root: str) -> None:
     for _ in tree_edits.empty(root, force=True):
         pass  # Of the image, of the new browser's profile, or of an attempt that was cut short.
+
+
+def fill(root: str, wanted: Iterable[tarfile.TarInfo], archive: tarfile.TarFile) -> None:
     folders: dict[int, tuple[int, int]] = {}
     with Cursor(root) as originals, Cursor(root) as here:
-        for member in members(archive):
+        for member in wanted:
             make(here, name := go_to(here, member.name), member, archive, originals)
             if member.isdir():
                 folders[os.lstat(name, dir_fd=here.fd).st_ino] = member.mode, modified(member)
@@ -76,8 +84,8 @@ def _replace_content(root: str, archive: tarfile.TarFile) -> None:
     # Folders come last, since a closed one could not be filled, and filling one changes its time.
     with TreeWalk(root) as walk:
         for name, is_folder, _ in walk:
-            if is_folder:
-                walk.enter(name, partial(finish, walk, name, *folders[os.lstat(name, dir_fd=walk.fd).st_ino]))
+            if is_folder and (saved := folders.get(os.lstat(name, dir_fd=walk.fd).st_ino)):
+                walk.enter(name, partial(finish, walk, name, *saved))
 
 
 def go_to(cursor: Cursor, path: str) -> str:

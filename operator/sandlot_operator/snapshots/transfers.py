@@ -11,7 +11,7 @@ from contextlib import aclosing
 from weakref import WeakValueDictionary
 
 from sandlot.models.fields import amount
-from sandlot.models.sandboxes import Snapshot
+from sandlot.models.sandboxes import Origin, Snapshot
 from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import SANDBOX, SNAPSHOT, Key, Kind, Object, namespace_of
 from sandlot_core.store.base import Store
@@ -19,7 +19,7 @@ from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
 from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
 from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import Guest
-from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION
+from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION, USER_SNAPSHOT_VERSION
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import Restore, Save
 
@@ -27,7 +27,9 @@ SWEEP = Kind("Snapshots", "snapshots")
 """Only a key for the work queue."""
 OWNERS = (SANDBOX, SNAPSHOT)
 """The kinds whose statuses keep a file in the store."""
-_SUFFIXES = {version: f".v{version}.tar.gz" for version in (SNAPSHOT_VERSION, ROOT_SNAPSHOT_VERSION)}
+_SUFFIXES = {
+    version: f".v{version}.tar.gz" for version in (SNAPSHOT_VERSION, ROOT_SNAPSHOT_VERSION, USER_SNAPSHOT_VERSION)
+}
 _TRANSFER_SECONDS = 3600
 _SWEEP_SECONDS = 600
 # A status that names a new snapshot may have been written, though its reply was lost. The cache shows it within this.
@@ -40,6 +42,13 @@ _SAVES_AT_ONCE, _RESTORES_AT_ONCE, _TRIALS_AT_ONCE = 16, 32, 32
 # A store spends memory and time on each piece, however small a guest makes it.
 _PIECE_BYTES = 64 * 1024
 _log = logging.getLogger(__name__)
+
+
+def format_of(origin: Origin) -> int:
+    """The version that the guest of such a sandbox saves."""
+    if origin.root:
+        return ROOT_SNAPSHOT_VERSION
+    return USER_SNAPSHOT_VERSION if origin.user else SNAPSHOT_VERSION
 
 
 class Snapshots:
@@ -69,9 +78,10 @@ class Snapshots:
         except StoreFailed as error:
             raise _store_failed(error) from None
 
-    async def save(self, owner: Key, guest: Guest, request: Save, disk: str, *, root: bool = False) -> Snapshot:
+    async def save(
+        self, owner: Key, guest: Guest, request: Save, disk: str, version: int = SNAPSHOT_VERSION
+    ) -> Snapshot:
         """`owner` is the resource whose status is to name it. The guest hears nothing until its turn has come."""
-        version = ROOT_SNAPSHOT_VERSION if root else SNAPSHOT_VERSION
         name, checksum, size = uuid.uuid4().hex + _SUFFIXES[version], hashlib.sha256(), 0
 
         async def counted(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

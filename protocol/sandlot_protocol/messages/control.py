@@ -75,7 +75,7 @@ class GetIdleTime(Request[IdleTime], op="idleness"):
 
 
 class Save(Download, op="save"):
-    """The body is a snapshot of the home folder, or with `root` of all that has changed."""
+    """The body is a snapshot of /workspace, with `user` of /home too, or with `root` of all that has changed."""
 
     freeze: bool
     """Whether nothing may change from now until the guest is thawed."""

@@ -100,14 +100,14 @@ class FileChange(Model):
 
 class WatchRequest(Request):
     path: Path
-    """The folder. A relative path starts at the image's WORKDIR, or else /workspace."""
+    """The folder. A relative path starts at the image's WORKDIR, or else /workspace (/home/NAME with `user`)."""
     recursive: bool = False
     """Whether to watch the folders inside it too, new ones included."""
 
 
 class ListRequest(Request):
     path: Path = "."
-    """The folder. A relative path starts at the image's WORKDIR, or else /workspace."""
+    """The folder. A relative path starts at the image's WORKDIR, or else /workspace (/home/NAME with `user`)."""
     depth: Annotated[int, Field(ge=1, le=MAX_DEPTH)] = 1
     """How many levels to list."""
     hidden: bool = True

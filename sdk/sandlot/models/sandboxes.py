@@ -94,7 +94,7 @@ class Resources(Request):
     memory: Memory | None = None
     """Memory for the user's code, such as 512Mi."""
     disk: Disk | None = None
-    """Space in /workspace and /tmp together, such as 1Gi."""
+    """Space in /workspace, /tmp and the home of `user` together, such as 1Gi."""
     processes: Processes | None = None
     """Processes and threads at one time."""
 
@@ -107,7 +107,7 @@ class Limits(Request):
     memory: Memory = "512Mi"
     """Memory for the user's code, such as 512Mi."""
     disk: Disk = "4Gi"
-    """Space in /workspace and /tmp together, such as 1Gi."""
+    """Space in /workspace, /tmp and the home of `user` together, such as 1Gi."""
     processes: Processes = 256
     """Processes and threads at one time."""
 
@@ -144,7 +144,7 @@ class McpServer(Request):
     name: Annotated[str, Field(pattern=NAME_PATTERN, max_length=32)]
     """Lowercase letters, digits and hyphens. `sandbox` is taken by Sandlot's own tools."""
     command: Annotated[list[Argument], Field(min_length=1, max_length=256)]
-    """The program and its arguments, with no shell. It starts in the image's WORKDIR, or else /workspace."""
+    """The program and its arguments, with no shell. It starts in the folder that commands start in."""
     env: Env | None = None
     """Environment variables, on top of the sandbox's. They are not secret."""
 
@@ -270,7 +270,7 @@ class Snapshot(Model):
     name: str
     """The object's name."""
     version: int
-    """Of its format: 1 is a home folder, and 2 is the changes to a whole file system."""
+    """Of its format: 1 is /workspace, 2 is the changes to a whole file system, and 3 is /workspace and /home."""
     size: int
     """In bytes, compressed."""
     sha256: str

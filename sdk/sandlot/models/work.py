@@ -28,7 +28,7 @@ class ProcessOptions(Request):
     env: Env | None = None
     """Environment variables, on top of the sandbox's."""
     cwd: Path | None = None
-    """The folder to start in. The default is the image's WORKDIR, or else /workspace."""
+    """The folder to start in. The default is the image's WORKDIR, or else /workspace (/home/NAME with `user`)."""
     venv: Label | None = None
     """A Python environment in ~/.venvs to activate."""
     timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS

@@ -29,9 +29,9 @@ def test_a_folder_of_the_image_is_watched_with_root(gateway):
         assert_shows_each_kind_of_change(box, "/opt")
 
 
-def test_a_watch_sees_changes_made_by_the_other_path_to_a_users_home(gateway):
+def test_a_users_home_is_watched_without_root(gateway):
     with gateway.create(user="user") as box, box.files.watch("/home/user") as watch:
-        assert changes_from(box, watch, "mkdir /workspace/made") == [("create", "made")]
+        assert changes_from(box, watch, "mkdir /workspace/other ~/made") == [("create", "made")]
 
 
 @pytest.mark.thorough_on_cluster

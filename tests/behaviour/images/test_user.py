@@ -1,8 +1,8 @@
-"""Sandboxes with `user`: the account, its home and its sudo with `root`, and a second path to /workspace without."""
+"""Sandboxes with `user`: the account, its home and its sudo with `root`, and a home without."""
 
 import pytest
 
-from sandlot import InvalidRequestError, Sandbox, SandboxStartError
+from sandlot import DiskFullError, InvalidRequestError, Sandbox, SandboxStartError, SandlotError
 from support.images import entry, folder, image, layer, standard_layer
 from support.mcp_client import over_http
 from support.processes import is_running
@@ -171,20 +171,67 @@ def test_any_image_gets_the_account_and_keeps_its_working_folder(gateway, reacha
         assert printed(box, f"{WHO} ~node; id -u") == "node node /home/node /home/node /home/node\n70\n"
 
 
-def test_without_root_the_home_is_a_real_folder_with_the_files_of_workspace(rootless, gateway):
+def test_without_root_the_home_is_a_folder_of_its_own(rootless):
     assert printed(rootless, "echo $USER $HOME $(pwd -P)", user="user") == "user /home/user /home/user\n"
     assert rootless.python("import os; result = os.getcwd()", session="cells").result == "/home/user"
-    with rootless.files.watch() as changes:
-        rootless.files.write("~/a", "1")
-        assert next(iter(changes))
-    assert printed(rootless, "echo 2 >>/workspace/a; cat a") == "12\n"
-    rootless.files.move("/workspace/a", "/home/user/a", overwrite=True)
-    rootless.pause()
-    with rootless.fork() as twin:
-        assert printed(twin, "pwd -P; cat a") == "/home/user\n12\n"
+    rootless.files.write("~/a", "1")
+    script = "cp a /workspace/a; echo 2 >>a; cat /workspace/a a; mv a /workspace/a; cat /workspace/a; test ! -e a"
+    assert printed(rootless, script) == "112\n12\n"
+    rootless.files.move("/workspace/a", "/home/user/a")
+    assert (
+        printed(rootless, "cat a; rm a; ls /workspace; stat -c %a:%u:%g ~ /workspace") == "12\n" + "755:1000:1000\n" * 2
+    )
+    with pytest.raises(SandlotError, match="can change only /workspace, /home/user and /tmp"):
+        rootless.files.write("/etc/file", "")
+    with pytest.raises(SandlotError, match="not permitted"):
+        rootless.files.delete("/home/user", recursive=True)
     with pytest.raises(InvalidRequestError, match="Only a sandbox with `root`"):
         rootless.exec("true", user="root")
     assert "an admin must set allowRoot" in rootless.exec("sudo true").stderr
+
+
+def test_without_root_pauses_forks_and_snapshots_keep_both_folders(rootless, gateway):
+    fill = "mkdir kept; pwd >kept/file; ln kept/file kept/hard; ln -s file kept/soft; chmod 500 kept"
+    printed(rootless, f"{fill}; cd /workspace; {fill}")
+    check = "pwd -P; for at in ~ /workspace; do cd $at/kept; cat soft; stat -c %a:%h hard; stat -c %a .; done"
+    expected = "/home/user\n/home/user\n644:2\n500\n/workspace\n644:2\n500\n"
+    with rootless.fork(root=True) as twin:
+        assert printed(twin, check) == expected
+        assert printed(twin, "find ~ /workspace ! -user user; sudo id -u") == "0\n"
+    printed(rootless, "chmod 0 ~ /home")
+    rootless.pause()
+    rootless.snapshot(rootless.name, ttl_seconds=120)
+    with gateway.create(snapshot=rootless.name) as copy:
+        assert [printed(each, check) for each in (rootless, copy)] == [expected] * 2
+
+
+def test_without_root_the_home_counts_once_against_the_disk_limit(gateway):
+    with gateway.create(user="user", resources={"disk": "32Mi"}) as box:
+        printed(box, "head -c 20M /dev/urandom >~/large")
+        box.files.write("/workspace/fits", bytes(2**20))
+        for place in ("~", "/workspace", "/tmp"):
+            with pytest.raises(DiskFullError):
+                box.files.write(f"{place}/more", b"x" * 20 * 2**20)
+        assert box.exec("cat /dev/urandom >~/endless; sleep 60", timeout=50).error.type == "DiskFull"
+
+
+@again
+def test_without_root_the_files_of_a_sandbox_with_no_user_are_in_the_home(gateway):
+    with gateway.create() as source:
+        printed(source, "echo kept >file; mkdir -p ~/.local/bin; ln -s /bin/cat ~/.local/bin/tool")
+        source.snapshot(source.name, ttl_seconds=120)
+    check = "tool file /home/user/file /workspace/file"
+    with gateway.create(snapshot=source.name, user="user") as box:
+        assert all("same file" in box.exec(f"{name} ~/file /workspace/file").stderr for name in ("cp", "mv"))
+        box.files.move("/workspace/file", "/home/user/file", overwrite=True)
+        assert "file" in [each.name for each in box.files.list("/home/user")]
+        with box.files.watch("/home/user", recursive=True) as changes:
+            printed(box, "touch /workspace/new")
+            assert next(iter(changes)).path == "/home/user/new"
+        box.pause()
+        assert printed(box, check) == "kept\n" * 3
+        with box.fork(root=True) as twin:
+            assert printed(twin, f"{WHO}; echo more >file; {check}") == AS_USER + "more\n" * 3
 
 
 def test_a_user_that_cannot_be_had_is_refused(local_gateway):

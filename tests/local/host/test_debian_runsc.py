@@ -83,7 +83,7 @@ def test_a_build_starts_in_the_root_folder_and_its_changes_outlast_a_pause(gatew
 
 def test_a_user_has_a_home_and_with_root_has_sudo(gateway):
     with gateway.create(user="user") as box:
-        assert box.exec("touch a; pwd -P; ls /workspace").stdout == "/home/user\na\n"
+        assert box.exec("touch a /workspace/b; pwd -P; ls /workspace").stdout == "/home/user\nb\n"
         with box.fork(root=True) as twin:
             script = "whoami; pwd -P; ls; echo piped | sudo tee /etc/a; sudo -u nobody sudo id || echo refused"
             assert twin.python(f"import os; os.system({script!r})").stdout == "user\n/home/user\na\npiped\nrefused\n"

@@ -60,7 +60,8 @@ spec:
                 additionalProperties:
                   x-kubernetes-int-or-string: true
               cwd:
-                description: The folder to start in. The default is the image's WORKDIR, or else /workspace.
+                description: The folder to start in. The default is the image's WORKDIR, or else /workspace (/home/NAME
+                  with `user`).
                 type: string
                 minLength: 1
                 maxLength: 4096

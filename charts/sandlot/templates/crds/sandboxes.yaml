@@ -118,7 +118,7 @@ spec:
                       message: write a size of at least 16Mi, such as 512Mi or 2Gi; m means thousandths of a byte,
                         and a bare number is bytes
                   disk:
-                    description: Space in /workspace and /tmp together, such as 1Gi.
+                    description: Space in /workspace, /tmp and the home of `user` together, such as 1Gi.
                     pattern: ^([0-9]{1,18}(\.[0-9]{1,9})?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     maxLength: 32
                     x-kubernetes-int-or-string: true
@@ -166,8 +166,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       maxLength: 32
                     command:
-                      description: The program and its arguments, with no shell. It starts in the image's WORKDIR,
-                        or else /workspace.
+                      description: The program and its arguments, with no shell. It starts in the folder that commands
+                        start in.
                       type: array
                       minItems: 1
                       maxItems: 256
@@ -336,8 +336,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       maxLength: 32
                     command:
-                      description: The program and its arguments, with no shell. It starts in the image's WORKDIR,
-                        or else /workspace.
+                      description: The program and its arguments, with no shell. It starts in the folder that commands
+                        start in.
                       type: array
                       minItems: 1
                       maxItems: 256
@@ -366,8 +366,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       maxLength: 32
                     command:
-                      description: The program and its arguments, with no shell. It starts in the image's WORKDIR,
-                        or else /workspace.
+                      description: The program and its arguments, with no shell. It starts in the folder that commands
+                        start in.
                       type: array
                       minItems: 1
                       maxItems: 256
@@ -396,7 +396,8 @@ spec:
                     description: The object's name.
                     type: string
                   version:
-                    description: 'Of its format: 1 is a home folder, and 2 is the changes to a whole file system.'
+                    description: 'Of its format: 1 is /workspace, 2 is the changes to a whole file system, and 3
+                      is /workspace and /home.'
                     type: integer
                   size:
                     description: In bytes, compressed.

@@ -148,7 +148,8 @@ spec:
                     description: The object's name.
                     type: string
                   version:
-                    description: 'Of its format: 1 is a home folder, and 2 is the changes to a whole file system.'
+                    description: 'Of its format: 1 is /workspace, 2 is the changes to a whole file system, and 3
+                      is /workspace and /home.'
                     type: integer
                   size:
                     description: In bytes, compressed.

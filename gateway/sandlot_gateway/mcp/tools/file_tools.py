@@ -14,7 +14,8 @@ from sandlot_gateway.mcp.tools.actions import CHANGES, READS, SandboxAction
 from sandlot_gateway.services import files
 
 FilePath = Annotated[
-    fields.Path, Field(description="The file's path. A relative one starts at the image's WORKDIR, or else /workspace.")
+    fields.Path,
+    Field(description="A relative path starts at the image's WORKDIR, or else /workspace (/home/NAME with `user`)."),
 ]
 _SCAN_BYTES = 4 * 1024 * 1024
 _MAX_SCANS = 16
@@ -121,7 +122,7 @@ class ListFiles(SandboxAction):
     hints = READS
 
     path: fields.Path = "."
-    """The folder. The default is the image's WORKDIR, or else /workspace."""
+    """The folder. The default is the image's WORKDIR, or else /workspace (/home/NAME with `user`)."""
     depth: Annotated[int, Field(ge=1, le=64)] = 1
     """How many levels to list."""
     glob: fields.Path | None = None
@@ -148,7 +149,7 @@ class SearchFiles(SandboxAction):
     pattern: Annotated[str, Field(min_length=1, max_length=16_384)]
     """A Python regular expression, tried on each line."""
     path: fields.Path = "."
-    """A file, or a folder to search throughout. The default is the image's WORKDIR, or else /workspace."""
+    """A file, or a folder to search throughout. The default is the folder that commands start in."""
     glob: fields.Path | None = None
     """Only files whose names fit this, such as *.py."""
     ignore_case: bool = False

@@ -31,7 +31,7 @@ class StartProcess(SandboxAction):
     command: fields.Argument
     """A bash command, with no & at its end."""
     cwd: fields.Path | None = None
-    """The folder to run in. The default is the image's WORKDIR, or else /workspace."""
+    """The folder to run in. The default is the image's WORKDIR, or else /workspace (/home/NAME with `user`)."""
     port: Port | None = None
     """For a server: first wait up to a minute until this port takes connections, or else end it."""
     wait_seconds: Wait = 1

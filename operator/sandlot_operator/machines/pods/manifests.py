@@ -53,7 +53,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
     memory = int(amount(limits.memory))
     layout = toolkit_pods.layout_of(shape)
     settings = guest_settings(guest_key, GUEST_PORT, limits, shape.preload, layout=layout, account=shape.user)
-    homes = [_HOME, f"{HOMES}/{shape.user}"] if shape.user else [_HOME]
+    folders = {_HOME: "home", HOMES: "homes"} if shape.user else {_HOME: "home"}
     return {
         "name": SANDBOX_CONTAINER,
         "image": shape.spec.image,
@@ -73,14 +73,14 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
         "securityContext": _LOCKED_DOWN,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
-            *({"name": "workspace", "mountPath": home, "subPath": "home"} for home in homes),
+            *({"name": "workspace", "mountPath": path, "subPath": name} for path, name in folders.items()),
             {"name": "tmp", "mountPath": "/tmp"},
         ],
     }
 
 
 def with_init_container(pod: Object, image: str, proxy_host: str | None) -> Object:
-    """It makes the home folder, since a volume's own top belongs to root. With `proxy_host` it checks the network too.
+    """It makes the folders to mount, since a volume's top belongs to root. With `proxy_host` it checks the network too.
 
     With the same resources as the sandbox's container, it adds nothing to the pod's.
     """
@@ -91,7 +91,7 @@ def with_init_container(pod: Object, image: str, proxy_host: str | None) -> Obje
         "name": NETWORK_CHECK if proxy_host else "home",
         "image": image,
         # Five digits clear the setgid bit that it would inherit.
-        "command": ["sh", "-c", 'mkdir -p -m 00755 /volume/home && exec "$@"', "sh", *check],
+        "command": ["sh", "-c", 'mkdir -p -m 00755 /volume/home /volume/homes && exec "$@"', "sh", *check],
         "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}],
         "volumeMounts": [{"name": "workspace", "mountPath": "/volume"}],
         "securityContext": _LOCKED_DOWN,

@@ -11,7 +11,7 @@ def inherited(source: Origin, spec: SandboxSpec) -> Origin:
     """For a new sandbox with `snapshot` or `from`. What its spec leaves out, it takes from the source."""
     is_other_image = bool(spec.image and not _is_image_of(source, spec.image))
     what = f'snapshot "{spec.snapshot}"' if spec.snapshot else f'Sandbox "{spec.source}"'
-    # A fork of a sandbox without root takes only a home folder, which fits anywhere.
+    # A fork of a sandbox without root takes only its own folders, which fit anywhere.
     if source.root or spec.snapshot:
         if is_other_image:
             image = f'"{source.image}"' if source.image else f'the image of template "{source.template}"'

@@ -15,7 +15,7 @@ from sandlot_core.resources.origins import origin_of
 from sandlot_core.store.base import Store
 from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible
 from sandlot_operator.reconcilers.sandboxes.transitions import paused, transition
-from sandlot_operator.snapshots.transfers import Snapshots
+from sandlot_operator.snapshots.transfers import Snapshots, format_of
 from sandlot_operator.statuses import ReconcileError, report
 from sandlot_protocol.client import Guest
 from sandlot_protocol.errors import Refusal
@@ -68,7 +68,7 @@ class Pauses:
                 await asyncio.sleep(0 if spec.paused else _NOTICE_SECONDS)
                 request = Save(freeze=True, if_idle_for=None if spec.paused else spec.idle_seconds)
                 disk = (status.resources or {})["disk"]
-                snapshot = await self._snapshots.save(key, guest, request, disk, root=origin_of(sandbox).root)
+                snapshot = await self._snapshots.save(key, guest, request, disk, format_of(origin_of(sandbox)))
                 latest = self._store.cache.get(key) or sandbox
         except ReconcileError as error:
             failure = self._failed(sandbox, error)

@@ -15,7 +15,7 @@ from sandlot_core.resources.origins import origin_of
 from sandlot_core.store.base import Conflict, Store
 from sandlot_operator.machines.base import Machine, Machines
 from sandlot_operator.reconcilers.sandboxes.transitions import paused, transition
-from sandlot_operator.snapshots.transfers import Snapshots
+from sandlot_operator.snapshots.transfers import Snapshots, format_of
 from sandlot_operator.statuses import ReconcileError, report
 from sandlot_protocol.client import Guest
 from sandlot_protocol.messages.control import Save
@@ -57,11 +57,11 @@ class PlannedStops:
             await asyncio.sleep(0.05)
 
     async def _copy(self, sandbox: Object, guest: Guest, disk: str) -> Snapshot:
-        key, root = SANDBOX.key(sandbox), origin_of(sandbox).root
+        key, version = SANDBOX.key(sandbox), format_of(origin_of(sandbox))
         give_up_at = time.monotonic() + _STORE_SECONDS
         while True:
             try:
-                return await self._snapshots.save(key, guest, Save(freeze=True), disk, root=root)
+                return await self._snapshots.save(key, guest, Save(freeze=True), disk, version)
             except ReconcileError as failure:
                 if failure.cause is not Cause.SNAPSHOT_STORE_FAILED or time.monotonic() > give_up_at:
                     raise

@@ -15,7 +15,7 @@ from sandlot_core.resources.origins import origin_of
 from sandlot_core.resources.snapshots import snapshot_status
 from sandlot_core.store.base import Store
 from sandlot_operator.reconcilers.sandboxes.origins import inherited
-from sandlot_operator.snapshots.transfers import Snapshots
+from sandlot_operator.snapshots.transfers import Snapshots, format_of
 from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.messages.control import Save
 
@@ -95,7 +95,7 @@ class Sources:
         async with shared.lock:
             if not shared.latest or shared.begun_at < asked_at:
                 link, began = Link.to(source, self._store.cache, self._ring), time.monotonic()
-                disk, root = link.limits["disk"], origin_of(source).root
-                shared.latest = await self._snapshots.save(key, link.guest, Save(freeze=False), disk, root=root)
+                disk, version = link.limits["disk"], format_of(origin_of(source))
+                shared.latest = await self._snapshots.save(key, link.guest, Save(freeze=False), disk, version)
                 shared.begun_at = began
             return shared.latest
