@@ -60,11 +60,13 @@ def test_the_guest_limits_and_ends_the_users_processes(box):
 
 
 def test_an_mcp_server_runs_as_the_user(local_gateway):
-    spec = {"root": True, "user": "user", "mcpServers": [{"name": "who", "command": ["sh", "-c", f"{WHO} >who"]}]}
+    ask = """echo '{"jsonrpc": "2.0", "id": "r", "method": "roots/list"}'; grep -om1 'file:[a-z/]*' >>who"""
+    server = {"name": "who", "command": ["sh", "-c", f"{WHO} >who; {ask}"]}
+    spec = {"root": True, "user": "user", "mcpServers": [server]}
     name = local_gateway.http.post("/sandboxes", json=spec).raise_for_status().json()["name"]
     with Sandbox.connect(name, **local_gateway.access) as box, over_http(box.urls.mcp, local_gateway.api_key) as tools:
         tools.call("who__anything")
-        assert printed(box, "cat who") == AS_USER
+        assert printed(box, "cat who") == f"{AS_USER}file:///home/user\nfile:///workspace\n"
         box.delete()
 
 
