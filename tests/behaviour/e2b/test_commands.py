@@ -178,6 +178,8 @@ def test_a_limit_or_a_refused_host_is_named_in_the_exception(gateway, world):
             assert why in str(failed)
         screen = Screen(box, box.pty.create(PtySize(rows=24, cols=80)))
         screen.type("sh -c 'head -c 64M /dev/zero > filler; sleep 600'\n", "disk limit")
+        # The disk may be found to have grown once more, which stops the terminal again and this look too.
+        wait_until(lambda: own.exec(["pgrep", "-f", "sleep 600"]).exit_code == 1, "the job to end")
         screen.type("\nrm filler && echo cleared$?\n", "cleared0")
 
 

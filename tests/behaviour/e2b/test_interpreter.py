@@ -60,8 +60,8 @@ pd.DataFrame({"n": [1.5, None], "day": pd.to_datetime(["2020-01-02", None])})
 @pytest.mark.thorough_on_cluster
 def test_a_cell_installs_a_package_and_imports_it(gateway, world):
     with Sandbox.create(**e2b_options(gateway)) as box:
-        execution = box.run_code("!pip install -q iniconfig\nimport iniconfig\niniconfig.__name__")
-        assert execution.text == "iniconfig", execution
+        execution = box.run_code("!pip install -q humanize\nimport humanize\nhumanize.__name__")
+        assert execution.text == "humanize", execution
 
 
 @pytest.mark.thorough_on_cluster
