@@ -52,3 +52,5 @@ def command(
     info = box.update(**changes)
     if as_json:
         click.echo(info.model_dump_json(ensure_ascii=True))
+    elif "ttl_seconds" in changes and info.expires_at:
+        click.echo(f"It expires at {info.expires_at}.", err=True)

@@ -63,7 +63,7 @@ def variables(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> di
 def _labels(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, str] | None:
     found: dict[str, str] = {}
     try:
-        for key, value in map(parse_label, texts):
+        for key, value in (parse_label(pair.strip()) for text in texts for pair in text.split(",")):
             if found.setdefault(key, value) != value:
                 raise ValueError(f"{key} is given twice, and a label has one value")
     except ValueError as error:
@@ -72,7 +72,7 @@ def _labels(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict
 
 
 def labels(purpose: str) -> Callable[[F], F]:
-    text = f"{purpose} It can be repeated."
+    text = f"{purpose} It can be repeated, or be a list with commas."
     return click.option("-l", "--label", "labels", metavar="KEY=VALUE", multiple=True, callback=_labels, help=text)
 
 

@@ -55,5 +55,5 @@ async def admit(fleet: Fleet, text: str, purpose: str, sandbox: str | None = Non
         raise GatewayError("The gateway is starting.")
     found = await fleet.store.find(Key(SANDBOX, ticket.namespace, ticket.sandbox))
     if not found or uid_of(found) != ticket.uid:
-        raise SandboxNotFoundError("This ticket's sandbox is gone.")
+        raise SandboxNotFoundError(f'Sandbox "{ticket.sandbox}" was deleted, or has expired.')
     return ticket, key

@@ -178,7 +178,7 @@ def test_the_base_template_has_node_and_a_compiler():
         ({"network": {"allow_out": ["203.0.113.0/24"]}}, "in allowOut is not supported"),
         ({"network": {"allow_out": ["::/0"], "deny_out": [ALL_TRAFFIC]}}, "in allowOut is not supported"),
         ({"network": {"allow_out": ["https://a.test/"]}}, "is not a host"),
-        ({"network": {"allow_public_traffic": True}}, "allowPublicTraffic is not supported"),
+        ({"network": {"allow_public_traffic": True}}, "allowPublicTraffic. is not supported.*sandlot url"),
     ],
 )
 def test_what_cannot_be_done_is_refused_and_makes_nothing(gateway, options, words):

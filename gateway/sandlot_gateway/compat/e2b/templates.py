@@ -44,7 +44,7 @@ async def resolve(caller: Tenant, template_id: str) -> Source:
     raise NotFoundError(
         f'There is no template or snapshot "{(names[0] if snapshot else template_id)[:80]}".'
         f"{suggestion(template_id[:80], list(templates))} The templates are: {', '.join(templates) or 'none'}. "
-        "To make your own from a Dockerfile, run `sandlot build`."
+        "`sandlot snapshot ls` lists the snapshots, which have no tags, and `sandlot build` makes one."
     )
 
 
