@@ -6,6 +6,7 @@ USER_SNAPSHOT_VERSION = 3  # /workspace and /home, of a sandbox with `user` and 
 TOOLKIT = "/.sandlot"  # The guest's own programs, in a sandbox with `image` or `root`.
 HOMES = "/home"  # The home of a sandbox's `user` is in it, under that name.
 IMAGE_WORKDIR_VARIABLE = "SANDLOT_IMAGE_WORKDIR"
+LOGIN_PATH_VARIABLE = "SANDLOT_LOGIN_PATH"
 
 MAX_OUTPUTS = 1000  # Rich values from one cell.
 # Among a notebook cell's rich values: the mark of its last expression, and a DataFrame's columns.

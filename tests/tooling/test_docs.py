@@ -22,7 +22,7 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")
 SLOW = {"browser.md", "pybox-and-cua.md"}
 NOT_THE_PRODUCT = {"benchmarks", "build", "docs", "examples", "scripts", "tests"}
 # One part of Sandlot sets these for another, which removes them before any user's code runs.
-INTERNAL_VARIABLES = {"SANDLOT_GUEST", "SANDLOT_SESSION"}
+INTERNAL_VARIABLES = {"SANDLOT_GUEST", "SANDLOT_LOGIN_PATH", "SANDLOT_SESSION"}
 # Stands for an f-string's field, here and in the troubleshooting page.
 GAP = "…"
 # As `python FILE`, but with `await` allowed at the top level, as in a notebook.

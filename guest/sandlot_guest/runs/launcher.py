@@ -12,6 +12,7 @@ from sandlot_guest.image import accounts, programs
 from sandlot_guest.image.accounts import Account
 from sandlot_guest.processes.children import Child, Children, TerminalShell
 from sandlot_guest.python.interpreters import Interpreters
+from sandlot_protocol.constants import LOGIN_PATH_VARIABLE
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.programs import StartProgram
 from sandlot_protocol.messages.runs import RunSpec
@@ -88,6 +89,8 @@ class Launcher:
     def _resolve(self, request: StartProgram) -> tuple[list[str], dict[str, str], str, Account | None]:
         account, env, _ = self._for_user(request.user, request.spec.env, None)
         name, *arguments = request.spec.command
+        if accounts.default() and "-l" in arguments[:2]:  # The sandbox's script in /etc/profile.d puts it back.
+            env[LOGIN_PATH_VARIABLE] = env["PATH"]
         program = programs.bash() if name == "/bin/bash" else [name]  # The image need not have it.
         return [*program, *arguments], env, paths.folder(request.spec.cwd or "."), account
 

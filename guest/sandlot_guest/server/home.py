@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from sandlot_guest.files import paths, tree_edits
 from sandlot_guest.files.tree_walk import TreeWalk
@@ -13,11 +13,15 @@ from sandlot_guest.image.accounts import Account
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.server import variables
 from sandlot_guest.sudo import service as sudo
-from sandlot_protocol.constants import HOMES, ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION
+from sandlot_protocol.constants import HOMES, LOGIN_PATH_VARIABLE, ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION
 from sandlot_protocol.messages.control import Restore
 
 # Most images' /etc/profile resets PATH.
-_FOR_LOGINS = 'case ":$PATH:" in *":$HOME/.local/bin:"*) ;; *) PATH="$PATH:$HOME/.local/bin" ;; esac\n'
+_FOR_LOGINS = f"""\
+PATH=${{{LOGIN_PATH_VARIABLE}:-$PATH}}
+unset {LOGIN_PATH_VARIABLE}
+case ":$PATH:" in *":$HOME/.local/bin:"*) ;; *) PATH="$PATH:$HOME/.local/bin" ;; esac
+"""
 
 
 class Home:
@@ -50,7 +54,9 @@ class Home:
     def after_restore(self, request: Restore) -> None:
         """It blocks. The snapshot may be of a sandbox with no `user`, or with no `root`."""
         if self.user and self._root:
-            self._take_over(request, self.user, self._root)
+            # Whatever its code did to /home or /etc, a paused sandbox must give its files back.
+            with suppress(OSError) if request.is_own else nullcontext():
+                self._take_over(request, self.user, self._root)
         elif self.user and request.version == SNAPSHOT_VERSION and os.listdir(paths.HOME):
             # They were their source's home, so they become this one's. A mount cannot be moved there.
             for _ in tree_edits.remove(self._folder, force=True):
@@ -87,7 +93,7 @@ class Home:
             os.makedirs(self._folder)
             os.chown(self._folder, account.uid, account.gid)
         sudo.install(account)
-        with suppress(OSError), open("/etc/profile.d/sandlot-user.sh", "x") as file:
+        with suppress(OSError), open("/etc/profile.d/00-sandlot-user.sh", "x") as file:
             file.write(_FOR_LOGINS)
         return account
 

@@ -116,13 +116,14 @@ def test_forks_and_snapshots_have_the_files_and_go_their_own_ways():
 
 
 @pytest.mark.thorough_on_cluster
-def test_a_sandbox_or_a_snapshot_from_sandlots_own_api_keeps_its_user(gateway):
-    with gateway.create(root=True) as roots, gateway.create(root=True, user="alice") as alices:
+def test_a_sandbox_or_a_snapshot_from_sandlots_own_api_keeps_its_user_and_path(gateway, reachable_registry):
+    options = {"image": reachable_registry.image("debian"), "user": "alice", "env": {"PATH": "/opt/x:/usr/bin:/bin"}}
+    with gateway.create(root=True) as roots, gateway.create(root=True, **options) as alices:
         with pytest.raises(SandboxException, match='has no user "user"'):
             Sandbox.connect(roots.name).commands.run("id", user="user")
         alices.snapshot(alices.name, ttl_seconds=600)
         with Sandbox.create(alices.name) as box:
-            assert box.commands.run("whoami; pwd").stdout == "alice\n/home/alice\n"
+            assert box.commands.run("whoami; pwd; echo ${PATH%%:*}").stdout == "alice\n/home/alice\n/opt/x\n"
         assert Sandbox.delete_snapshot(alices.name)
 
 

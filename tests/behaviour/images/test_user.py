@@ -244,3 +244,11 @@ def test_a_user_that_cannot_be_had_is_refused(local_gateway):
     ]:
         with pytest.raises(InvalidRequestError, match=advice):
             Sandbox.create(**local_gateway.access, **options)
+
+
+@pytest.mark.thorough_on_cluster
+def test_a_sandbox_wakes_whatever_its_user_did_to_sudo(gateway):
+    with gateway.create(root=True, user="agent") as box:
+        assert box.exec("echo text > kept; sudo sh -c 'rm /usr/local/bin/sudo; mkdir /usr/local/bin/sudo'").ok
+        box.pause()
+        assert box.exec("whoami; cat kept").stdout == "agent\ntext\n"

@@ -167,7 +167,7 @@ def test_labels_and_changes(sandlot):
 
     name = sandlot("create", "-l", "cli=a", "--label", "b=", "--on-expiry", "Pause", "--idle", "1h").stdout.strip()
     fork = sandlot("fork", name, "-l", "cli=fork").stdout.strip()
-    assert (names("-l", "cli=a", "-l", "b="), names("-l", "cli=fork")) == ([name], [fork])
+    assert (names("-l", "cli=a,b="), names("-l", "cli=fork")) == ([name], [fork])
     assert "b=,cli=a" in sandlot("ls").stdout
     changes = ["--extend", "30m", "--idle", "0", "--allow", "example.com", "-l", "c=d", "--remove-label", "b"]
     info = json.loads(sandlot("update", name, *changes, "--json").stdout)
