@@ -13,7 +13,7 @@ from harbor.models.task.config import NetworkMode, NetworkPolicy
 from pydantic import Field
 
 from sandlot.builds.errors import BuildError
-from sandlot.builds.runner import BUSYBOX
+from sandlot.builds.steps import BUSYBOX
 from sandlot.connection import checked
 from sandlot.containers import compose, compose_files, images
 from sandlot.containers.container import Container

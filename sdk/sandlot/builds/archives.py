@@ -8,7 +8,9 @@ import sys
 import tarfile
 import time
 import zlib
+from collections.abc import Sequence
 from copy import copy as shallow_copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -20,21 +22,39 @@ from sandlot.builds.steps import Copy
 Owner = tuple[int, int]
 
 
-def is_one_file(copy: Copy, sources: list[Source]) -> bool:
+@dataclass(frozen=True)
+class Fetched:
+    """A file or a folder of another image."""
+
+    name: str
+    is_folder: bool
+    archive: Path
+    """A plain tar archive of the file, or of the folder as `.`."""
+
+
+Sources = Sequence[Source | Fetched]
+
+
+def is_one_file(copy: Copy, sources: Sources) -> bool:
     """Only then can the destination be a file's name."""
     if len(sources) + len(copy.heredocs) != 1:
         return False
-    return not any(source.path.is_dir() or (copy.unpacks and _is_archive(source.path)) for source in sources)
+    return not any(
+        each.is_folder if isinstance(each, Fetched) else each.path.is_dir() or (copy.unpacks and _is_archive(each.path))
+        for each in sources
+    )
 
 
 def pack(
-    output: IO[bytes], context: Context, copy: Copy, sources: list[Source], owner: Owner | None, name: str | None = None
+    output: IO[bytes], context: Context, copy: Copy, sources: Sources, owner: Owner | None, name: str | None = None
 ) -> dict[Owner, list[str]]:
     """`name` is a new name for the one file. Returns the links by owner, which BusyBox's tar would leave to root."""
     with tarfile.open(fileobj=output, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as archive:
         packer = _Packer(archive, owner, copy.mode)
         for source in sources:
-            if source.path.is_dir():
+            if isinstance(source, Fetched):
+                packer.add_fetched(source, name or source.name)
+            elif source.path.is_dir():
                 for path in context.walk(source.path):
                     packer.add_path(path, path.relative_to(source.path).as_posix())
             elif copy.unpacks and _is_archive(source.path):
@@ -97,6 +117,20 @@ class _Packer:
                     self._add(entry, inner.extractfile(member) if member.isreg() else None)
         except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise BuildError(f"the archive {path.name} is damaged: {error}.") from None
+
+    def add_fetched(self, source: Fetched, name: str) -> None:
+        """As in Docker, its files keep their owners, and a folder's own mode is not copied."""
+        try:
+            with tarfile.open(source.archive, "r:", encoding="utf-8") as inner:
+                for member in inner:
+                    if member.issparse():  # BusyBox writes none, and one could have any size.
+                        raise tarfile.ReadError("it has a sparse file")
+                    if member.name != ".":
+                        entry = shallow_copy(member)
+                        entry.name = member.name if source.is_folder else name
+                        self._add(entry, inner.extractfile(member) if member.isreg() else None)
+        except tarfile.TarError as error:
+            raise BuildError(f"{source.name} arrived damaged: {error}.") from None
 
     def _add(self, entry: tarfile.TarInfo, content: IO[bytes] | None = None) -> None:
         if self._owner:

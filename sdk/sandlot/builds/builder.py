@@ -1,6 +1,7 @@
 """One build, from its checks to its snapshot."""
 
 import asyncio
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -73,16 +74,17 @@ class Builder:
         return found if found.revision == self._revision else None
 
     async def build(self) -> SnapshotInfo:
+        options = await self._sandbox_options()
         self._announce(self.draft, 0)
         with blamed_on(self.image_place):
-            box = await AsyncSandbox.create(**await self._sandbox_options())
+            box = await AsyncSandbox.create(**options)
         async with box:
             return await self.build_in(box)
 
     async def build_in(self, box: AsyncSandbox) -> SnapshotInfo:
         """`box` is a new root sandbox of `image`."""
         request = self._request
-        runner = Runner(box, self._context, self._log.output)
+        runner = Runner(box, self._context, self._log.output, functools.partial(self._start_beside, box))
         with blamed_on(self.image_place):
             base = await runner.base()
         plan = planner.plan(self._dockerfile, request.build_args, base)
@@ -114,9 +116,28 @@ class Builder:
                 limit = f"{self._request.timeout_seconds:g} s"
                 raise BuildError(f"the build was stopped after {limit}. Give it a longer --timeout.") from None
 
+    async def _start_beside(self, box: AsyncSandbox, image: str) -> AsyncSandbox:
+        """For COPY --from. With the build's labels, whatever cleans up after a killed build finds this one too."""
+        return await AsyncSandbox.create(
+            template=box.info.template,
+            image=image,
+            root=True,
+            labels=box.info.labels,
+            wait=SNAPSHOT_WAIT_SECONDS,
+            ttl_seconds=math.ceil(2 * SNAPSHOT_WAIT_SECONDS),
+            **self._access,
+        )
+
     async def _sandbox_options(self) -> dict[str, Any]:
         options = dict(self._request.sandbox)
         template = (await ceilings.templates(**self._access)).get(options.get("template", DEFAULT_TEMPLATE))
+        with checked():
+            limit = template and ceilings.exceeded_limit(template, options.get("resources"))
+        if template and limit:
+            raise BuildError(
+                f'The template "{template.name}" allows {limit} up to {template.resources[limit]}. '
+                "Ask for less, or choose a larger template with -t."
+            )
         if template and template.network and template.network.packages:
             options["network"] = {**options.get("network", {}), "packages": True}
         # It outlasts the longest start, build and save. It matters only if this process is killed.

@@ -12,7 +12,7 @@ from e2b_dockerfile_utils import PatternMatcher
 
 from sandlot.builds.errors import BuildError
 
-_WILDCARD = re.compile(r"[*?\[]")
+WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Context:
         found = [Source("", self._root)]
         for part in filter(None, parts):
             found = [inner for outer in found for inner in self._step(outer.path, part)]
-        if not found and not _WILDCARD.search(source):
+        if not found and not WILDCARD.search(source):
             if self._ignored.matches("/".join(parts)):
                 raise BuildError(f"{source} is left out of the context by .dockerignore.")
             raise BuildError(f"{source} is not in the context, {self._root}.")
@@ -52,7 +52,7 @@ class Context:
         if not folder.is_dir():
             return
         names = [part]
-        if _WILDCARD.search(part):
+        if WILDCARD.search(part):
             names = [name for name in sorted(os.listdir(folder)) if fnmatchcase(name, part.replace("[^", "[!"))]
         for name in names:
             if not self._includes(path := folder / name):

@@ -17,7 +17,7 @@ _DESCRIPTIONS = {"CMD", "ENTRYPOINT", "EXPOSE", "HEALTHCHECK", "LABEL", "MAINTAI
 _FLAGS = {
     "FROM": {"platform"},
     "RUN": {"mount", "network"},
-    "COPY": {"chown", "chmod", "link"},
+    "COPY": {"from", "chown", "chmod", "link"},
     "ADD": {"chown", "chmod", "link"},
 }
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -40,6 +40,7 @@ class _Planner:
         self._unused_args = set(build_args) - set(_platform_args(base))
         self._cwd = base.workdir if base else "/"
         self._shell = ["/bin/sh", "-c"]
+        self._stage: str | None = None
 
     def plan(self) -> Plan:
         for instruction in self._dockerfile.instructions:
@@ -52,7 +53,7 @@ class _Planner:
         if not self._plan.image:
             raise BuildError(f"{self._dockerfile.path} has no FROM instruction.")
         if (user := self._plan.user) and user.partition(":")[0] not in ("root", "0"):
-            self._plan.remarks.append(f"The last USER is {user}, but sandboxes from the snapshot run as root.")
+            self._plan.remarks.append(f"The last USER is {user}, but a snapshot does not keep its USER.")
         self._plan.remarks += [f"No ARG uses --build-arg {name}." for name in sorted(self._unused_args)]
         return self._plan
 
@@ -100,15 +101,24 @@ class _Planner:
             raise BuildError("a build has only one stage. Run the first stage's commands in the last one.")
         if len(args) != 1 and (len(args) != 3 or args[1].upper() != "AS"):
             raise BuildError("write FROM IMAGE, or FROM IMAGE AS NAME.")
-        image = self._expand(args[0])
-        if image == "scratch":
+        if (image := self._image(args[0])) == "scratch":
             raise BuildError("scratch is not supported. Start from a small image, such as busybox.")
-        if not image or "$" in image:
-            raise BuildError(f"{args[0]} has no value yet. Give it one with --build-arg.")
-        ImageName.parse(image)
         if self._base:
             check_platform(self._expand(platform), self._base.machine)
         self._plan.image = image
+        self._stage = args[2].lower() if args[1:] else None
+
+    def _image(self, word: str) -> str:
+        image = self._expand(word)
+        if not image or "$" in image:
+            raise BuildError(f"{word} has no value yet. Declare it with ARG, and give it a default or a --build-arg.")
+        ImageName.parse(image)
+        return image
+
+    def _other_image(self, word: str) -> str:
+        if not word or word.isdecimal() or word.lower() == self._stage:
+            raise BuildError("--from must name an image, since a build has only one stage.")
+        return self._image(word)
 
     def _arg(self, declaration: str) -> None:
         name, has_default, default = declaration.partition("=")
@@ -163,6 +173,7 @@ class _Planner:
             owner=self._expand(flags.get("chown", "")) or None,
             mode=self._mode(self._expand(flags.get("chmod", ""))),
             unpacks=instruction.name == "ADD",
+            image=self._other_image(flags["from"]) if "from" in flags else None,
         )
 
     def _mode(self, text: str) -> str | None:
@@ -187,8 +198,6 @@ class _Planner:
 
 def _flags(instruction: Instruction) -> dict[str, str]:
     flags = {name: value for name, _, value in (flag.removeprefix("--").partition("=") for flag in instruction.flags)}
-    if "from" in flags:
-        raise BuildError("--from is not supported: a build has one stage, and copies only from its context.")
     if unknown := sorted(set(flags) - _FLAGS.get(instruction.name, set())):
         raise BuildError(f"--{unknown[0]} is not supported.")
     return flags

@@ -17,7 +17,7 @@ def revision_of(plan: Plan, context: Context, options: object) -> str:
     digest = hashlib.sha256(json.dumps([plan.image, plan.env, plan.workdir, options], sort_keys=True).encode())
     for step in plan.steps:
         digest.update(ascii((step.text, step.action)).encode())
-        if isinstance(step.action, Copy):
+        if isinstance(step.action, Copy) and not step.action.image:
             with blamed_on(step.place):
                 for entry in _entries(step.action, context):
                     digest.update(ascii(entry).encode())

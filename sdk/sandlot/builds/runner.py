@@ -4,19 +4,19 @@ import posixpath
 import tempfile
 import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from sandlot.async_sandbox import AsyncSandbox
-from sandlot.builds import archives
+from sandlot.builds import archives, other_image
 from sandlot.builds.context import Context
 from sandlot.builds.errors import BuildError
-from sandlot.builds.steps import Action, Base, Copy, MakeFolder, Run
-from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.builds.steps import BUSYBOX, Action, Base, Copy, MakeFolder, Run
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS, amount
 from sandlot.models.results import Result
 from sandlot.threads import in_thread
 from sandlot_protocol.constants import IMAGE_WORKDIR_VARIABLE
 
-BUSYBOX = "/.sandlot/bin/busybox"
 # Only the folders that it makes go to the owner.
 _MAKE_FOLDER = f"""
 make() {{
@@ -28,8 +28,10 @@ make "$@"
 
 
 class Runner:
-    def __init__(self, box: AsyncSandbox, context: Context, show: Callable[[str], object]) -> None:
-        self._box, self._context, self._show = box, context, show
+    def __init__(
+        self, box: AsyncSandbox, context: Context, show: Callable[[str], object], start: other_image.Start
+    ) -> None:
+        self._box, self._context, self._show, self._start = box, context, show, start
 
     async def base(self) -> Base:
         pairs = (await self._busybox("env", "-0")).split("\0")
@@ -56,7 +58,14 @@ class Runner:
             await self._busybox("rm", "-f", *staged)
 
     async def _copy(self, copy: Copy) -> None:
-        sources = [source for pattern in copy.sources for source in self._context.find(pattern)]
+        if not copy.image:
+            await self._unpack(copy, [source for pattern in copy.sources for source in self._context.find(pattern)])
+            return
+        disk = int(amount(self._box.info.resources["disk"]))
+        with tempfile.TemporaryDirectory() as folder:
+            await self._unpack(copy, await other_image.fetch(self._start, copy.image, copy.sources, Path(folder), disk))
+
+    async def _unpack(self, copy: Copy, sources: archives.Sources) -> None:
         if not (sources or copy.heredocs):
             return
         folder, name = copy.destination, None

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+BUSYBOX = "/.sandlot/bin/busybox"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -16,7 +18,7 @@ class Run:
 @dataclass(frozen=True)
 class Copy:
     sources: list[str]
-    """Paths or patterns in the context."""
+    """Paths or patterns in the context, or in `image`."""
     heredocs: dict[str, str]
     destination: str
     """An absolute path. If it ends in a slash, it is a folder."""
@@ -24,6 +26,8 @@ class Copy:
     mode: str | None = None
     """As --chmod gives it."""
     unpacks: bool = False
+    image: str | None = None
+    """As --from gives it."""
 
 
 @dataclass(frozen=True)

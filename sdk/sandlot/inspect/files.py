@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentLimits
 
-from sandlot.builds.runner import BUSYBOX
+from sandlot.builds.steps import BUSYBOX
 from sandlot.containers.container import Container
 from sandlot.errors import FileError, FileKindError, FileMissingError, FilePermissionError, TooLargeError
 from sandlot.models.results import Result

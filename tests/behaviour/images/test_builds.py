@@ -1,5 +1,7 @@
 """`sandlot build`, on an image that has only BusyBox."""
 
+import hashlib
+import random
 import signal
 import subprocess
 import tarfile
@@ -9,6 +11,7 @@ import pytest
 
 from sandlot import Sandbox
 from support.fixtures.gateway import SANDLOT
+from support.images import entry, folder, hard_link, image, layer, symlink
 
 DOCKERFILE = """\
 ARG BASE
@@ -87,6 +90,52 @@ def test_a_dockerfile_becomes_a_snapshot_that_sandboxes_start_from(gateway, buil
         ]
     (tmp_path / "tree/left.log").write_text("changed")
     assert "Nothing has changed" in build("--build-arg", "WHO=world").stderr
+
+
+@pytest.mark.thorough_on_cluster
+def test_files_are_copied_from_images_that_have_no_shell(gateway, build, name, reachable_registry, tmp_path):
+    program = random.randbytes(12_000_000)
+    reachable_registry.push("lone:1", image(layer(entry("uv", program, mode=0o755)), env=()))
+    files = layer(
+        folder("kit", mode=0o700),
+        entry("kit/a b.txt", "a\n", mode=0o640, uid=5, gid=6),
+        hard_link("kit/same.txt", "kit/a b.txt"),
+        folder("kit/empty"),
+        symlink("kit/link", "/uv"),
+        symlink("alias", "/kit/a b.txt"),
+    )
+    kit = reachable_registry.push("kit:1", image(files, workdir="/kit"))
+    dockerfile = tmp_path / "Dockerfile"
+    dockerfile.write_text(f"""ARG BASE
+FROM $BASE
+ARG TAG=1
+COPY --from={reachable_registry.address}/lone:$TAG /uv /usr/local/bin/tool
+COPY --from={kit} kit /out/whole
+COPY --from={kit} --chown=7:8 --chmod=600 /kit/a*.txt alias /none* /out/some/
+""")
+
+    build()
+
+    with gateway.create(snapshot=name) as box:
+        assert box.exec("sha256sum < /usr/local/bin/tool").stdout.split()[0] == hashlib.sha256(program).hexdigest()
+        listed = box.exec(
+            "cd /out; stat -c '%n %u:%g %a' /usr/local/bin/tool whole */*; readlink whole/link; cat some/*"
+        )
+        assert listed.stdout.splitlines() == [
+            "/usr/local/bin/tool 0:0 755",
+            "whole 0:0 755",
+            "some/a b.txt 7:8 600",
+            "some/alias 7:8 600",
+            "whole/a b.txt 5:6 640",
+            "whole/empty 0:0 755",
+            "whole/link 0:0 777",
+            "whole/same.txt 5:6 640",
+            *("/uv", "a", "a"),
+        ]
+    dockerfile.write_text(dockerfile.read_text().replace(" /uv ", " /gone "))
+    assert "line 4: COPY: /gone is not in " in build(status=1).stderr
+    assert build("--memory", "1TB", status=1).stderr.startswith('sandlot: The template "python" allows memory up to')
+    assert [box for box in Sandbox.list(**gateway.access) if "/lone:" in (box.info.image or "")] == []
 
 
 @pytest.mark.thorough_on_cluster

@@ -84,7 +84,7 @@ def test_workdir_user_and_shell_hold_for_later_steps(planned):
     ]
     assert made.workdir == "/start/b"
     assert made.steps[-1].remark == "CMD has no effect on a snapshot."
-    assert made.remarks == ["The last USER is app, but sandboxes from the snapshot run as root."]
+    assert made.remarks == ["The last USER is app, but a snapshot does not keep its USER."]
 
 
 def test_heredocs_are_scripts_programs_input_or_files(planned):
@@ -107,7 +107,9 @@ def test_heredocs_are_scripts_programs_input_or_files(planned):
     ("line", "said"),
     [
         ("FROM alpine", "FROM: a build has only one stage"),
-        ("COPY --from=base a b", "COPY: --from is not supported"),
+        ("COPY --from=0 a b", "COPY: --from must name an image"),
+        ("COPY --from=uv:$UNSET a b", "COPY: uv:$UNSET has no value yet"),
+        ("ADD --from=uv a b", "ADD: --from is not supported"),
         ("COPY --parents a b", "COPY: --parents is not supported"),
         ("COPY --chmod=rwx a b", "COPY: --chmod=rwx is not supported"),
         ("COPY a", "COPY: it needs a source and a destination"),
