@@ -14,6 +14,8 @@ from sandlot.errors import InvalidRequestError, describe_invalid
 from sandlot.models.fields import DURATION, Cores, Memory, Name, Request
 from sandlot.models.sandboxes import Network, Processes, Resources
 
+_OFF = ("false", "no", "off", "0")
+
 
 def _as_words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
@@ -38,6 +40,12 @@ def _in_dockers_units(value: object) -> object:
     return f"{value}b" if isinstance(value, str) and value.lower().endswith(tuple("kmgt")) else value
 
 
+def _as_count(value: object) -> object:
+    """-1 is no limit."""
+    return None if value in (-1, "-1") else int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+_Count = Annotated[Processes | None, BeforeValidator(_as_count)]
 _Words = Annotated[list[str], BeforeValidator(_as_words)]
 _Variables = Annotated[dict[str, str], BeforeValidator(_as_variables)]
 _Size = Annotated[Memory, BeforeValidator(_in_dockers_units)]
@@ -55,7 +63,7 @@ class _Section(BaseModel):
         if not isinstance(data, dict):
             return data
         known = {*cls.model_fields, *cls.harmless}
-        given = [str(name) for name, value in data.items() if value]
+        given = [str(name) for name, value in data.items() if value and str(value).lower() not in _OFF]
         if names := [name for name in given if name not in known and not name.startswith("x-")]:
             raise ValueError(f"Sandlot does not support {', '.join(names)}")
         return {name: value for name, value in data.items() if value is not None}
@@ -82,7 +90,7 @@ class _Healthcheck(_Section):
 class _Limits(_Section):
     cpus: Cores | None = None
     memory: _Size | None = None
-    pids: Processes | None = None
+    pids: _Count = None
 
 
 class _Reservations(_Section):
@@ -115,7 +123,7 @@ class _Service(_Section):
     healthcheck: _Healthcheck = Field(default_factory=_Healthcheck)
     cpus: Cores | None = None
     mem_limit: _Size | None = None
-    pids_limit: Annotated[Processes | None, BeforeValidator(lambda v: None if v == -1 else v)] = None
+    pids_limit: _Count = None
     deploy: _Deploy = Field(default_factory=_Deploy)
     network_mode: Literal["none", "bridge"] | None = None
     networks: list[str] | dict[str, Any] = Field(default_factory=list)
@@ -126,9 +134,14 @@ class _Network(_Section):
     internal: bool = False
 
 
+class _Reach(Network):
+    packages: bool = False
+    """Not strict, since a compose file's values are text."""
+
+
 class _Extension(Request):
     template: Name | None = None
-    network: Network | None = None
+    network: _Reach | None = None
 
 
 class _Document(_Section):
@@ -175,7 +188,7 @@ def translate(document: object, folder: Path, source: str, template: str) -> tup
             memory=service.mem_limit or limits.memory,
             processes=service.pids_limit or limits.pids,
         ),
-        network=parsed.extension.network or _network(service, parsed),
+        network=_network(service, parsed),
     )
 
 
@@ -193,6 +206,8 @@ def _healthcheck(check: _Healthcheck) -> Healthcheck | None:
 
 
 def _network(service: _Service, document: _Document) -> Reach:
+    if own := document.extension.network:
+        return Network(allow=own.allow, packages=own.packages)
     if service.network_mode:
         return "public" if service.network_mode == "bridge" else Network()
     joined = [document.networks.get(name) for name in service.networks or ["default"]]

@@ -15,10 +15,19 @@ _NAME = "[A-Za-z_][A-Za-z0-9_]*"
 _VARIABLE = re.compile(rf"\$(?:\$|({_NAME})|\{{({_NAME})(?:(:?)([-+?])((?:[^{{}}]|\{{[^{{}}]*\}})*))?\}})")
 
 
+class _TextLoader(yaml.SafeLoader):
+    """Keeps values as they were written. YAML 1.1 would read 12:30 as 750, 010 as 8 and `off` as false."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
 def read(path: Path, variables: Mapping[str, str]) -> Any:
     """`variables` come before this process's, and those before the `.env` beside the file."""
     try:
-        document = yaml.safe_load(path.read_bytes())
+        document = yaml.load(path.read_bytes(), _TextLoader)
         beside = path.with_name(".env")
         return _filled(document, {**(read_env_file(beside) if beside.is_file() else {}), **os.environ, **variables})
     except OSError as error:

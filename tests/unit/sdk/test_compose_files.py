@@ -52,6 +52,30 @@ services:
     )
 
 
+def test_unquoted_values_stay_as_they_were_written(read):
+    written = ["12:30", "22:22", "yes", "off", "010", "1.10", "2024-01-01", "0x1F", "1_000", "="]
+    values = {f"V{index}": text for index, text in enumerate(written)}
+    spec = read(f"""
+x-values: &values {{{", ".join(f"{name}: {text}" for name, text in values.items())}}}
+services:
+  a:
+    environment: {{<<: *values, ON: 1}}
+    build: {{args: *values, no_cache: yes}}
+    read_only: False
+    oom_score_adj: 0
+    healthcheck: {{test: [CMD, true], interval: 5, retries: 2}}
+    cpus: 0.5
+    mem_limit: 536870912
+    pids_limit: -1
+    deploy: {{resources: {{limits: {{pids: 64}}}}}}
+""")
+
+    assert spec.env == values | {"ON": "1"}
+    assert (dict(spec.build.args), spec.build.no_cache) == (values, True)
+    assert spec.healthcheck == Healthcheck(["true"], 5, 30, 0, 2)
+    assert spec.resources == Resources(cpu="0.5", memory=536870912, processes=64)
+
+
 @pytest.mark.parametrize(
     ("text", "network"),
     [
