@@ -55,7 +55,7 @@ class Builder:
 
     def __init__(self, request: BuildRequest, log: Log) -> None:
         self._request, self._log = request, log
-        self._access = {"url": request.url, "api_key": request.api_key}
+        self._access: dict[str, Any] = {"url": request.url, "api_key": request.api_key}
         self._dockerfile = Dockerfile.read(request.dockerfile)
         self._context = Context(request.folder, self._dockerfile.ignore_rules(request.folder))
         self.draft = planner.plan(self._dockerfile, request.build_args)
