@@ -67,8 +67,9 @@ def symlink(name: str, target: str) -> Entry:
     return entry(name, type=tarfile.SYMTYPE, linkname=target)
 
 
-def hard_link(name: str, target: str) -> Entry:
-    return entry(name, type=tarfile.LNKTYPE, linkname=target)
+def hard_link(name: str, target: str, **fields: Any) -> Entry:
+    """containerd gives the file this entry's owner and mode, which `tar` repeats from the first."""
+    return entry(name, type=tarfile.LNKTYPE, linkname=target, **fields)
 
 
 def layer(*entries: Entry) -> bytes:

@@ -99,7 +99,7 @@ def test_files_are_copied_from_images_that_have_no_shell(gateway, build, name, r
     files = layer(
         folder("kit", mode=0o700),
         entry("kit/a b.txt", "a\n", mode=0o640, uid=5, gid=6),
-        hard_link("kit/same.txt", "kit/a b.txt"),
+        hard_link("kit/same.txt", "kit/a b.txt", mode=0o640, uid=5, gid=6),
         folder("kit/empty"),
         symlink("kit/link", "/uv"),
         symlink("alias", "/kit/a b.txt"),
