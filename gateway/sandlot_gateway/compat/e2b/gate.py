@@ -17,6 +17,7 @@ from sandlot_gateway.auth.authentication import check_key
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.ticket_gate import admit
 from sandlot_gateway.compat.e2b import envelopes, tokens
+from sandlot_gateway.compat.e2b.early_refusals import after_the_body
 from sandlot_gateway.compat.e2b.errors import NotSupportedError, failure
 from sandlot_gateway.compat.e2b.signatures import Signed, Signers
 
@@ -48,6 +49,7 @@ class E2bGate:
         # Their routes are built at the first call, which keeps the gateway's start short.
         from sandlot_gateway.compat.e2b import apps
 
+        receive, send = after_the_body(receive, send)
         headers, state = Headers(scope=scope), scope.setdefault("state", {})
         state["is_stream"] = headers.get("content-type") == envelopes.MEDIA_TYPE
         try:
