@@ -59,10 +59,11 @@ class Builder:
         self._dockerfile = Dockerfile.read(request.dockerfile)
         self._context = Context(request.folder, self._dockerfile.ignore_rules(request.folder))
         self.draft = planner.plan(self._dockerfile, request.build_args)
+        with checked():  # Before the context is read, which may take long.
+            name = "build" if request.name is None else request.name
+            CreateSnapshot(name=name, env=self.draft.env, ttl_seconds=request.ttl_seconds)
         self._revision = self._read_revision()
-        self.name = f"build-{self._revision[:32]}" if request.name is None else request.name
-        with checked():
-            CreateSnapshot(name=self.name, env=self.draft.env, ttl_seconds=request.ttl_seconds)
+        self.name = request.name or f"build-{self._revision[:32]}"
         self.image, self.image_place = self.draft.image, self.draft.steps[0].place
 
     async def unchanged(self) -> SnapshotInfo | None:

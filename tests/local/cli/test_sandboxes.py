@@ -30,16 +30,15 @@ def sandlot(local_gateway):
         return done
 
     options = ["--name", NAME, "--env", "MODE=a=b", "--allow", "example.com", "--packages", "--ttl", 900]
-    assert sandlot("create", *options).stdout == f"{NAME}\n"
+    assert sandlot("create", *options, "-l", f"made={NAME}").stdout == f"{NAME}\n"
     yield sandlot
     assert "absent" in sandlot("rm", "absent", NAME, status=1).stderr
     assert NAME not in local_gateway.names()
 
 
 def test_ls_is_a_table_or_json(sandlot):
-    rows = [line.split()[:3] for line in sandlot("ls").stdout.splitlines()]
-    assert rows[0] == ["NAME", "TEMPLATE", "PHASE"]
-    assert [NAME, "python", "Running"] in rows
+    heads, *rows = [line.split() for line in sandlot("ls", "-l", f"made={NAME}").stdout.splitlines()]
+    assert (heads[:3], [row[:3] for row in rows]) == (["NAME", "TEMPLATE", "PHASE"], [[NAME, "python", "Running"]])
     [info] = [each for each in json.loads(sandlot("ls", "--json").stdout) if each["name"] == NAME]
     assert (info["ttlSeconds"], info["network"]) == (900, {"allow": ["example.com"], "packages": True})
 

@@ -105,6 +105,8 @@ class Checks(unittest.TestCase):
 
     def test_every_module_imports(self):
         names = [found.name for found in pkgutil.walk_packages(sandlot.__path__, "sandlot.")]
+        # These load their frameworks, which a plain install lacks.
+        names = [name for name in names if not name.startswith(("sandlot.harbor", "sandlot.inspect"))]
         names += [module for command, (module, _) in COMMANDS.items() if command not in SERVERS]
         assert {"sandlot.models.sandboxes", "sandlot.pybox", "sandlot.cua", "sandlot_cli.commands.shell"} < set(names)
         for name in [*names, "sandlot_cli.commands.mcp_bridge"]:
