@@ -126,6 +126,10 @@ spec:
                 - rule: '!has(dyn(self).__true__) && !has(dyn(self).__false__)'
                   message: 'YAML reads a bare y, n, yes, no, on or off as true or false. Quote the key in input,
                     as in "y": 3'
+              strictResult:
+                description: With false, a `result` that is not JSON is left out, and is no error. The default is
+                  true, or false in a batch.
+                type: boolean
               template:
                 description: The fresh sandbox's template. The default is the snapshot's, or else `python`.
                 type: string
@@ -218,6 +222,9 @@ spec:
               message: python cannot change; make a new Execution
             - rule: 'has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)'
               message: input cannot change; make a new Execution
+            - rule: 'has(self.strictResult) ? has(oldSelf.strictResult) && self.strictResult == oldSelf.strictResult
+                : !has(oldSelf.strictResult)'
+              message: strictResult cannot change; make a new Execution
             - rule: 'has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template)'
               message: template cannot change; make a new Execution
             - rule: 'has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)'
@@ -310,8 +317,8 @@ spec:
                     properties:
                       type:
                         description: The Python exception's class, or one of Timeout, Cancelled, Killed, OutOfMemory,
-                          DiskFull, ProcessLimit, NetworkRefused, ResultNotJSON, ResultTooLarge, SessionLost and
-                          SandboxLost.
+                          DiskFull, ProcessLimit, NetworkRefused, ResultNotJSON, ResultTooLarge, SessionLost, SandboxLost
+                          and InvalidRequest.
                         type: string
                       message:
                         description: What happened.

@@ -63,5 +63,17 @@ spec:
                   detail:
                     description: What happened.
                     type: string
+              shared:
+                description: 'With `isolation: namespace`, in place of those three: by UID, the Sandboxes that its
+                  runs may have gone to.'
+                type: object
+                additionalProperties:
+                  type: string
+              reached:
+                description: No run with this index, or a higher one, has started.
+                type: integer
+              attempt:
+                description: How often the request has been sent again. Only the latest attempt starts runs.
+                type: integer
         required:
         - spec

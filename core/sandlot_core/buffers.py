@@ -5,7 +5,7 @@ Code that gathers bytes calls `read_up_to` or `hold`. Nothing is counted outside
 
 import asyncio
 from collections.abc import AsyncIterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from sandlot.errors import RateLimitError
@@ -40,19 +40,19 @@ class Holding:
     """One request's part of a budget."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+        self.budget = budget
         self._held = 0
         self._is_open = True
 
     @property
     def is_over(self) -> bool:
-        return self._held > _FREE_BYTES and self._budget.used > self._budget.limit
+        return self._held > _FREE_BYTES and self.budget.used > self.budget.limit
 
     def add(self, count: int) -> None:
         """For bytes that are here already, or with a negative count, gone."""
         if not self._is_open:
             return
-        budget, before = self._budget, self._held
+        budget, before = self.budget, self._held
         self._held = max(0, before + count)
         change = max(0, self._held - _FREE_BYTES) - max(0, before - _FREE_BYTES)
         budget.used += change
@@ -67,15 +67,15 @@ class Holding:
             try:
                 async with asyncio.timeout(WAIT_SECONDS):
                     while not self._may_take(count):
-                        self._budget.freed.clear()
-                        await self._budget.freed.wait()
+                        self.budget.freed.clear()
+                        await self.budget.freed.wait()
             except TimeoutError:
                 raise self.refusal() from None
         self.add(count)
 
     def refusal(self) -> RateLimitError:
         audit.note(limit="buffers")
-        held = f"{self._budget.limit / 2**20:g} MiB"
+        held = f"{self.budget.limit / 2**20:g} MiB"
         return RateLimitError(
             f"This tenant's requests hold {held} of bodies and replies, the most that `buffers` allows."
         )
@@ -85,7 +85,7 @@ class Holding:
         self._is_open = False
 
     def _may_take(self, count: int) -> bool:
-        budget = self._budget
+        budget = self.budget
         if not self._is_open or self._held + count <= _FREE_BYTES or budget.used + count <= budget.limit:
             return True
         budget.overdrawn_by = budget.overdrawn_by or self
@@ -94,6 +94,11 @@ class Holding:
 
 def current() -> Holding | None:
     return _current.get()
+
+
+def apart() -> AbstractContextManager[object]:
+    """For one of the many parts of a request. What it holds is given back as the block ends."""
+    return holding.budget.holding() if (holding := _current.get()) else nullcontext()
 
 
 async def hold(count: int) -> None:

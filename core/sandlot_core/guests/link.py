@@ -49,6 +49,7 @@ _REFUSALS: dict[RefusalCode, int] = {
     "mcp_server_failed": 502,
     "run_forgotten": 409,
     "sandbox_pausing": 503,
+    "superseded": 409,
 }
 
 
@@ -61,6 +62,10 @@ class Gone(errors.SandboxGoneError):
     def of(cls, sandbox: Object) -> "Gone":
         """For one whose status says why it is not running."""
         return cls(name_of(sandbox), cause_of(sandbox), status_of(sandbox).message)
+
+
+class NoTurn(errors.SandboxUnavailableError):
+    """A shared sandbox did not start the run."""
 
 
 class UpstreamError(errors.SandlotError):
@@ -122,6 +127,10 @@ class Link:
                     check()
                     yield
         except Refusal as refusal:
+            if refusal.code == "retired":
+                raise Gone(self.key.name, Cause.DELETED, "it takes no more runs.") from None
+            if refusal.code == "no_turn":
+                raise NoTurn(f'Sandbox "{self.key.name}" gave its turn to another run.') from None
             code = refusal.code if refusal.code in _REFUSALS else "invalid_request"
             refused = errors.from_code(code, str(refusal), _REFUSALS[code])
             refused.status = _REFUSALS[code]

@@ -14,11 +14,12 @@ from sandlot.models.results import Result
 from sandlot.models.work import MAX_OUTPUT_BYTES, Work
 from sandlot_core import audit, buffers, large_json
 from sandlot_core.guests import outcomes
-from sandlot_core.guests.link import Gone, Link
+from sandlot_core.guests.link import Link, NoTurn
 from sandlot_core.resources.objects import digest
 from sandlot_protocol.errors import Malformed, Refusal, WireError
 from sandlot_protocol.framing import MAX_REPORT_BYTES, OFFSET, Channel, Frame, parse_message
 from sandlot_protocol.messages.runs import EndSession, FollowRun, NotebookCell, Outcome, PythonCode, RunSpec
+from sandlot_protocol.messages.turns import Grant
 
 # How long a guest may stay out of reach, and how late after the run's timeout its answer may come.
 _REATTACH_SECONDS = 10
@@ -48,6 +49,7 @@ def spec_of(work: Work) -> RunSpec:
             args=work.args or [],
             input=work.input or {},
             want_result=work.want_result,
+            strict_result=work.strict_result is not False,
         )
     elif work.command:
         spec.command = work.command
@@ -60,11 +62,11 @@ def fingerprint_of(spec: RunSpec | EndSession) -> str:
     return digest(spec.to_json())
 
 
-def _start_request(run_id: str, work: Work, notebook: NotebookCell | None) -> FollowRun:
+def _start_request(run_id: str, work: Work, notebook: NotebookCell | None, grant: Grant | None) -> FollowRun:
     spec = spec_of(work)
     if spec.python:
         spec.python.notebook = notebook
-    request = FollowRun(id=run_id, live=False, start=spec, fingerprint=fingerprint_of(spec))
+    request = FollowRun(id=run_id, live=False, start=spec, fingerprint=fingerprint_of(spec), grant=grant)
     if spec.python:
         # On a line of its own, the guest passes it on unparsed.
         spec.python.input = large_json.Unparsed(b"\n%b\n" % large_json.encode(spec.python.input))
@@ -85,14 +87,22 @@ async def end_session(link: Link, session: str, kind: SessionKind | None = None)
 class RemoteRun:
     """The guest remembers the id, so sending the same run again only attaches to it."""
 
-    def __init__(self, link: Link, run_id: str, work: Work | None = None, notebook: NotebookCell | None = None) -> None:
+    def __init__(
+        self,
+        link: Link,
+        run_id: str,
+        work: Work | None = None,
+        notebook: NotebookCell | None = None,
+        *,
+        grant: Grant | None = None,
+    ) -> None:
         self.id = run_id
         self.started = asyncio.Event()
         self._link = link
         self._was_sent = False
         self._request = FollowRun(id=run_id, live=False)
         self._work = work
-        self._notebook = notebook
+        self._prepare = partial(_start_request, run_id, notebook=notebook, grant=grant)
         limit = work.max_output_bytes if work else MAX_OUTPUT_BYTES
         self._limits = {Frame.STDOUT: limit, Frame.STDERR: limit, Frame.REPORT: MAX_REPORT_BYTES}
         self._kept = {kind: bytearray() for kind in self._limits}
@@ -106,7 +116,7 @@ class RemoteRun:
         began = time.monotonic()
         if work := self._work:
             self._work, size = None, len(work.stdin or "") + len(work.python or "") + _unparsed_bytes(work)
-            self._request = await large_json.off_loop(size, partial(_start_request, self.id, work, self._notebook))
+            self._request = await large_json.off_loop(size, partial(self._prepare, work))
         try:
             async with self._link.guard(), asyncio.timeout(self._timeout + _LATE_SECONDS):
                 outcome = await self._start_or_attach(on_output)
@@ -114,7 +124,9 @@ class RemoteRun:
                 read = partial(outcomes.ended, self.id, outcome, report, self._timeout, self._link.limits)
                 result = await large_json.off_loop(len(report or b""), read)
         except SandlotError as error:
-            is_unanswered = self._was_sent and isinstance(error, Gone | SandboxUnavailableError)
+            is_unanswered = (
+                self._was_sent and isinstance(error, SandboxUnavailableError) and not isinstance(error, NoTurn)
+            )
             # A caller that is short of buffers can attach again later.
             if isinstance(error, RateLimitError) or not (self.started.is_set() or is_unanswered):
                 raise

@@ -25,3 +25,9 @@ class ReceiptSpec(Model):
     """The stored answer, once the run has ended."""
     refusal: StoredRefusal | None = None
     """The stored answer, if the run could not start."""
+    shared: dict[str, str] | None = None
+    """With `isolation: namespace`, in place of those three: by UID, the Sandboxes that its runs may have gone to."""
+    reached: int | None = None
+    """No run with this index, or a higher one, has started."""
+    attempt: int | None = None
+    """How often the request has been sent again. Only the latest attempt starts runs."""

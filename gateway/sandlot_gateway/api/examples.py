@@ -14,6 +14,7 @@ _BODIES: dict[str, object] = {
     "run_command": {"shell": "echo hello > notes.txt && cat notes.txt"},
     "run_python": _SUM,
     "run_in_fresh_sandbox": _SUM,
+    "run_batch": {"runs": [_SUM, {"shell": "echo hello"}]},
     "signal_run": {"signal": "SIGINT"},
     "make_folder": {"path": "drafts"},
     "move_file": {"source": "drafts", "destination": "reports"},

@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from sandlot_gateway.api import (
+    batches,
     browser,
     executions,
     files,
@@ -19,7 +20,7 @@ from sandlot_gateway.api import (
 )
 
 router = APIRouter()
-for module in (sandboxes, runs, files, tickets, executions, browser, terminal, processes, refusals):
+for module in (sandboxes, runs, batches, files, tickets, executions, browser, terminal, processes, refusals):
     router.include_router(module.router)
 for module in (snapshots, templates, tenant, metrics):
     router.include_router(module.router)

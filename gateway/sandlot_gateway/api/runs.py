@@ -19,7 +19,6 @@ from sandlot_gateway.auth.context import Caller, tenant_of
 from sandlot_gateway.server import routing
 from sandlot_gateway.server.run_replies import NDJSON, SlowReply, StreamedReply
 from sandlot_gateway.services import processes
-from sandlot_gateway.services.fresh_runs import FreshRun
 
 router = routing.router("/api/v1", "Runs", routing.RunRoute)
 RunId = Annotated[
@@ -97,12 +96,12 @@ async def run_in_fresh_sandbox(
     wait: StartWait = None,
     key: routing.IdempotencyKey = None,
 ) -> Response:
-    run = FreshRun(caller.sandboxes, routing.with_input(request, body), wait)
+    runs, run = caller.isolated_runs(wait), routing.with_input(request, body)
 
     async def whole() -> bytes:
-        return await dump(await run.result(key))
+        return await dump(await runs.one(run, key))
 
-    return SlowReply(whole, run.started)
+    return SlowReply(whole, runs.started)
 
 
 @router.get("/sandboxes/{name}/runs/{run_id}", **_STREAMS)

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
 
@@ -25,7 +25,9 @@ from sandlot_gateway.auth.tickets import Ticket
 from sandlot_gateway.limits.usage import Usage
 from sandlot_gateway.services import templates
 from sandlot_gateway.services.executions import Executions
+from sandlot_gateway.services.isolated_runs import IsolatedRuns
 from sandlot_gateway.services.sandboxes import Sandboxes, describe
+from sandlot_gateway.services.shared.runs import Pools
 from sandlot_gateway.services.snapshots import Snapshots
 
 
@@ -47,6 +49,7 @@ class Fleet:
     is_on_cluster: bool = False
     gvisor: GvisorInfo | None = None
     template_source: Callable[[str], str] = chart_source
+    pools: Pools = field(default_factory=Pools)
 
     @cached_property
     def usage(self) -> dict[str, Usage]:
@@ -74,6 +77,9 @@ class Tenant:
     @property
     def executions(self) -> Executions:
         return Executions(self.fleet.store, self.fleet.ring, self.namespace, self.fleet.usage[self.namespace].creating)
+
+    def isolated_runs(self, wait: float | None = None) -> IsolatedRuns:
+        return IsolatedRuns(self.sandboxes, self.fleet.pools, wait)
 
     def templates(self) -> dict[str, TemplateInfo]:
         """In order of name."""

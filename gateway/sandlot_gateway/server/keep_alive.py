@@ -15,9 +15,14 @@ class ReplyWriter:
     def __init__(self, send: Send, media_type: str = "application/json") -> None:
         self.has_begun = False
         self._send = send
+        self._writing = asyncio.Lock()  # A large write goes out in pieces, and no other may come between them.
         self._media_type = media_type
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
+        async with self._writing:
+            await self._write(data, last)
+
+    async def _write(self, data: bytes, last: bool) -> None:
         if not self.has_begun:
             self.has_begun = True
             extent = (b"content-length", b"%d" % len(data)) if last else (b"x-accel-buffering", b"no")

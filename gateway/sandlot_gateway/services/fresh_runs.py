@@ -73,8 +73,7 @@ class FreshRun:
     async def _once(self, idempotency_key: str) -> Result:
         store = self.sandboxes.store
         key = Key(RECEIPT, self.sandboxes.namespace, digest(idempotency_key))
-        given = {} if self.request.input is None else {"input": self.request.input}
-        fingerprint = digest(self.request.model_copy(update={"input": None}).to_json() | given)
+        fingerprint = fingerprint_of(self.request)
         receipt = await store.fetch(key) or await self._open_receipt(key, fingerprint)
         spec = ReceiptSpec.model_validate(receipt["spec"])
         if spec.fingerprint != fingerprint:
@@ -134,6 +133,11 @@ class FreshRun:
 
         whole = await dump(result, self.request.encoding)
         return base64.b64encode(await off_loop(len(whole), pack)).decode()
+
+
+def fingerprint_of(request: RunRequest) -> str:
+    given = {} if request.input is None else {"input": request.input}
+    return digest(request.model_copy(update={"input": None}).to_json() | given)
 
 
 async def _stored_answer(spec: ReceiptSpec) -> Result:

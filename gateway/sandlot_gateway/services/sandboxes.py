@@ -76,21 +76,36 @@ class Sandboxes(Records):
         annotations: dict[str, str] | None = None,
     ) -> Object:
         """Return it Running, or Paused if it asks to be, or else raise and leave nothing behind."""
+        annotations = (annotations or {}) | ({OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {})
+        annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
+        sandbox = await self.submit(request, idempotency_key, annotations=annotations)
+        # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
+        if state_of(sandbox) is not State.STARTING:
+            return sandbox
+        return await self.started(sandbox, wait or default_wait(request.image, request.snapshot))
+
+    async def submit(
+        self,
+        request: CreateSandbox,
+        idempotency_key: str | None = None,
+        *,
+        annotations: dict[str, str],
+        labels: dict[str, str] | None = None,
+    ) -> Object:
+        """Write its resource. `labels` take the place of the request's."""
         spec = request.to_json()
         audit.note(secrets=request.secrets, forkOf=request.source)
         audit.note(image=request.image, root=request.root or None, snapshot=request.snapshot)
         if request.snapshot:
             origin = await Snapshots(self.store, self.ring, self.namespace).origin_of(request.snapshot)
             spec["template"] = request.template if "template" in request.model_fields_set else origin.template
-        annotations = (annotations or {}) | ({OWNER_PID_ANNOTATION: str(owner_pid)} if owner_pid else {})
-        annotations |= {ONE_RUN_ANNOTATION: "true"} if for_one_run else {}
-        name, labels = spec.pop("name", None), spec.pop("labels", None)
-        sandbox = await self._create(name, spec, idempotency_key, annotations, labels)
-        # A repeated request may find one that is Pending because it is waking, and its files must not be discarded.
-        if state_of(sandbox) is not State.STARTING:
-            return sandbox
+        name, own_labels = spec.pop("name", None), spec.pop("labels", None)
+        return await self._create(name, spec, idempotency_key, annotations, labels or own_labels)
+
+    async def started(self, sandbox: Object, wait: float) -> Object:
+        """Wait for a new one, and delete it if it does not start."""
         try:
-            sandbox = await self._settled(sandbox, wait or default_wait(request.image, request.snapshot))
+            sandbox = await self._settled(sandbox, wait)
             if not (state_of(sandbox).is_up or state_of(sandbox).is_paused):
                 raise _cannot_start(sandbox)
         except (SandlotError, asyncio.CancelledError):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import math
 
+from sandlot_protocol.json_limits import TooComplex, check_complexity
+
 MAX_RESULT_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 
@@ -20,6 +22,15 @@ def dump_result(value: object) -> bytes:
         raise NotJSON(f"result is not JSON: {error}") from None
     if len(data) > MAX_RESULT_BYTES:
         raise NotJSON(f"result is {len(data):,} bytes of JSON and the limit is 16 MiB. Write it to a file instead.")
+    return data
+
+
+def dump_if_possible(value: object) -> bytes:
+    """Null for a value that is not JSON, or that the gateway would not read."""
+    try:
+        check_complexity(data := dump_result(value))
+    except (NotJSON, TooComplex):
+        return b"null"
     return data
 
 

@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sandlot_guest.python.error_report import describe
-from sandlot_guest.python.result_json import NotJSON, dump_result
+from sandlot_guest.python.result_json import NotJSON, dump_if_possible, dump_result
 from sandlot_guest.python.stdout_buffer import StdoutBuffer
 from sandlot_protocol.messages.reports import PythonError, Report
 
@@ -70,7 +70,9 @@ def _run_order(order: dict[str, Any], variables: dict[str, Any], report: int) ->
     if os.getpid() != pid:  # A forked copy has reached the end too.
         return status
     value = b"null"
-    if order["wantResult"] and not error:
+    if order["wantResult"] and not error and order.get("strictResult") is False:
+        value = dump_if_possible(variables.get("result"))
+    elif order["wantResult"] and not error:
         try:
             value = dump_result(variables.get("result"))
         except NotJSON as problem:

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from sandlot_protocol.messages.base import Between, Count, Done, IfMalformed, Message, Query, Request, Upload
+from sandlot_protocol.messages.turns import Grant
 
 StopCause = Literal["timeout", "cancel", "memory", "disk"]
 SessionKind = Literal["shell", "python"]
@@ -25,6 +26,7 @@ class PythonCode(Message):
     """A JSON object of variables. The caller puts it on a line of its own, so that the guest need not parse it."""
     want_result: bool
     notebook: NotebookCell | None = None
+    strict_result: bool = True
 
 
 class RunSpec(Message):
@@ -71,6 +73,8 @@ class FollowRun(Request[RunStarted], op="run"):
     start: RunSpec | EndSession | None = None
     fingerprint: str | None = None
     """A hash of `start`, to tell a retry from another run with the same id."""
+    grant: Grant | None = None
+    """A shared sandbox starts no run without one."""
 
 
 class SessionOutcome(Message):

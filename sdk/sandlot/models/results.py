@@ -16,7 +16,7 @@ class RunError(Model):
 
     type: str
     """The Python exception's class, or one of Timeout, Cancelled, Killed, OutOfMemory, DiskFull, ProcessLimit,
-    NetworkRefused, ResultNotJSON, ResultTooLarge, SessionLost and SandboxLost."""
+    NetworkRefused, ResultNotJSON, ResultTooLarge, SessionLost, SandboxLost and InvalidRequest."""
     message: str = ""
     """What happened."""
     traceback: str = ""

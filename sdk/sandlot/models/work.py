@@ -20,6 +20,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _BLANKS = string.whitespace.encode()
 
 Encoding = Literal["utf-8", "base64"]
+Isolation = Literal["sandbox", "namespace"]
 
 
 class ProcessOptions(Request):
@@ -91,6 +92,8 @@ class PythonFields(ProcessOptions):
     """Python source. Its `result` variable comes back as JSON."""
     input: Variables | None = None
     """Values that the Python code sees as global variables."""
+    strict_result: StrictBool | None = None
+    """With false, a `result` that is not JSON is left out and is no error. The default is true, except in a batch."""
     session: Label | None = None
     """A named shell or Python interpreter that keeps its state between calls. Without it, each call starts afresh."""
 
@@ -151,8 +154,28 @@ class FreshSandbox(Request):
         return self.model_dump(mode="json", include=set(FreshSandbox.model_fields), exclude_none=True)
 
 
-class RunRequest(FreshSandbox, Work):
-    """A command or Python, to run in a fresh sandbox that is destroyed afterwards."""
+class RunSettings(FreshSandbox):
+    """Where a run goes that names no sandbox."""
 
     resources: Resources | None = None
-    """The sandbox's limits, at most the template's."""
+    """The run's limits, at most the template's."""
+    isolation: Isolation | None = None
+    """With sandbox, the default, it gets a fresh sandbox. With namespace, it gets namespaces of its own in a sandbox
+    that the tenant's other such runs use before and after it. That is much faster, and has no network."""
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if self.isolation == "namespace" and self.network and (self.network.allow or self.network.packages):
+            raise ValueError("a run with isolation namespace has no network. Put what it needs in a snapshot")
+        return self
+
+
+class RunRequest(RunSettings, Work):
+    """A command or Python, to run apart from all else. Nothing of it is kept."""
+
+    @model_validator(mode="after")
+    def _check_isolation(self) -> Self:
+        unusable = {"session": self.session, "user": self.user, "keepStdinOpen": self.keep_stdin_open}
+        if self.isolation == "namespace" and (name := next((name for name in unusable if unusable[name]), None)):
+            raise ValueError(f"{name} cannot be used with isolation namespace")
+        return self

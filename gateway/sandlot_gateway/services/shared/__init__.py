@@ -1,0 +1,1 @@
+"""Runs with `isolation: namespace`, in sandboxes that a tenant's runs share."""

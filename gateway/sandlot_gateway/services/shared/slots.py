@@ -1,0 +1,127 @@
+"""The Sandbox resources of one pool: find them, start one in a slot, and delete those that take no more runs."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import suppress
+
+from sandlot.errors import ConflictError, SandlotError
+from sandlot.models.fields import MAX_TIMEOUT_SECONDS
+from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox, default_wait
+from sandlot.models.work import RunSettings
+from sandlot_core.guests.link import Link
+from sandlot_core.resources.causes import NO_CAPACITY, Cause, cause_of
+from sandlot_core.resources.lifecycle import State, state_of
+from sandlot_core.resources.objects import (
+    ONE_RUN_ANNOTATION,
+    RESERVED_CPU_ANNOTATION,
+    SANDBOX,
+    SHARED_LABEL,
+    SNAPSHOT,
+    TEMPLATE,
+    Key,
+    Object,
+    digest,
+    generation_of,
+    labels_of,
+    name_of,
+    uid_of,
+)
+from sandlot_gateway.services.records import NAME_TAKEN
+from sandlot_gateway.services.sandboxes import Sandboxes
+from sandlot_protocol.constants import SHARED_IDLE_SECONDS, SHARED_LIFE_SECONDS
+from sandlot_protocol.messages.turns import TakeTurn
+
+# Only for one that fails with no gateway to see it. It must not end a run that began just before retirement.
+_TTL_SECONDS = 2 * SHARED_LIFE_SECONDS + MAX_TIMEOUT_SECONDS
+_MAKE_ROOM_SECONDS = 5.0
+
+
+class Slots:
+    def __init__(self, sandboxes: Sandboxes, settings: RunSettings) -> None:
+        self._sandboxes = sandboxes
+        self._cache = sandboxes.store.cache
+        self._spec = {**settings.sandbox_spec(), "resources": settings.resources and settings.resources.to_json()}
+        self._spec.pop("network", None)
+        self._wait = default_wait(settings.image, settings.snapshot)
+        self._make_room_after = 0.0
+        # After an edit of the template, or a new snapshot of that name, runs go to new sandboxes.
+        snapshot = self._cache.get(Key(SNAPSHOT, sandboxes.namespace, settings.snapshot or "")) or {}
+        name = settings.template or (snapshot.get("status") or {}).get("origin", {}).get("template", DEFAULT_TEMPLATE)
+        sources = [each for each in (snapshot, self._cache.get(Key(TEMPLATE, sandboxes.namespace, name))) if each]
+        versions = [(uid_of(each), generation_of(each)) for each in sources]
+        self.key = digest([sandboxes.namespace, self._spec, versions])[:16]
+
+    def members(self) -> list[Object]:
+        return self._cache.labelled(SANDBOX, self._sandboxes.namespace, SHARED_LABEL, self.key)
+
+    def running_members(self) -> list[Object]:
+        return list(filter(_runs, self.members()))
+
+    def running(self) -> list[int]:
+        return sorted(int(name_of(each).rpartition("-")[2]) for each in self.running_members())
+
+    def lacks_room(self) -> bool:
+        return any(cause_of(each) in NO_CAPACITY for each in self.members())
+
+    async def link(self, slot: int, wait: float) -> Link:
+        """To the slot's sandbox, which is started if there is none. Raises as a create does."""
+        sandboxes = self._sandboxes
+        await self.clear(slot)
+        sandbox = self._cache.get(sandboxes.key(self._name(slot))) or await self._submit(slot)
+        if not _runs(sandbox):
+            # A replacement gets the usual time, however long its runs have been queued.
+            sandbox = await sandboxes.started(sandbox, wait if wait > 0 and slot == 0 else self._wait)
+        return Link.to(sandbox, self._cache, sandboxes.ring)
+
+    async def clear(self, slot: int) -> None:
+        """Delete its sandbox if that has failed, or somebody has paused it."""
+        sandbox = self._cache.get(self._sandboxes.key(self._name(slot)))
+        if sandbox and not (_runs(sandbox) or state_of(sandbox).is_pending):
+            await self._sandboxes.store.delete(SANDBOX, sandbox)
+
+    async def discard(self, link: Link) -> None:
+        if (sandbox := self._cache.get(link.key)) and uid_of(sandbox) == link.uid:
+            await self._sandboxes.discard(sandbox)
+
+    async def make_room(self) -> None:
+        """If the quota is full, take a sandbox from the tenant's largest pool, between two of its runs."""
+        is_blocked = any(cause_of(each) is Cause.QUOTA_EXCEEDED for each in self.members())
+        if not is_blocked or time.monotonic() < self._make_room_after:
+            return
+        all_shared = (each for each in self._cache.all(SANDBOX, self._sandboxes.namespace) if _pool_of(each))
+        if others := list(filter(_runs, all_shared)):
+            sizes = Counter(map(_pool_of, others))
+            chosen = max(others, key=lambda each: (sizes[_pool_of(each)], name_of(each)))
+            link = Link.to(chosen, self._cache, self._sandboxes.ring)
+            with suppress(SandlotError, TimeoutError):
+                async with asyncio.timeout(_MAKE_ROOM_SECONDS):
+                    turn = await link.ask(TakeTurn())
+                if turn.number is not None:
+                    await self.discard(link)
+        self._make_room_after = time.monotonic() + _MAKE_ROOM_SECONDS
+
+    async def _submit(self, slot: int) -> Object:
+        request = CreateSandbox.model_validate(
+            {**self._spec, "name": self._name(slot), "ttlSeconds": _TTL_SECONDS, "idleSeconds": SHARED_IDLE_SECONDS}
+        )
+        # The first always fits where any sandbox would. Each other needs its CPU to be free, so that runs in one
+        # do not slow those in another.
+        annotations = {ONE_RUN_ANNOTATION: "true"} | ({RESERVED_CPU_ANNOTATION: "true"} if slot else {})
+        try:
+            return await self._sandboxes.submit(request, annotations=annotations, labels={SHARED_LABEL: self.key})
+        except ConflictError as error:
+            if error.code != NAME_TAKEN:
+                raise
+            return await self._sandboxes.get(self._name(slot))
+
+    def _name(self, slot: int) -> str:
+        return f"shared-{self.key}-{slot}"
+
+
+def _runs(sandbox: Object) -> bool:
+    return state_of(sandbox) is State.RUNNING
+
+
+def _pool_of(sandbox: Object) -> str | None:
+    return labels_of(sandbox).get(SHARED_LABEL)
