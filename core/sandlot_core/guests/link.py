@@ -65,7 +65,7 @@ class Gone(errors.SandboxGoneError):
 
 
 class NoTurn(errors.SandboxUnavailableError):
-    """A shared sandbox did not start the run."""
+    """A shared sandbox did not start the run, or will start no more."""
 
 
 class UpstreamError(errors.SandlotError):
@@ -127,10 +127,8 @@ class Link:
                     check()
                     yield
         except Refusal as refusal:
-            if refusal.code == "retired":
-                raise Gone(self.key.name, Cause.DELETED, "it takes no more runs.") from None
-            if refusal.code == "no_turn":
-                raise NoTurn(f'Sandbox "{self.key.name}" gave its turn to another run.') from None
+            if refusal.code in ("retired", "no_turn"):
+                raise NoTurn(f'Sandbox "{self.key.name}" did not start the run. {refusal}') from None
             code = refusal.code if refusal.code in _REFUSALS else "invalid_request"
             refused = errors.from_code(code, str(refusal), _REFUSALS[code])
             refused.status = _REFUSALS[code]

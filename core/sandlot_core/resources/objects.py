@@ -114,6 +114,10 @@ def ends_with_its_creator(sandbox: Object) -> bool:
     return not marks.isdisjoint((EXECUTION_LABEL, ONE_RUN_ANNOTATION, OWNER_PID_ANNOTATION))
 
 
+def is_shared(sandbox: Object) -> bool:
+    return SHARED_LABEL in labels_of(sandbox)
+
+
 def phase_of(resource: Object) -> str:
     return str((resource.get("status") or {}).get("phase", "Pending"))
 

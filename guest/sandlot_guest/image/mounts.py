@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -77,10 +76,7 @@ def _architecture(program: str) -> str | None:
 
 
 def _mounted() -> dict[str, str]:
-    """The type of the file system at each mount point."""
-    with open("/proc/self/mounts", errors="surrogateescape") as table:
-        rows = [line.split(" ") for line in table]
-    return {re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), row[1]): row[2] for row in rows}
+    return {path: kind for path, (kind, _) in system_calls.mounted().items()}
 
 
 def _image_volumes(layout: Layout) -> frozenset[str]:

@@ -1,18 +1,36 @@
-"""The calls for mounts and capabilities that `os` lacks."""
+"""The calls for mounts, namespaces and capabilities that `os` lacks."""
 
 from __future__ import annotations
 
 import os
+import re
 import struct
+from functools import cache
+from typing import Any
 
-BIND, RECURSIVE = 4096, 16384
+READ_ONLY, BIND, RECURSIVE = 1, 4096, 16384
 _DETACH = 2
-_DROP_FROM_BOUNDING_SET = 24
+_DROP_FROM_BOUNDING_SET, _NO_NEW_PRIVILEGES = 24, 38
 _CAPABILITY_VERSION, _SYS_ADMIN = 0x20080522, 21
 
 
 def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
     _call("mount", os.fsencode(source), os.fsencode(target), kind.encode() or None, flags, options.encode() or None)
+
+
+def mounted() -> dict[str, tuple[str, list[str]]]:
+    """The type of the file system at each mount point, and its options."""
+    with open("/proc/self/mounts", errors="surrogateescape") as table:
+        rows = [line.split(" ") for line in table]
+    return {_unescaped(path): (kind, options.split(",")) for _, path, kind, options, *_ in rows}
+
+
+def _unescaped(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)
+
+
+def unshare(flags: int) -> None:
+    _call("unshare", flags)
 
 
 def make_root(folder: str) -> None:
@@ -32,8 +50,20 @@ def drop_sys_admin() -> None:
     _call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), struct.pack("6I", low, low, 0, high, high, 0))
 
 
+def drop_all_capabilities() -> None:
+    """No program that it starts gets any, even as user 0."""
+    _call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    _call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
+
+
 def _call(name: str, *arguments: object) -> None:
+    library, get_errno = _c_library()
+    if getattr(library, name)(*arguments):
+        raise OSError(get_errno(), f"{name} failed: {os.strerror(get_errno())}")
+
+
+@cache
+def _c_library() -> tuple[Any, Any]:
     import ctypes  # A prepared image's Python may not have it, and then never gets here.
 
-    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments):
-        raise OSError(ctypes.get_errno(), f"{name} failed: {os.strerror(ctypes.get_errno())}")
+    return ctypes.CDLL(None, use_errno=True), ctypes.get_errno

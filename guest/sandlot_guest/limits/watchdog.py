@@ -91,6 +91,10 @@ class Watchdog:
         return self._meminfo.anonymous_bytes() + _BYTES_PER_PROCESS * len(process_tree.pids())
 
     def _kill_largest(self) -> None:
+        if self._runs.is_shared:  # The one run is the cause, even if its memory is in files or it has dropped its tag.
+            for run in self._runs.active:
+                run.stop("memory")
+            return
         # The browser's processes share much, so their sum would outweigh a real hog. Each stands alone, and
         # the price of a greedy page is then just its tab. Nor does a fork server take its workers with it.
         apart = self._own_tags()

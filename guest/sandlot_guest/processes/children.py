@@ -51,6 +51,7 @@ class Child:
     stdin: WriteEnd
     outputs: dict[Frame, ReadEnd]
     orders: WriteEnd | None  # Only a Python worker takes orders.
+    own_shm: int | None = None  # The descriptor of its /dev/shm, if that is not the guest's.
 
     def order(self, data: bytes, *, last: bool = True) -> Child:
         """The order before it must have been read."""
@@ -69,8 +70,14 @@ class Child:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
         self.close_inputs()
+        self.close_shm()
         for pipe in self.outputs.values():
             pipe.close()
+
+    def close_shm(self) -> None:
+        if self.own_shm is not None:
+            os.close(self.own_shm)
+            self.own_shm = None
 
 
 class ChildPipes:
@@ -107,6 +114,9 @@ class ChildPipes:
 
 
 class Children:
+    # Waiting for a fork server holds up the whole guest. Past this, a new interpreter is the better bet.
+    fork_seconds = 1.0
+
     def __init__(self, process_limit: int) -> None:
         self.process_limit = process_limit
         self.threads = 0  # Counted only where there is a browser, which has hundreds.
@@ -162,6 +172,9 @@ class Children:
                 **user,
             )
         return pipes.child(process.pid, tag, self._watch(process, limit))
+
+    def start_fork_server(self, command: Sequence[str], env: Mapping[str, str], control: int) -> Child:
+        return self.start([*command, str(control)], env, "/", keep=[control], account=accounts.default())
 
     def start_within(
         self,

@@ -80,7 +80,7 @@ class WriteEnd(_End):
         super().__init__(fd)
         self._lock = asyncio.Lock()
 
-    def write_what_fits(self, data: bytes) -> memoryview:
+    def write_what_fits(self, data: bytes | memoryview) -> memoryview:
         """Return the rest."""
         try:
             return memoryview(data)[os.write(self._fd, data) :]

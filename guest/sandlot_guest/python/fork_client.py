@@ -18,8 +18,6 @@ from sandlot_guest.processes.pipes import ReadEnd
 from sandlot_guest.python.quick_exit import EXIT_REPORT
 from sandlot_protocol.tasks import spawn
 
-# Waiting holds up the whole guest, as starting any process does. Past this, a new interpreter is the better bet.
-_FORK_SECONDS = 1.0
 _MESSAGE_BYTES = 8192
 
 
@@ -32,8 +30,7 @@ class ForkClient:
         self._loop = asyncio.get_running_loop()
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
-            argv = [*command, str(theirs.fileno()), *preload]
-            self._server = children.start(argv, env, "/", keep=[theirs.fileno()], account=accounts.default())
+            self._server = children.start_fork_server([*command, ",".join(preload)], env, theirs.fileno())
         self._is_slow_to_load = bool(preload)
         self._is_retired = False
         self._asked: tuple[ChildPipes, ReadEnd] | None = None
@@ -66,7 +63,7 @@ class ForkClient:
         """A worker that waits for its order, unless none is to be had soon."""
         self.prepare()
         if self._asked and (self.loaded.done() or not self._is_slow_to_load):
-            self._deadline = self._deadline or time.monotonic() + _FORK_SECONDS
+            self._deadline = self._deadline or time.monotonic() + self._children.fork_seconds
             poll = select.poll()
             poll.register(self._control, select.POLLIN)
             while self._asked and poll.poll(1000 * max(0, self._deadline - time.monotonic())):
@@ -105,7 +102,7 @@ class ForkClient:
     def _receive(self) -> bool:
         """Return whether there was a message."""
         try:
-            data = self._control.recv(_MESSAGE_BYTES)
+            data, attached, _, _ = socket.recv_fds(self._control, _MESSAGE_BYTES, 1)
         except BlockingIOError:
             return False
         except OSError:
@@ -117,7 +114,7 @@ class ForkClient:
         if "loaded" in message:
             self.loaded.set_result(message["loaded"])
         elif "forked" in message:
-            self._adopt(message["forked"])
+            self._adopt(message["forked"], *attached)
         elif (pid := message["ended"][0]) in self._workers:
             self._workers.remove(pid)
             self._children.settle(pid, Exit.of(*message["ended"][1:]))
@@ -125,12 +122,13 @@ class ForkClient:
             self.retire()  # A worker died before it gave its pid, and its pipes will never be claimed.
         return True
 
-    def _adopt(self, pid: int | None) -> None:
+    def _adopt(self, pid: int | None, shm: int | None = None) -> None:
         if self._asked:
             (pipes, exit_pipe), self._asked = self._asked, None
             if pid:
                 self._workers.add(pid)
                 self._spare = pipes.child(pid, process_tree.retag(pid), self._children.expect(pid))
+                self._spare.own_shm = shm
                 spawn("exit report", self._read_exit_report(pid, exit_pipe))
             else:
                 pipes.abandon()

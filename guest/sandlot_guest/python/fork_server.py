@@ -6,6 +6,9 @@ from an earlier one.
 A request is one byte, with the worker's pipes attached: those of any worker, then one for its exit report.
 Each reply is a JSON object with one key: `loaded` (null, or what went wrong), `forked` (a pid, or null) or `ended`
 (a pid, its wait status, its CPU seconds and its peak kilobytes).
+
+The arguments are the modules, the socket, and in a shared sandbox those of a `Separation`. There a worker attaches its
+/dev/shm to `forked`.
 """
 
 from __future__ import annotations
@@ -19,19 +22,26 @@ import select
 import signal
 import struct
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
+from sandlot_guest.namespaces.separation import Separation
 from sandlot_guest.python import quick_exit, worker
 from sandlot_guest.python.error_report import describe
 
 _PIPES = struct.Struct("6i")
 
 
-def main() -> None:
-    control = _socket.socket(fileno=int(sys.argv[1]))
+def main(work: Callable[[int, int], object] | None = None) -> None:
+    """With `work`, a worker calls that with the pipes for its orders and its report, and runs no Python."""
+    modules, socket, *shared = sys.argv[1:]
+    control = _socket.socket(fileno=int(socket))
     os.set_inheritable(control.fileno(), False)
     _silence()
-    problem = _import(sys.argv[2:])
+    separation = Separation(*json.loads(shared[0])) if shared else None
+    problem = _import(modules.split(",") if modules else [])
+    if separation:
+        separation.close_files()
     _send(control, loaded=problem)
     if problem:
         return
@@ -39,8 +49,12 @@ def main() -> None:
     inherited = set(sys.modules)
     # A collection in a worker would write to every inherited object, and so copy every page.
     gc.freeze()
-    if pipes := _serve(control):
-        _become_worker(control, pipes, inherited)
+    if pipes := _serve(control, separation.fork if separation else os.fork):
+        orders, report, exit_pipe = _become_worker(control, pipes, separation)
+        if work:
+            work(orders, report)
+        else:
+            _run_python(orders, report, quick_exit.QuickExit(inherited, exit_pipe))
     os._exit(0)
 
 
@@ -60,12 +74,13 @@ def _import(modules: list[str]) -> str | None:
     return None
 
 
-def _send(control: _socket.socket, **message: object) -> None:
+def _send(control: _socket.socket, *attached: int, **message: object) -> None:
+    rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", descriptor)) for descriptor in attached]
     with suppress(OSError):  # The guest has let go of this server, which will find that out at its next read.
-        control.send(json.dumps(message).encode())
+        control.sendmsg([json.dumps(message).encode()], rights)
 
 
-def _serve(control: _socket.socket) -> tuple[int, ...] | None:
+def _serve(control: _socket.socket, fork: Callable[[], int]) -> tuple[int, ...] | None:
     """Returns in each new worker with its pipes, and in the server when the guest hangs up."""
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(waker)
@@ -85,7 +100,7 @@ def _serve(control: _socket.socket) -> tuple[int, ...] | None:
             return None
         pipes = _PIPES.unpack(attached[0][2])
         try:
-            is_worker = os.fork() == 0
+            is_worker = fork() == 0
         except OSError:
             is_worker = False
             _send(control, forked=None)
@@ -106,17 +121,27 @@ def _reap(control: _socket.socket) -> None:
             _send(control, ended=[pid, status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss])
 
 
-def _become_worker(control: _socket.socket, pipes: tuple[int, ...], inherited: set[str]) -> None:
+def _become_worker(control: _socket.socket, pipes: tuple[int, ...], separation: Separation | None) -> tuple[int, ...]:
+    """Return the pipes that are not its standard streams."""
     # The guest learns the pid only once a signal to its group would arrive.
     os.setsid()
-    _send(control, forked=os.getpid())
+    if separation:
+        pid = separation.enter()
+        _send(control, shm := os.open("/dev/shm", os.O_RDONLY), forked=pid)
+        os.close(shm)
+    else:
+        _send(control, forked=os.getpid())
     control.close()
-    *standard, orders, report, exit_pipe = pipes
-    for stream, pipe in enumerate(standard):
+    for stream, pipe in enumerate(pipes[:3]):
         os.dup2(pipe, stream)
         os.close(pipe)
+    if separation:
+        separation.leave_first_place()
+    return pipes[3:]
+
+
+def _run_python(orders: int, report: int, quick: quick_exit.QuickExit) -> None:
     _reseed()
-    quick = quick_exit.QuickExit(inherited, exit_pipe)
     # Each page that a worker touches is faulted in, and copied if it is written. A spare has the time for that.
     worker.warm_up()
     quick.warm_up()

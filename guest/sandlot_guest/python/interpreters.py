@@ -58,6 +58,11 @@ class Interpreters:
         problem = await asyncio.shield(self._first.loaded) if self._first else None
         return problem if self._preload else None
 
+    async def loaded(self) -> None:
+        """Wait until a run would find the template's modules imported."""
+        if self._preload and None in self._servers:
+            await asyncio.shield(self._servers[None][0].loaded)
+
     def prepare_soon(self) -> None:
         """After a run, replace the spare that it took."""
         if self._spare_was_taken:

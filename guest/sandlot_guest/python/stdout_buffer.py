@@ -40,6 +40,7 @@ class StdoutBuffer:
         streams: Any = sys.__stdout__, sys.__stderr__
         self._stdout, self._stderr = (stream.buffer for stream in streams)
         self._pipe = os.fstat(1)
+        self._path = path_of(os.getsid(0))  # The guest knows the process that leads the session.
         self._lock = _thread.RLock()
         self._is_allowed = self._is_buffering = False
         self._writes = 0
@@ -129,7 +130,7 @@ class StdoutBuffer:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def _open_file(self) -> None:
-        file = os.open(path_of(os.getpid()), os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        file = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             os.posix_fallocate(file, 0, FILE_BYTES)  # Or a full disk would be a SIGBUS later.
             self._memory = memoryview(mmap.mmap(file, FILE_BYTES))

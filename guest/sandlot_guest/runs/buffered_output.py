@@ -16,8 +16,10 @@ _POLL_SECONDS = 0.05
 
 
 class BufferedOutput:
-    def __init__(self, pid: int, pipe: ReadEnd) -> None:
-        self._path = path_of(pid)
+    def __init__(self, pid: int, pipe: ReadEnd, own_shm: int | None = None) -> None:
+        """One that has its own /dev/shm is process 1 in its own eyes."""
+        self._path = path_of(pid) if own_shm is None else os.path.basename(path_of(1))
+        self._shm = own_shm
         self._pipe = pipe
         self._file: int | None = None
         self._output: Output | None = None
@@ -48,8 +50,8 @@ class BufferedOutput:
     def _take(self, *, has_exited: bool) -> None:
         with suppress(OSError):  # It has printed little, or is writing to the pipe right now.
             if self._file is None:
-                self._file = os.open(self._path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
-                os.unlink(self._path)
+                self._file = os.open(self._path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=self._shm)
+                os.unlink(self._path, dir_fd=self._shm)
             if not has_exited:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             try:

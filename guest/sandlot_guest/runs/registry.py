@@ -33,7 +33,10 @@ _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # The second is how a shell r
 
 
 class Runs:
-    def __init__(self, launcher: Launcher, children: Children, disk: DiskMeter, memory_limit: int) -> None:
+    def __init__(
+        self, launcher: Launcher, children: Children, disk: DiskMeter, memory_limit: int, *, is_shared: bool = False
+    ) -> None:
+        self.is_shared = is_shared
         self.active: set[Run] = set()
         self.terminals: set[TerminalJobs] = set()
         self.busy = asyncio.Event()
@@ -184,8 +187,9 @@ class Runs:
         # Where the host ends one process for its memory, and not all of gVisor, the kernel here sees only SIGKILL.
         if ending and ending.code in _KILLED and ending.peak_bytes > self._memory_limit:
             run.cause = run.cause or "memory"
-        with suppress(OSError):
-            await self._disk.used()
+        if not self.is_shared:  # There a run's files are not on the disk.
+            with suppress(OSError):
+                await self._disk.used()
         if self._disk.overflows > run.earlier_overflows:
             run.cause = run.cause or "disk"
 

@@ -66,7 +66,7 @@ class Run:
         """Collect the child's output until it exits. `adopt` comes first."""
         timer = asyncio.get_running_loop().call_later(self.timeout, self.stop, "timeout")
         asyncio.get_running_loop().call_later(_UNWATCHED_SECONDS, self._watch_pipes, child)
-        buffered = BufferedOutput(child.pid, child.outputs[Frame.STDOUT]) if self.is_python else None
+        buffered = BufferedOutput(child.pid, child.outputs[Frame.STDOUT], child.own_shm) if self.is_python else None
         if buffered:
             buffered.follow(self.output)
         # A background process may hold the pipes open, so finish on exit, not on EOF.
@@ -78,6 +78,7 @@ class Run:
                 self.output.add(kind, chunk)
         if buffered:
             buffered.finish()
+        child.close_shm()
         return ending
 
     def adopt(self, child: Child) -> None:

@@ -24,9 +24,11 @@ from sandlot_guest.mcp.servers import McpServers
 from sandlot_guest.network import egress, proxy_settings
 from sandlot_guest.processes import process_name
 from sandlot_guest.processes.children import Children
+from sandlot_guest.python.separate_children import SeparateChildren
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
+from sandlot_guest.runs.turns import Turns
 from sandlot_guest.server import request_json, variables
 from sandlot_guest.server.event_loop import new_loop
 from sandlot_guest.server.home import Home
@@ -55,7 +57,8 @@ def main() -> None:
     settings = decode(Settings, json.loads(os.environ.pop("SANDLOT_GUEST")))
     listener, layout = _listen(settings.listen), settings.layout
     meminfo = Meminfo()
-    if settings.user is not None:
+    # A run could not mount its own /proc if a part of this one were covered.
+    if settings.user is not None and not settings.is_shared:
         meminfo.cover(settings.memory)
     mounted = mounts.set_up(layout, settings.user) if layout else None
     if settings.account and settings.user:
@@ -107,18 +110,21 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     if root:
         proxy_settings.write()
     home = Home(settings.account, root, is_prepared=not layout or layout.is_prepared)
-    children = Children(settings.processes)
+    # A run's files are in memory there, and must leave it room to report that they are full.
+    file_bytes = min(settings.disk, settings.memory // 2)
+    children = SeparateChildren(settings.processes, file_bytes) if settings.is_shared else Children(settings.processes)
     launcher = Launcher(children, settings.cpus, settings.preload, expects_python=not layout or layout.is_prepared)
     if root:
         disk = DiskMeter(["/"], settings.disk, is_own_disk=True)
     else:
         disk = DiskMeter([paths.HOME, "/tmp"], settings.disk, on_same_disks=[HOMES] if home.user else [])
-    runs = Runs(launcher, children, disk, settings.memory)
-    desktop = browser.Desktop(children) if variables.has_browser(layout) else None
+    runs = Runs(launcher, children, disk, settings.memory, is_shared=settings.is_shared)
+    desktop = browser.Desktop(children) if variables.has_browser(layout) and not settings.is_shared else None
     watchdog = Watchdog(runs, children, disk, settings.memory, meminfo, launcher.interpreters, desktop)
     launcher.set_env({})  # This starts Python, so it comes after the watchdog has seen what the guest alone takes.
     spawn("memory watchdog", watchdog.watch_memory_and_processes())
-    spawn("disk watchdog", watchdog.watch_disk())
+    if not settings.is_shared:
+        spawn("disk watchdog", watchdog.watch_disk())
     outbound = egress.Egress(runs.note_refusal)
     # Until it is configured it has no files to save, and no user who could have sent the signal.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: outbound.proxy or os._exit(0))
@@ -126,13 +132,16 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     if desktop:
         await desktop.start()
         spawn("thread counter", watchdog.watch_threads())
-    if root and home.user:
+    if root and home.user and not settings.is_shared:
         spawn("sudo", Sudo(launcher, children).serve())
     mcp = McpServers(launcher)
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)
     usage = UsageMeter(watchdog, disk, settings.memory, in_pod=isinstance(settings.listen, int))
-    operations = Operations(launcher, runs, disk, usage, outbound, mcp, desktop, activity, snapshots, mounted, home)
+    turns = Turns(runs, children, launcher.interpreters) if settings.is_shared else None
+    operations = Operations(
+        launcher, runs, disk, usage, outbound, mcp, desktop, activity, snapshots, mounted, home, turns
+    )
     answer = partial(_answer, operations, watchdog, settings.key)
     server = await asyncio.start_server(answer, sock=listener, limit=CHUNK_BYTES, backlog=_BACKLOG)
     gc.freeze()

@@ -15,17 +15,19 @@ from sandlot_guest.files.watches import Watches
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.limits.usage import UsageMeter
 from sandlot_guest.mcp.servers import McpServers
+from sandlot_guest.namespaces import separation
 from sandlot_guest.network import tunnel
 from sandlot_guest.network.egress import Egress, bypassing
 from sandlot_guest.runs import background
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
+from sandlot_guest.runs.turns import Turns
 from sandlot_guest.server import programs
 from sandlot_guest.server.home import Home
 from sandlot_guest.snapshots.service import Snapshots
 from sandlot_guest.terminal import service as terminal
-from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION
+from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SHARED_IDLE_SECONDS
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.messages import browser, contexts, control, files, mcp, network, runs
@@ -58,6 +60,8 @@ class Operations:
     snapshots: Snapshots
     mounts: Mounts | None
     home: Home
+    turns: Turns | None
+    """Only in a shared sandbox."""
     watches: Watches = field(default_factory=Watches, init=False)
 
     async def perform(self, channel: Channel, request: Request[Any]) -> None:
@@ -67,7 +71,7 @@ class Operations:
             await channel.reply(request, await self.usage.read())
         else:
             with self.activity.serving(request):
-                await self._for_user(channel, request)
+                await (self.turns.serve if self.turns else self._for_user)(channel, request)
 
     async def _for_operator(self, channel: Channel, request: control.ControlRequest) -> None:
         """These do not count as use of the sandbox, and are served while it is frozen."""
@@ -78,7 +82,10 @@ class Operations:
                 await self._configure(request)
                 await channel.reply(request, await self._describe())
             case control.GetIdleTime():
-                await channel.reply(request, control.IdleTime(seconds=self.activity.idle_seconds()))
+                seconds = self.activity.idle_seconds()
+                if self.turns and seconds >= SHARED_IDLE_SECONDS:
+                    self.turns.is_retired = True  # The operator will now delete it, so no run may start.
+                await channel.reply(request, control.IdleTime(seconds=seconds))
             case control.Save():
                 await self.snapshots.save(channel, request)
             case control.Thaw():
@@ -86,7 +93,7 @@ class Operations:
                 await channel.reply(request, Done())
             case control.Restore():
                 await self.snapshots.restore(channel, request)
-                if request.version == ROOT_SNAPSHOT_VERSION or self.home.user:
+                if request.version == ROOT_SNAPSHOT_VERSION or self.home.user or self.turns:
                     self.launcher.interpreters.restart()
             case control.Shutdown():
                 os._exit(0)
@@ -194,6 +201,7 @@ class Operations:
             preload_problem=problem,
             has_image_volumes=bool(self.mounts and self.mounts.volumes),
             has_account=bool(self.home.user),
+            may_make_namespaces=separation.is_allowed() if self.turns else None,
         )
 
     async def _configure(self, request: control.Configure) -> None:

@@ -56,6 +56,10 @@ class Shape:
     """An unprepared image to run in place of the template's, by its normalised name."""
     root: bool = False
     user: str | None = None
+    is_shared: bool = False
+    """Whether it is for runs with `isolation: namespace`."""
+    reserves_cpu: bool = False
+    """Whether it starts only where its whole CPU limit is free."""
 
     @property
     def preload(self) -> list[str]:
@@ -69,7 +73,7 @@ class Shape:
     @property
     def is_custom(self) -> bool:
         """Whether it may fail to start though its template is sound."""
-        return self.has_toolkit or bool(self.user)
+        return self.has_toolkit or bool(self.user) or self.is_shared
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ def guest_settings(
     user: int | None = None,
     layout: Layout | None = None,
     account: str | None = None,
+    *,
+    is_shared: bool = False,
 ) -> str:
     """The value of SANDLOT_GUEST."""
     settings = Settings(
@@ -34,5 +36,6 @@ def guest_settings(
         user=user,
         layout=layout,
         account=account,
+        is_shared=is_shared,
     )
     return json.dumps(settings.to_json())

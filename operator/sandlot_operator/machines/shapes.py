@@ -11,7 +11,7 @@ from sandlot.models.images import ImageName
 from sandlot.models.sandboxes import Network, Origin, Resources, TemplateSpec, user_problem
 from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.ceilings import network_refusal
-from sandlot_core.resources.objects import Object, name_of
+from sandlot_core.resources.objects import RESERVED_CPU_ANNOTATION, Object, annotations_of, is_shared, name_of
 from sandlot_operator.machines.base import Shape
 from sandlot_operator.statuses import ReconcileError
 
@@ -46,6 +46,12 @@ def shape_of(template: Object, wanted: Resources | None = None, source: str = ""
         if amount(str(asked)) < amount(str(ceiling)):
             lower[name] = asked
     return Shape(name_of(template), spec, spec.resources.model_copy(update=lower), source)
+
+
+def as_shared(shape: Shape, sandbox: Object) -> Shape:
+    """Unchanged, unless the gateway made that sandbox for runs with `isolation: namespace`."""
+    reserves_cpu = RESERVED_CPU_ANNOTATION in annotations_of(sandbox)
+    return replace(shape, is_shared=True, reserves_cpu=reserves_cpu) if is_shared(sandbox) else shape
 
 
 def with_origin(shape: Shape, origin: Origin) -> Shape:

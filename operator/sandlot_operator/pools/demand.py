@@ -68,6 +68,8 @@ class Demand:
 
 
 def may_grow_for(shape: Shape) -> bool:
+    if shape.is_shared:  # The gateway keeps those for as long as they are used.
+        return False
     return shape.is_custom if shape.spec.max_warm is None else shape.spec.max_warm > shape.spec.warm
 
 

@@ -33,6 +33,8 @@ class Settings(Message):
     layout: Layout | None = None
     account: str | None = None
     """The sandbox's `user`."""
+    is_shared: bool = False
+    """Whether it serves runs with `isolation: namespace`, and nothing else."""
 
 
 class Description(Message):
@@ -43,6 +45,8 @@ class Description(Message):
     """Whether the container runtime gave it folders on the node whose size nothing limits."""
     has_account: Annotated[bool, IfMalformed(False)] = False
     """Whether it has acted on `Settings.account`, which an older guest ignores."""
+    may_make_namespaces: Annotated[bool | None, IfMalformed(False)] = None
+    """None unless it has acted on `Settings.is_shared`."""
 
 
 class Describe(Request[Description], op="describe"):

@@ -145,8 +145,7 @@ def test_a_failed_start_gives_the_reason(host: Host, tmp_path: Path) -> None:
 
 
 def test_a_sandbox_that_ends_says_why(host: Host, tmp_path: Path) -> None:
-    flags = tuple(flag for flag in host.runsc.flags if "unkillable" not in flag)
-    killable = replace(host, runsc=replace(host.runsc, flags=flags))
+    killable = host.with_killable_first_process()
 
     async def reason(code: str) -> str:
         process = await SandboxProcess.start(killable, tmp_path, "demo", KEY, Limits(memory="32Mi"))

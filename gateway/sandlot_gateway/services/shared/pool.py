@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from sandlot.errors import SandboxGoneError, SandboxNotFoundError, SandlotError
-from sandlot_core.guests.link import Link
+from sandlot_core.guests.link import Link, NoTurn
 from sandlot_gateway.services.shared.slots import Slots
 from sandlot_protocol.messages.turns import EndTurn, TakeTurn
 from sandlot_protocol.tasks import spawn
@@ -110,7 +110,7 @@ class Pool:
                     while self._waiters:
                         await self._give_turn(link)
                         deaths = 0
-                except (SandboxGoneError, SandboxNotFoundError):
+                except (SandboxGoneError, SandboxNotFoundError, NoTurn):
                     await self.slots.clear(slot)
                     if (deaths := deaths + 1) == _MOST_DEATHS:
                         raise
@@ -127,7 +127,7 @@ class Pool:
         try:
             async with link.guard(), link.guest.repeatable(TakeTurn()) as (_, reply):
                 number = reply.number
-        except SandboxGoneError:
+        except (SandboxGoneError, NoTurn):
             await asyncio.sleep(_RETIREMENT_SECONDS)
             await self.slots.discard(link)
             raise

@@ -1,11 +1,14 @@
 """Machines that are records in the local Store, which the runner turns into processes."""
 
+import asyncio
+import os
 from functools import cache
 
+from sandlot.models.fields import amount
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.causes import Cause
-from sandlot_core.resources.objects import Kind, Object
+from sandlot_core.resources.objects import Kind, Object, namespace_of
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET
@@ -26,6 +29,7 @@ class LocalMachines(Machines):
         super().__init__(store, ring)
         self.unenforced_limits = unenforced_limits or None
         self._template_files = TemplateFiles()
+        self._creating = asyncio.Lock()
 
     async def prepare(self, namespace: str) -> None:
         """A local sandbox has no network interface, so there is no policy to make."""
@@ -63,7 +67,19 @@ class LocalMachines(Machines):
             "user": shape.user,
             "limits": shape.limits.to_json(),
             "preload": shape.preload,
+            "shared": shape.is_shared,
+            "reservesCpu": shape.reserves_cpu,
         }
+
+    async def _create(self, record: Object) -> Object:
+        async with self._creating:
+            if record["spec"]["reservesCpu"]:
+                specs = [each["spec"] for each in self.store.cache.all(MACHINE, namespace_of(record))]
+                reserved = sum(amount(spec["limits"]["cpu"]) for spec in specs if spec.get("reservesCpu"))
+                # As much again is for its pool's first sandbox, which reserves nothing.
+                if reserved + 2 * amount(record["spec"]["limits"]["cpu"]) > (cores := len(os.sched_getaffinity(0))):
+                    raise ReconcileError(Cause.NO_ROOM, f"other shared sandboxes have this machine's {cores} cores.")
+            return await super()._create(record)
 
 
 @cache

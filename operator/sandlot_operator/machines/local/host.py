@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sandlot.errors import SetupError
@@ -21,6 +21,10 @@ class Host:
     runtime: Path
     guest: Path
     cgroups: Cgroups  # The parents of the sandboxes' own.
+
+    def with_killable_first_process(self) -> "Host":
+        flags = tuple(flag for flag in self.runsc.flags if "unkillable" not in flag)
+        return replace(self, runsc=replace(self.runsc, flags=flags))
 
     @property
     def unenforced_limits(self) -> list[str]:

@@ -117,13 +117,15 @@ class SandboxProcess:
         preload: Sequence[str] = (),
         custom: Custom | None = None,
         account: str | None = None,
+        *,
+        is_shared: bool = False,
     ) -> Self:
         """Return once the guest listens. `folder` is shared by all the sandboxes of one gateway."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             process = cls(_HostResources(host, folder.absolute(), new_container_id()), limits)
             try:
-                process._prepare(key, proxy, preload, custom, account)
+                process._prepare(key, proxy, preload, custom, account, is_shared)
                 await process._start()
             except BaseException:
                 await process.stop()
@@ -165,12 +167,22 @@ class SandboxProcess:
         await asyncio.to_thread(end_fd_parking, resources.bundle)
 
     def _prepare(
-        self, key: str, proxy: Path | None, preload: Sequence[str], custom: Custom | None, account: str | None
+        self,
+        key: str,
+        proxy: Path | None,
+        preload: Sequence[str],
+        custom: Custom | None,
+        account: str | None,
+        is_shared: bool,
     ) -> None:
         resources, limits = self._resources, self._limits
         memory, disk = int(amount(limits.memory)), int(amount(limits.disk))
         user, layout = (0 if custom.root else USER_ID, custom.layout) if custom else (USER_ID, None)
-        env = {"SANDLOT_GUEST": guest_settings(key, GUEST_SOCKET, limits, preload, user, layout, account)}
+        env = {
+            "SANDLOT_GUEST": guest_settings(
+                key, GUEST_SOCKET, limits, preload, user, layout, account, is_shared=is_shared
+            )
+        }
         command = TOOLKIT_COMMAND if custom else ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"]
         resources.bundle.write(
             resources.host.runtime, resources.host.guest, command, env, disk + _DISK_MARGIN_BYTES, proxy, custom

@@ -102,10 +102,21 @@ class Runner:
 
         try:
             content = await self._contents.prepare(record["spec"], waiting)
-            preload, user = record["spec"]["preload"], record["spec"]["user"]
+            preload, user, is_shared = (record["spec"][field] for field in ("preload", "user", "shared"))
+            # No run in a shared sandbox can signal the guest, and each would need a second fork.
+            host = content.host.with_killable_first_process() if is_shared else content.host
             async with self._starting[_owner_kind(record)]:
                 process = await SandboxProcess.start(
-                    content.host, self._folder, key.name, guest_key, limits, self._proxy, preload, content.custom, user
+                    host,
+                    self._folder,
+                    key.name,
+                    guest_key,
+                    limits,
+                    self._proxy,
+                    preload,
+                    content.custom,
+                    user,
+                    is_shared=is_shared,
                 )
         except ReconcileError as error:
             await self._report(key, {"reason": error.cause, "message": error.message})

@@ -157,6 +157,9 @@ class PodMachines(Machines):
             record = await self._with_its_whole_disk(record)
             pod = await super()._create(await self._with_init_container(record))
         except Rejected as refusal:
+            # Pod Security `restricted` wants a profile for a shared sandbox too. Its node's runsc may ignore that.
+            if "seccompProfile" in str(refusal) and (confined := manifests.with_seccomp_profile(record)) != record:
+                return await self._create(confined)
             raise diagnosis.of_refusal(str(refusal), self._config.runtime_class_name) from None
         if quota:
             self._quota_check.try_once(quota, record)

@@ -15,6 +15,7 @@ GUEST_PORT = 7700
 SANDBOX_CONTAINER, NETWORK_CHECK = "sandbox", "network-check"
 _USER = 1000
 _HOME = "/workspace"
+_SECCOMP = {"seccompProfile": {"type": "RuntimeDefault"}}
 _LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
 
@@ -37,7 +38,8 @@ def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
             "runAsUser": _USER,
             "runAsGroup": _USER,
             "fsGroup": _USER,
-            "seccompProfile": {"type": "RuntimeDefault"},
+            # A current runsc applies the profile inside gVisor, where it forbids namespaces.
+            **({} if shape.is_shared else _SECCOMP),
         },
         "imagePullSecrets": [{"name": name} for name in pull_secrets],
         "nodeSelector": config.pods.node_selector,
@@ -52,7 +54,9 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
     limits, requests = shape.limits, shape.spec.requests
     memory = int(amount(limits.memory))
     layout = toolkit_pods.layout_of(shape)
-    settings = guest_settings(guest_key, GUEST_PORT, limits, shape.preload, layout=layout, account=shape.user)
+    settings = guest_settings(
+        guest_key, GUEST_PORT, limits, shape.preload, layout=layout, account=shape.user, is_shared=shape.is_shared
+    )
     folders = {_HOME: "home", HOMES: "homes"} if shape.user else {_HOME: "home"}
     return {
         "name": SANDBOX_CONTAINER,
@@ -65,7 +69,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
         "resources": {
             "limits": {"cpu": limits.cpu, "memory": str(memory + MEMORY_OVERHEAD_BYTES), "ephemeral-storage": disk},
             "requests": {
-                "cpu": min(requests.cpu, limits.cpu, key=amount),
+                "cpu": limits.cpu if shape.reserves_cpu else min(requests.cpu, limits.cpu, key=amount),
                 "memory": min(requests.memory, limits.memory, key=amount),
                 "ephemeral-storage": "1Mi",
             },
@@ -99,6 +103,10 @@ def with_init_container(pod: Object, image: str, proxy_host: str | None) -> Obje
     }
     pod = {**pod, "spec": {**pod["spec"], "initContainers": [container]}}
     return toolkit_pods.with_toolkit(pod) if toolkit_pods.is_one(pod) else pod
+
+
+def with_seccomp_profile(pod: Object) -> Object:
+    return {**pod, "spec": {**pod["spec"], "securityContext": pod["spec"]["securityContext"] | _SECCOMP}}
 
 
 def disk_limit(pod: Object) -> str:

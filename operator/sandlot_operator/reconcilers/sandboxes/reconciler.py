@@ -9,11 +9,14 @@ from sandlot_core.guests.waking import is_being_woken, wakes_asked
 from sandlot_core.resources.causes import NO_CAPACITY, Cause, cause_of
 from sandlot_core.resources.lifecycle import State, Trigger, state_of
 from sandlot_core.resources.objects import (
+    RESERVED_CPU_ANNOTATION,
     SANDBOX,
     Key,
     Object,
+    annotations_of,
     created_at,
     generation_of,
+    is_shared,
     name_of,
     namespace_of,
     owner_of,
@@ -22,8 +25,8 @@ from sandlot_core.resources.objects import (
 )
 from sandlot_core.resources.origins import origin_of
 from sandlot_core.store.base import Conflict, Store
-from sandlot_operator.machines.base import Machine, Machines
-from sandlot_operator.machines.shapes import check_network, with_origin
+from sandlot_operator.machines.base import Machine, Machines, Shape
+from sandlot_operator.machines.shapes import as_shared, check_network, with_origin
 from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.pools.warm_probe import check_preload
 from sandlot_operator.reconcilers.sandboxes.expiry import expire
@@ -126,7 +129,9 @@ class Sandboxes:
                 retry = retry if await thaw(self._machines.guest(machine)) else _RETRY_SECONDS
         cause = Cause.parse(status.reason)
         self._quota_queues.leave_unless_waiting(key, cause)
-        await self._pools.note_shortage(key, cause in NO_CAPACITY)
+        # Runs go on without a further shared sandbox, so no warm pod is given up for one.
+        is_optional = RESERVED_CPU_ANNOTATION in annotations_of(sandbox)
+        await self._pools.note_shortage(key, cause in NO_CAPACITY and not is_optional)
         await report(self._store, SANDBOX, self._refreshed(sandbox), status)
         return retry
 
@@ -186,6 +191,9 @@ class Sandboxes:
             if not is_due:
                 # Nothing says when a missing Secret is made.
                 return min(due_in or _RETRY_SECONDS, _RETRY_SECONDS) if refusal and not refusal.final else due_in
+            if is_shared(sandbox):  # It has no files worth saving.
+                await self._store.delete(SANDBOX, sandbox)
+                return None
             status.wakes = wakes_asked(sandbox) or None
             await self._pauses.pause(sandbox, spec, status, guest)
         except ReconcileError as error:
@@ -213,7 +221,7 @@ class Sandboxes:
         self, sandbox: Object, spec: SandboxSpec, snapshot: Snapshot | None, machine: Machine | None
     ) -> SandboxStatus:
         origin = origin_of(sandbox)
-        shape = with_origin(await self._specs.shape(namespace_of(sandbox), spec), origin)
+        shape = as_shared(with_origin(await self._specs.shape(namespace_of(sandbox), spec), origin), sandbox)
         check_network(spec.network, shape)
         env = await self._specs.environment(namespace_of(sandbox), spec)
         fingerprint = self._machines.fingerprint(namespace_of(sandbox), shape)
@@ -230,6 +238,7 @@ class Sandboxes:
             raise await self._machines.why_not_up(machine) or ReconcileError(Cause.STARTING, "its pod is starting.")
         await self._machines.open(machine)
         about = await self._configure(sandbox, spec, machine, env, shape.spec.mcp_servers)
+        _check_shared(about, shape)
         check_preload(about, shape.template)
         self._pools.note_start(namespace_of(sandbox), shape, waited=has_waited or not machine.was_warm)
         if snapshot:
@@ -293,6 +302,17 @@ class Sandboxes:
             message = f'the guest in the image of template "{spec.template}" is too old for `user`. Rebuild that image.'
             raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, message, final=True)
         return reply
+
+
+def _check_shared(about: Description, shape: Shape) -> None:
+    if not shape.is_shared or about.may_make_namespaces:
+        return
+    if about.may_make_namespaces is None:
+        message = f'the guest in the image of template "{shape.template}" is too old for `isolation: namespace`.'
+        raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, f"{message} Rebuild that image.", final=True)
+    message = "its pod's seccomp profile forbids `isolation: namespace`."
+    advice = "An admin allows it with `podSecurity: baseline` under that tenant in the chart's values."
+    raise ReconcileError(Cause.POD_REFUSED, f"{message} {advice}", final=True)
 
 
 def _applied(sandbox: Object, status: SandboxStatus, warning: ReconcileError | None) -> SandboxStatus:

@@ -1,0 +1,1 @@
+"""Put a new process in namespaces of its own. This runs in a fork server, so it imports little."""
