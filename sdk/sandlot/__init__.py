@@ -1,5 +1,7 @@
 """Run untrusted code in gVisor sandboxes, on a cluster or on this machine."""
 
+from typing import TYPE_CHECKING
+
 from sandlot.async_sandbox import AsyncSandbox
 from sandlot.errors import (
     AuthenticationError,
@@ -42,6 +44,22 @@ from sandlot.process import AsyncProcess, Process
 from sandlot.sandbox import Sandbox
 from sandlot.terminal import AsyncTerminal, Terminal
 from sandlot.watch import AsyncWatch, Watch
+
+if TYPE_CHECKING:
+    from sandlot.batches.calls import async_iter_results, async_run, async_run_many, iter_results, run, run_many
+else:
+
+    def __getattr__(name: str) -> object:
+        """The batch functions are loaded at their first use, so that they do not slow every `import sandlot`."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from sandlot.batches import calls
+
+        return getattr(calls, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 __all__ = [
@@ -95,5 +113,11 @@ __all__ = [
     "TooLargeError",
     "Usage",
     "Watch",
+    "async_iter_results",
+    "async_run",
+    "async_run_many",
+    "iter_results",
+    "run",
+    "run_many",
     "sandboxed",
 ]

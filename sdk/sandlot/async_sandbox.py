@@ -156,14 +156,17 @@ class AsyncSandbox(Lifecycle):
         cwd: str | None = None,
         timeout: Duration = DEFAULT_TIMEOUT_SECONDS,
         max_output_bytes: int = DEFAULT_OUTPUT_BYTES,
+        strict_result: bool | None = None,
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
     ) -> Result:
         """Run Python in a new process, or in a named `session` that keeps its state.
 
-        The keys of `input` are its variables, and its `result` comes back.
+        The keys of `input` are its variables, and its `result` comes back. Outside a session, one that is not JSON
+        is an error. With `strict_result=False` it is left out instead.
         """
         what = {"python": code, "input": _as_json(input), "venv": venv, "session": session}
+        what["strictResult"] = strict_result
         # In an image from an earlier release, a session takes only the input that is in the request.
         given, rest = standard_input.prepare(
             stdin, standard_input.LARGE_BYTES if session else standard_input.SMALL_BYTES

@@ -11,7 +11,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -114,6 +114,22 @@ def blocking_wrapped(
 
     functools.update_wrapper(call, method)
     return call
+
+
+def blocking_iterator(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    loop = _background.loop()
+
+    async def take() -> list[T]:
+        async for item in items:
+            return [item]
+        return []
+
+    try:
+        while taken := wait(take()):
+            yield taken.pop()
+    finally:
+        # It must not wait: the garbage collector may call this in the loop's own thread, or after that has gone.
+        loop.call_soon_threadsafe(lambda: loop.create_task(items.aclose()))
 
 
 def blocking_function(function: Callable[P, Awaitable[T]]) -> Callable[P, T]:

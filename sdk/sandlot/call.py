@@ -114,7 +114,7 @@ class Call:
             chunks = self._counted(response.aiter_bytes())
             if not on_output:
                 return parse(Result, b"".join([chunk async for chunk in chunks]))
-            async for line in _lines(chunks):
+            async for line in lines(chunks):
                 event = parse(_Event, line)
                 if event.result:
                     return event.result
@@ -130,7 +130,7 @@ class Call:
             yield chunk
 
 
-async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """httpx's own line reader also splits at Unicode's line separators, which JSON strings may hold."""
     pending: list[bytes] = []
     async for chunk in chunks:

@@ -1,0 +1,1 @@
+"""Run programs that name no sandbox, each apart from the others."""
