@@ -20,7 +20,9 @@ _REMOUNT = 32
 # A mount that came from another user namespace must keep these.
 _LOCKED = {"nosuid": 2, "nodev": 4, "noexec": 8, "noatime": 1024}
 _SHM = "/dev/shm"
-_SOCKETS = (f"{TOOLKIT}/socket", f"{TOOLKIT}/egress")
+# The guest's sockets, and tmpfs mounts: gVisor lets an owner change a file's mode and size on one that is read-only.
+_HIDDEN = (f"{TOOLKIT}/socket", f"{TOOLKIT}/egress", f"{TOOLKIT}/volumes", "/sys/fs/cgroup")
+_NOBODY = 65534
 
 
 class Separation:
@@ -29,6 +31,7 @@ class Separation:
         self._folders = folders
         self._size = size
         self._filled: list[str] = []
+        self._hidden = list(filter(os.path.isdir, _HIDDEN))
         _new_user_namespace(_MOUNT)
         self._is_first_protected = self._survives_own_signal()
 
@@ -40,8 +43,6 @@ class Separation:
                 locked = sum(_LOCKED.get(option, 0) for option in options)
                 with suppress(FileNotFoundError):  # Another mount hides it.
                     mount("", path, _REMOUNT | BIND | READ_ONLY | locked)
-        for folder in filter(os.path.isdir, _SOCKETS):
-            mount("none", folder, READ_ONLY, "tmpfs")
 
     def fork(self) -> int:
         system_calls.unshare(_PID)
@@ -82,6 +83,9 @@ class Separation:
         root = _new_folder("root")
         mount("/", root, BIND | RECURSIVE)
         mount("none", f"{root}/proc", READ_ONLY, "proc")
+        empty = _new_folder("empty")
+        for folder in self._hidden:
+            mount(empty, root + folder, BIND)
         for number, folder in enumerate([*self._folders, _SHM]):
             changes = _new_folder(f"changes-{number}")
             if folder in self._filled:
@@ -91,6 +95,13 @@ class Separation:
             else:
                 mount(changes, root + folder, BIND)
         return root
+
+
+def disown_devices() -> None:
+    """In a guest that is user 0, as its runs will be. They could otherwise change /dev for later runs."""
+    for folder, _, names in os.walk("/dev"):
+        for path in (folder, *(f"{folder}/{name}" for name in names)):
+            os.lchown(path, _NOBODY, _NOBODY)
 
 
 def is_allowed() -> bool:

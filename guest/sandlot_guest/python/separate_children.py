@@ -14,6 +14,7 @@ from sandlot_guest.image import accounts, programs
 from sandlot_guest.processes.children import Child, Children
 from sandlot_guest.python.command_server import LENGTH
 from sandlot_guest.python.fork_client import ForkClient
+from sandlot_protocol.constants import HOMES
 from sandlot_protocol.errors import Refusal
 
 _ARGUMENT_BYTES = 128 * 1024
@@ -50,7 +51,7 @@ class SeparateChildren(Children):
 
 def _writable_folders() -> list[str]:
     """Those that the user may change in any sandbox, without any that lies in another."""
-    wanted = {os.path.realpath(folder) for folder in (paths.resolve("~"), paths.workdir(), paths.HOME, "/tmp")}
+    wanted = {os.path.realpath(folder) for folder in (paths.resolve("~"), paths.workdir(), paths.HOME, HOMES, "/tmp")}
     with accounts.real_ids_of_default():
         own = [folder for folder in wanted - {"/"} if os.path.isdir(folder) and os.access(folder, os.W_OK)]
     return [folder for folder in own if not any(folder.startswith(f"{other}/") for other in own)]

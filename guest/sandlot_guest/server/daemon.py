@@ -21,6 +21,7 @@ from sandlot_guest.limits.meminfo import Meminfo
 from sandlot_guest.limits.usage import UsageMeter
 from sandlot_guest.limits.watchdog import Watchdog
 from sandlot_guest.mcp.servers import McpServers
+from sandlot_guest.namespaces import separation
 from sandlot_guest.network import egress, proxy_settings
 from sandlot_guest.processes import process_name
 from sandlot_guest.processes.children import Children
@@ -109,6 +110,8 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     root = mounted if layout and layout.root else None
     if root:
         proxy_settings.write()
+    if root and settings.is_shared:
+        separation.disown_devices()
     home = Home(settings.account, root, is_prepared=not layout or layout.is_prepared)
     # A run's files are in memory there, and must leave it room to report that they are full.
     file_bytes = min(settings.disk, settings.memory // 2)
