@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import selectors
+import sys
 import time
 
 _POLL_SECONDS = 0.002
@@ -23,4 +24,13 @@ class _ThrottledSelector(selectors.DefaultSelector):
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.SelectorEventLoop(_ThrottledSelector())
+    """It must be the process's only one."""
+    loop = asyncio.SelectorEventLoop(_ThrottledSelector())
+    if sys.version_info < (3, 12):
+        loop.call_soon(_skip_fork_checks, loop)
+    return loop
+
+
+def _skip_fork_checks(loop: asyncio.AbstractEventLoop) -> None:
+    """These call `getpid` each time, which would be half of the system calls for a cell."""
+    asyncio.get_running_loop = asyncio.events.get_running_loop = asyncio.events._get_running_loop = lambda: loop
