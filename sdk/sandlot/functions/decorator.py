@@ -27,7 +27,10 @@ class Sandboxed(Protocol[P, R_co]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
 
     def map(self, items: Iterable[Any], *, concurrency: int = 4, progress: bool = True) -> Any:
-        """Call it on each item, over this many sandboxes, and return the results in order."""
+        """Call it on each item, this many at a time, and return the results in order.
+
+        With no `sandbox`, each item gets a fresh one.
+        """
 
 
 class _Decorator(Protocol):

@@ -3,7 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -20,7 +20,9 @@ _ARCHIVE_COMMAND = "find . -mindepth 1 -maxdepth 1 ! -name .cache -print0 | tar 
 _COPY_LIMITS = {"timeoutSeconds": 3600, "maxOutputBytes": 4096}
 _MAX_ARCHIVE_BYTES = 16 * 1024**3
 # If this process dies, the snapshot that its copies started from goes after this long.
-_SNAPSHOT_SECONDS = 3600
+_SNAPSHOT_SECONDS = 24 * 3600
+
+Maker = Callable[[], AbstractAsyncContextManager[AsyncSandbox]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,17 @@ class Placement:
             if self.venv:
                 await box.venv_install(self.venv, self.requirements)
             yield box
+
+    @asynccontextmanager
+    async def fresh_ones(self) -> AsyncIterator[Maker]:
+        """With no sandbox given. Packages are installed once, in a sandbox that runs no call."""
+        fresh: Maker = self.main
+        async with AsyncExitStack() as stack:
+            if self.requirements:
+                async with self.main() as original:
+                    with suppress(SandlotError):  # As with no snapshot store. Then each installs its own.
+                        fresh = (await stack.enter_async_context(Copies.of(original, needed=True))).another
+            yield fresh
 
     async def _with_requirements(self, box: AsyncSandbox) -> AsyncSandbox:
         identity = box.name, box.info.created_at

@@ -170,6 +170,16 @@ def test_maps_copies_keep_hard_links_and_fifos_but_not_the_cache(gateway):
         assert look.map(range(2), concurrency=2, progress=False) == [(True, True, True), (True, True, False)]
 
 
+def test_map_with_no_sandbox_keeps_its_items_apart(gateway):
+    def litter(n):
+        pathlib.Path(f"left-{n}").touch()
+        return sorted(path.name for path in pathlib.Path().glob("left-*"))
+
+    assert sandboxed(**gateway.access)(litter).map([0, 1], concurrency=1, progress=False) == [["left-0"], ["left-1"]]
+    with gateway.create() as box:
+        assert sandboxed(sandbox=box)(litter).map([0, 1], concurrency=1, progress=False)[1] == ["left-0", "left-1"]
+
+
 def test_map_stops_at_an_exception_and_says_which_item(gateway):
     before = gateway.names()
 
