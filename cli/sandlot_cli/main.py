@@ -15,6 +15,7 @@ from sandlot_cli.output import display
 
 COMMANDS = {
     "run": ("sandlot_cli.commands.run", "Run Python in a fresh sandbox."),
+    "batch": ("sandlot_cli.commands.batch", "Run each line of a file apart from the others."),
     "create": ("sandlot_cli.commands.create", "Start a sandbox that stays."),
     "ls": ("sandlot_cli.commands.ls", "List sandboxes."),
     "rm": ("sandlot_cli.commands.rm", "Delete sandboxes."),
@@ -90,7 +91,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except sandlot.SandlotError as error:
             display.complain(error)
-            ctx.exit(RUN_FAILED if ctx.invoked_subcommand in ("run", "exec", "shell") else 1)
+            ctx.exit(RUN_FAILED if ctx.invoked_subcommand in ("run", "batch", "exec", "shell") else 1)
 
 
 @click.group("sandlot", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -65,6 +65,12 @@ def _variables(_: click.Context, __: click.Parameter, text: str | None) -> dict[
 )
 @arguments.timeout
 @click.option("--json", "as_json", is_flag=True, help="Print the Result, with the `result` variable, not the output.")
+@click.option(
+    "--strict-result/--no-strict-result",
+    default=None,
+    help="With --json, whether a `result` that is not JSON is an error, or is left out.  [default: an error]",
+)
+@sandbox_options.isolation
 @sandbox_options.settings
 @sandbox_options.lifetime(default_ttl="2m past the timeout, or 11m with an image or a snapshot")
 @click.argument("words", nargs=-1, metavar="(-c CODE | FILE | -) [ARGS]...")
@@ -73,6 +79,7 @@ def command(
     variables: dict[str, Any] | None,
     timeout_seconds: float,
     as_json: bool,
+    strict_result: bool | None,
     words: Sequence[str],
     **options: Any,
 ) -> None:
@@ -94,12 +101,18 @@ def command(
         "input": variables,
         "timeoutSeconds": timeout_seconds,
         "wantResult": as_json,
+        "strictResult": strict_result,
         "keepStdinOpen": filename != "<stdin>" and sys.stdin is not None,
     }
     with checked():
         request = PythonRequest.model_validate(fields)
     pull_if_missing(options["image"])
-    result = run_attached(request, show_output=not as_json, sandbox=sandbox_options.for_create(options))
+    if options["isolation"] == "namespace":
+        from sandlot_cli.commands.namespace_run import run_in_namespaces  # It would slow every other run's start.
+
+        result = run_in_namespaces(request, show_output=not as_json, options=options)
+    else:
+        result = run_attached(request, show_output=not as_json, sandbox=sandbox_options.for_create(options))
     if as_json:
         click.echo(result.model_dump_json(ensure_ascii=True))
     elif cause := _cause_to_print(result):

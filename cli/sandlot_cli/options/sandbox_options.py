@@ -28,6 +28,11 @@ _NETWORK = [
     ),
     click.option("--packages", is_flag=True, help="Let it install from the package indexes."),
 ]
+_LIMITS = [
+    click.option("--cpu", metavar="CORES", help="Such as 0.5, 500m or 2."),
+    click.option("--memory", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
+    click.option("--disk", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
+]
 _ALLOWANCES = [
     arguments.env,
     click.option(
@@ -39,15 +44,23 @@ _ALLOWANCES = [
         "one from `kubectl create secret`.",
     ),
     *_NETWORK,
-    click.option("--cpu", metavar="CORES", help="Such as 0.5, 500m or 2."),
-    click.option("--memory", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
-    click.option("--disk", metavar="SIZE", callback=_size, help="Such as 512Mi or 1GB."),
+    *_LIMITS,
 ]
+isolation = click.option(
+    "--isolation",
+    type=click.Choice(["sandbox", "namespace"], case_sensitive=False),
+    help="A fresh sandbox, or namespaces in a shared one, which is much faster and has no network.  [default: sandbox]",
+)
 
 
 def settings(command: F) -> F:
     """What it runs on, and what it may use."""
     return _with([_TEMPLATE, *_ORIGIN, *_ALLOWANCES], command)
+
+
+def run_settings(command: F) -> F:
+    """Those of them that a batch takes."""
+    return _with([_TEMPLATE, *_ORIGIN, arguments.env, *_NETWORK, *_LIMITS], command)
 
 
 def allowances(command: F) -> F:
@@ -95,7 +108,7 @@ def for_create(options: dict[str, Any]) -> dict[str, Any]:
         "name": options.get("name"),
         "labels": options.get("labels"),
         "env": options["env"],
-        "secrets": list(options["secrets"]),
+        "secrets": list(options.get("secrets", ())),
         "resources": {limit: options[limit] for limit in ("cpu", "memory", "disk") if options[limit]},
         "network": network_of(options),
         "on_expiry": options.get("on_expiry"),
@@ -103,3 +116,8 @@ def for_create(options: dict[str, Any]) -> dict[str, Any]:
     }
     ttl = {} if options.get("ttl") is None else {"ttl_seconds": options["ttl"] or None}
     return {name: value for name, value in wanted.items() if value} | ttl
+
+
+def for_run(options: dict[str, Any]) -> Any:
+    """The options that were given, as those of `sandlot.run`."""
+    return for_create(options) | {"isolation": options["isolation"]}
