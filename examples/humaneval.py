@@ -1,4 +1,4 @@
-"""Grade HumanEval solutions, each in a fresh sandbox. It needs `pip install human-eval tqdm`.
+"""Grade HumanEval solutions, each in its own namespaces. It needs `pip install human-eval tqdm`.
 
 python examples/humaneval.py                          # the reference solutions
 python examples/humaneval.py --samples samples.jsonl  # a model's: a task_id and a completion on each line
@@ -6,7 +6,6 @@ python examples/humaneval.py --body 'sys.exit(0)'     # a cheat, which passes no
 """
 
 import argparse
-import asyncio
 import json
 import sys
 import textwrap
@@ -14,28 +13,31 @@ from collections import Counter
 from pathlib import Path
 
 from human_eval.data import read_problems
-from tqdm.asyncio import tqdm
+from tqdm import tqdm
 
-from sandlot import AsyncSandbox, SandlotError
+import sandlot
 
 Problem = dict[str, str]
 
 
-async def grade(problem: Problem, completion: str, timeout: float, turns: asyncio.Semaphore) -> str:
+def program(problem: Problem, completion: str) -> str:
+    return f"{problem['prompt']}{completion}\n{problem['test']}\ncheck({problem['entry_point']})\n"
+
+
+def verdict(result: sandlot.Result) -> str:
     """Return "passed", or why not."""
-    # The last line keeps a solution's own `result` variable from being sent back.
-    program = f"{problem['prompt']}{completion}\n{problem['test']}\ncheck({problem['entry_point']})\nresult = None\n"
-    async with turns, AsyncSandbox.create(ttl_seconds=int(timeout) + 300) as box:
-        result = await box.python(program, timeout=timeout, max_output_bytes=4096)
     # Exit status 0 is not enough: the solution may have exited before the tests ran.
     if result.ok and result.finished:
         return "passed"
     return result.error.type if result.error else "exited early"
 
 
-async def grade_all(samples: list[tuple[Problem, str]], timeout: float, concurrency: int) -> list[str]:
-    turns = asyncio.Semaphore(concurrency)
-    return await tqdm.gather(*(grade(*sample, timeout, turns) for sample in samples), unit="sample")
+def grade(samples: list[tuple[Problem, str]], timeout: float, concurrency: int | None) -> Counter[str]:
+    programs = (program(problem, completion) for problem, completion in samples)
+    results = sandlot.iter_results(
+        programs, isolation="namespace", concurrency=concurrency, timeout=timeout, max_output_bytes=4096
+    )
+    return Counter(verdict(result) for _, result in tqdm(results, total=len(samples), unit="sample"))
 
 
 def read_samples(path: Path, problems: dict[str, Problem]) -> list[tuple[Problem, str]]:
@@ -72,7 +74,7 @@ def main() -> None:
     source.add_argument("--samples", type=Path, metavar="FILE.jsonl", help="the completions to grade")
     source.add_argument("--body", help="use this as every function's body, with os and sys imported")
     parser.add_argument("--limit", type=positive, help="grade only the first LIMIT")
-    parser.add_argument("--concurrency", type=positive, default=4, help="sandboxes at one time (default: 4)")
+    parser.add_argument("--concurrency", type=positive, help="the most samples at one time (default: 16)")
     parser.add_argument("--timeout", type=float, default=30, help="seconds for each sample (default: 30)")
     options = parser.parse_args()
 
@@ -86,13 +88,13 @@ def main() -> None:
         samples = [(problem, problem["canonical_solution"]) for problem in problems.values()]
 
     try:
-        verdicts = Counter(asyncio.run(grade_all(samples[: options.limit], options.timeout, options.concurrency)))
-    except SandlotError as error:
+        verdicts = grade(samples[: options.limit], options.timeout, options.concurrency)
+    except sandlot.SandlotError as error:
         sys.exit(f"Sandlot failed: {error}")
     total = verdicts.total()
     print(f"{verdicts.pop('passed', 0)} of {total} passed")
-    for verdict, count in verdicts.most_common():
-        print(f"{count:>5} {verdict}")
+    for why, count in verdicts.most_common():
+        print(f"{count:>5} {why}")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def grade(gateway, *args):
 
 
 def test_the_reference_solutions_pass(gateway):
-    count = 4
+    count = 20
     done = grade(gateway, "--limit", count)
     assert (done.returncode, done.stdout) == (0, f"{count} of {count} passed\n"), done.stderr
     assert f"{count}/{count}" in done.stderr

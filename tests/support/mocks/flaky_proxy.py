@@ -1,5 +1,6 @@
 """A proxy in front of a gateway that spoils the first reply on some routes, after the gateway has acted on it."""
 
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,8 @@ from typing import Literal
 
 import httpx
 
-Fault = Literal["502", "half", "cut", "idle"]
+Fault = Literal["502", "half", "cut", "idle", "silence", "second"]
+# "silence" hangs up with no reply. "second" passes on a batch's first result, and hangs up at its second.
 # With the fault "idle", it gives up on a reply that is silent for this long.
 IDLE_SECONDS = 4
 
@@ -21,6 +23,7 @@ class FlakyProxy(ThreadingHTTPServer):
         self.fault = fault
         self.routes = routes
         self.spoiled = False
+        self.swallowed = b""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -36,12 +39,19 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: value for name, value in self.headers.items() if name not in ("Host", "Transfer-Encoding")}
         spoil = self.path.partition("?")[0].endswith(self.server.routes) and not self.server.spoiled
         with self.server.client.stream(self.command, self.path, headers=headers, content=self._body()) as reply:
-            if spoil and self.server.fault == "502":
-                reply.read()
+            if spoil and self.server.fault in ("502", "silence"):
+                self.server.swallowed = reply.read()
                 self.server.spoiled = True
-                self.send_error(502)
+                if self.server.fault == "502":
+                    self.send_error(502)
                 return
             self.send_response(reply.status_code)
+            if spoil and self.server.fault == "second":
+                self.end_headers()
+                first, second = (line.encode() for line in itertools.islice(filter(None, reply.iter_lines()), 2))
+                self.server.swallowed, self.server.spoiled = second, True
+                self.wfile.write(first + b"\n" + second[:20])
+                return
             if spoil and self.server.fault == "half":
                 whole = reply.read()
                 self.server.spoiled = True
