@@ -17,6 +17,7 @@ nav:
   - Quick start: index.md
   - Use:
       - The Python SDK: python.md
+      - Run many programs: batches.md
       - Sandboxed functions: functions.md
       - Python sessions: sessions.md
       - Templates: templates.md

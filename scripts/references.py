@@ -137,7 +137,8 @@ def sdk() -> Iterator[str]:
         if each not in (*models, *errors) and not each.__name__.startswith("Async"):
             yield from _class(each)
     for function in filter(inspect.isfunction, public):
-        yield from _function("##", function.__name__, function)
+        if not function.__name__.startswith("async_"):
+            yield from _function("##", function.__name__, function)
     yield "## Values"
     for model in models:
         yield f"### {model.__name__}\n\n{_doc(model)}"
@@ -172,6 +173,8 @@ def _function(level: str, name: str, function: Callable[..., object]) -> Iterato
 
 def _parameter(parameter: inspect.Parameter) -> str:
     name = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
+    if parameter.kind is parameter.VAR_KEYWORD and "Unpack" in str(parameter.annotation):
+        return name
     default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
     return f"{name}: {_hint(parameter.annotation)}{default}"
 
