@@ -22,6 +22,8 @@ _LOCKED = {"nosuid": 2, "nodev": 4, "noexec": 8, "noatime": 1024}
 _SHM = "/dev/shm"
 # The guest's sockets, and tmpfs mounts: gVisor lets an owner change a file's mode and size on one that is read-only.
 _HIDDEN = (f"{TOOLKIT}/socket", f"{TOOLKIT}/egress", f"{TOOLKIT}/volumes", "/sys/fs/cgroup")
+# A worker gets its own /proc. Older gVisors open no device for writing on a read-only mount.
+_LEFT_WRITABLE = ("/proc", "/dev", "/dev/pts")
 _NOBODY = 65534
 
 
@@ -38,8 +40,8 @@ class Separation:
     def close_files(self) -> None:
         """In the server, once its modules are imported, since some write a cache."""
         self._filled = [folder for folder in self._folders if os.listdir(folder)]
-        for path, (kind, options) in system_calls.mounted().items():
-            if "rw" in options and kind != "proc":
+        for path, (_, options) in system_calls.mounted().items():
+            if "rw" in options and path not in _LEFT_WRITABLE:
                 locked = sum(_LOCKED.get(option, 0) for option in options)
                 with suppress(FileNotFoundError):  # Another mount hides it.
                     mount("", path, _REMOUNT | BIND | READ_ONLY | locked)

@@ -7,11 +7,13 @@ import e2b
 import pytest
 
 from sandlot import Sandbox
+from support.batches import in_one_sandbox
 from support.e2b_terminals import Screen
 from support.fixtures.e2b import e2b_options
 from support.fixtures.gateway import SANDLOT, serve
 from support.host_processes import processes_of
 from support.images import image, standard_layer
+from support.neighbours import ESCAPE, LITTER, SPY
 from support.processes import is_running
 from support.terminals import expect, interrupted_behind_typed_lines
 from support.usage import assert_usage_follows_the_work
@@ -50,6 +52,12 @@ def test_python_and_commands_share_files(box):
     assert box.python("import numpy\nopen('n', 'w').write(str(numpy.arange(4).sum()))").ok
     assert box.exec("cat n; whoami").stdout == "6sandbox\n"
     assert box.files.read("n") == b"6"
+
+
+@pytest.mark.parametrize("root", [False, True])
+def test_runs_in_namespaces_are_apart(gateway, root):
+    litter, spy, escape, shell = in_one_sandbox(gateway, LITTER, SPY, ESCAPE, {"shell": "echo >/dev/null"}, root=root)
+    assert (litter.status, spy.result, escape.result, shell.status) == ("ok", [], [], "ok"), (litter, spy, shell)
 
 
 def test_a_timeout_ends_grandchildren(box):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -24,8 +25,9 @@ from sandlot_operator.machines.local.images import base_image
 from sandlot_operator.machines.local.images.runtime import Runtime
 from sandlot_operator.machines.local.process import SandboxProcess
 from sandlot_protocol.client import Guest
-from sandlot_protocol.framing import OFFSET, Frame
-from sandlot_protocol.messages.runs import FollowRun
+from sandlot_protocol.framing import OFFSET, Frame, parse_message
+from sandlot_protocol.messages.runs import FollowRun, Outcome
+from sandlot_protocol.messages.turns import Grant, TakeTurn
 from support.host_processes import descendants_of, mounts_in, processes_of
 from support.waiting import wait_until
 
@@ -217,3 +219,23 @@ def test_other_isolation_is_refused_by_name(monkeypatch: pytest.MonkeyPatch) -> 
     monkeypatch.setenv("SANDLOT_ISOLATION", "bubblewrap")
     with pytest.raises(SetupError, match="SANDLOT_ISOLATION=bubblewrap"):
         prepare_host()
+
+
+def test_a_run_in_namespaces_can_end_itself_where_process_1_is_protected(host: Host, tmp_path: Path) -> None:
+    """A cluster's nodes may have that flag. The local fleet leaves it out for shared sandboxes."""
+    spec = spec_of(Work(python="import os\nfor n in range(5000): print(n)\nos.abort()"))
+
+    async def run() -> tuple[bytes, Outcome]:
+        process = await SandboxProcess.start(host, tmp_path, "demo", KEY, Limits(), is_shared=True)
+        try:
+            guest, output = Guest(process.address, KEY), b""
+            grant = Grant(turn=(await guest.ask(TakeTurn())).number, attempt=0)
+            async with guest.operation(FollowRun(id="a", live=False, start=spec, grant=grant)) as (channel, _):
+                while (frame := await channel.receive())[0] is Frame.STDOUT:
+                    output += frame[1][OFFSET.size :]
+                return output, parse_message(Outcome, *frame)
+        finally:
+            await process.stop()
+
+    output, outcome = asyncio.run(run())
+    assert (len(output.split()), outcome.exit) == (5000, 128 + signal.SIGABRT)
