@@ -18,6 +18,7 @@ nav:
   - Use:
       - The Python SDK: python.md
       - Run many programs: batches.md
+      - Isolation levels: isolation.md
       - Sandboxed functions: functions.md
       - Python sessions: sessions.md
       - Templates: templates.md

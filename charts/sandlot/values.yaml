@@ -18,7 +18,7 @@ drainSeconds: 20
 
 # A tenant is a namespace. Set `create: false` for one that exists already. `quota` and `limits` override the defaults
 # below by key. With `templates` it gets only those: a list of names, or a map from each name to what differs.
-# Its Pod Security level is `restricted`. Sandboxes with `root` need `podSecurity: baseline`.
+# Its Pod Security level is `restricted`. `root` and `isolation: namespace` need `podSecurity: baseline`.
 tenants:
   - namespace: sandboxes
   # - namespace: graders
