@@ -38,6 +38,7 @@ nav:
       - From E2B: e2b.md
       - Inspect: inspect.md
       - Harbor: harbor.md
+      - verl and SandboxFusion: verl.md
       - From Pybox or Cua: pybox-and-cua.md
       - AIO Sandbox's and Cua's clients: aio-and-cua-clients.md
   - Install:

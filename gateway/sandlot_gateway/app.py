@@ -20,6 +20,7 @@ from sandlot_gateway.auth.loopback import LoopbackOnly
 from sandlot_gateway.auth.ticket_gate import TicketGate
 from sandlot_gateway.compat import aio, cua, pybox
 from sandlot_gateway.compat.e2b.gate import E2bGate
+from sandlot_gateway.compat.fusion import route as fusion
 from sandlot_gateway.compat.root_sandbox import SingleSandbox
 from sandlot_gateway.console import routes as console_routes
 from sandlot_gateway.mcp import routes as mcp_routes
@@ -84,7 +85,7 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
     app.add_middleware(E2bGate, fleet=fleet)
     app.add_middleware(RequestAudit)
     problems.install(app)
-    for module in (api_routes, aio, cua, pybox, console_routes, mcp_routes):
+    for module in (api_routes, aio, cua, pybox, fusion, console_routes, mcp_routes):
         app.include_router(module.router)
 
     @app.get("/healthz", tags=["Probes"])

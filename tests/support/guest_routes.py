@@ -8,7 +8,9 @@ from sandlot.models.results import Result
 
 BOX, BASE = "/api/v1/sandboxes/liar", "/s/liar"
 STREAMED = {"Accept": "application/x-ndjson"}
+_FAILURES = ("error", "Failed", "SandboxError")
 _SHELL, _PYTHON = {"shell": "c", "timeoutSeconds": 0.2}, {"python": "c", "timeoutSeconds": 0.2}
+_FUSION = {"code": "c", "language": "python", "run_timeout": 0.2}
 
 
 def _mcp(method, **params):
@@ -70,6 +72,10 @@ ROUTES = {
     "cua size": (_cua("get_file_size", path="a"), "stat"),
     "cua read": (_cua("read_bytes", path="a"), None),
     "pybox": (("POST", "/run", {"code": "c"}), None),
+    "sandbox fusion": (
+        ("POST", "/run_code?isolation=sandbox", {"code": "c", "language": "python", "run_timeout": 0.2}),
+        None,
+    ),
 }
 
 
@@ -104,4 +110,4 @@ def verdict(answer):
     if "finished" in last:
         status = Result.model_validate_json(json.dumps(last)).status
         return status if status in ("ok", "lost") else "failed"
-    return "failed" if last.get("success") is False or last.get("status") == "error" else "ok"
+    return "failed" if last.get("success") is False or last.get("status") in _FAILURES else "ok"

@@ -26,6 +26,7 @@ _BODIES: dict[str, object] = {
     "call_as_aio": {"command": "uname -a"},
     "call_as_cua": {"command": "run_command", "params": {"command": "uname -a"}},
     "run_as_pybox": {"code": _SUM["python"], "input": _SUM["input"]},
+    "run_as_sandbox_fusion": {"code": "print(int(input()) * 2)", "language": "python", "stdin": "21"},
     "fleet_mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
     "sandbox_mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": _RUN_SHELL},
 }

@@ -2,16 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sandlot.errors import AuthenticationError, SandlotError
 from sandlot_core import audit
+from sandlot_core.buffers import Holding
+from sandlot_gateway.auth import queued_route
 from sandlot_gateway.auth.api_keys import ApiKey
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.limits.metering import Meter, Stalled
+from sandlot_gateway.limits.usage import Usage
 from sandlot_gateway.server.problems import problem
 
 _POLICY_VIOLATION = 1008
@@ -31,8 +34,9 @@ async def serve(
 ) -> None:
     """`until` is when a ticket expires. `failure` gives an error the shape that the caller reads."""
     audit.note(tenant=key.namespace, key=key.name, keyId=key.id)
-    usage, is_websocket = fleet.usage[key.namespace], scope["type"] == "websocket"
-    frees = not is_websocket and (scope["method"] == "DELETE" or scope["path"].endswith(_FREEING))
+    is_websocket = scope["type"] == "websocket"
+    is_queued = not is_websocket and scope["path"] == queued_route.PATH
+    failure = queued_route.failure if is_queued else failure
     deadline = asyncio.timeout(None if until is None else until - time.time())
     has_answered = False
 
@@ -47,10 +51,10 @@ async def serve(
             deadline.reschedule(0)
 
     try:
-        usage.count_request()
-        with usage.connection() if is_websocket else usage.call(frees=frees), usage.budget.holding() as holding:
+        with fleet.queues[key.namespace].place() if is_queued else _now(fleet.usage[key.namespace], scope) as holding:
             scope.setdefault("state", {}).update(namespace=key.namespace, key_id=key.id, holding=holding)
-            meter = Meter(holding, receive, send_unless_expired)
+            # The blank lines that keep a queued request alive must not wait for room.
+            meter = Meter(holding, receive, send_unless_expired, may_stream=not is_queued)
             async with deadline:
                 with fleet.keys.watching(key, revoked):
                     await app(scope, meter.receive, meter.send)
@@ -73,6 +77,16 @@ async def serve(
     elif is_websocket:
         with suppress(OSError, RuntimeError):
             await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": str(error)[:100]})
+
+
+@contextmanager
+def _now(usage: Usage, scope: Scope) -> Iterator[Holding]:
+    """Count a request against the limits, or refuse it."""
+    is_websocket = scope["type"] == "websocket"
+    frees = not is_websocket and (scope["method"] == "DELETE" or scope["path"].endswith(_FREEING))
+    usage.count_request()
+    with usage.connection() if is_websocket else usage.call(frees=frees), usage.budget.holding() as holding:
+        yield holding
 
 
 def _ended() -> AuthenticationError:

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.errors import AuthenticationError, GatewayError, SandlotError
-from sandlot_gateway.auth import admission
+from sandlot_gateway.auth import admission, queued_route
 from sandlot_gateway.auth.api_keys import ApiKey, ApiKeys
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.ticket_gate import is_ticketed
@@ -29,10 +29,11 @@ class Authentication:
         if scope["type"] == "lifespan" or scope["path"] in PUBLIC_PATHS or is_ticketed(scope):
             await self._app(scope, receive, send)
             return
+        is_queued = scope["path"] == queued_route.PATH
         try:
-            key = await self._key(Headers(scope=scope), allow_basic=scope["path"].startswith("/s/"))
+            key = await self._key(Headers(scope=scope), allow_basic=is_queued or scope["path"].startswith("/s/"))
         except SandlotError as error:
-            await problem(error)(scope, receive, send)
+            await (queued_route.failure if is_queued else problem)(error)(scope, receive, send)
         else:
             await admission.serve(self._fleet, key, self._app, scope, receive, send)
 
@@ -43,7 +44,8 @@ class Authentication:
             with suppress(ValueError):
                 scheme, given = "bearer", base64.b64decode(given).decode().rpartition(":")[2]
         if scheme.lower() != "bearer" or not given.strip():
-            raise AuthenticationError("This needs an API key, in the header `Authorization: Bearer KEY`.")
+            in_url = " Or put `x:KEY@` before the URL's host." * allow_basic
+            raise AuthenticationError(f"This needs an API key, in the header `Authorization: Bearer KEY`.{in_url}")
         return await check_key(self._fleet, given)
 
 

@@ -22,6 +22,7 @@ from sandlot_core.resources.objects import TEMPLATE, Object, name_of, timestamp,
 from sandlot_core.store.base import Store
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.tickets import Ticket
+from sandlot_gateway.limits.queue import RequestQueue
 from sandlot_gateway.limits.usage import Usage
 from sandlot_gateway.services import templates
 from sandlot_gateway.services.executions import Executions
@@ -54,6 +55,10 @@ class Fleet:
     @cached_property
     def usage(self) -> dict[str, Usage]:
         return {tenant.namespace: Usage(tenant, self.store.cache) for tenant in self.config.tenants}
+
+    @cached_property
+    def queues(self) -> dict[str, RequestQueue]:
+        return {namespace: RequestQueue(usage) for namespace, usage in self.usage.items()}
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,11 @@ def frame_size(data: str | bytes) -> int:
 
 
 class Meter:
-    def __init__(self, holding: Holding, receive: Receive, send: Send) -> None:
+    def __init__(self, holding: Holding, receive: Receive, send: Send, *, may_stream: bool = True) -> None:
         self._holding = holding
         self._receive = receive
         self._send = send
-        self._stream_left = _STREAM_BYTES
+        self._stream_left = _STREAM_BYTES if may_stream else 0
         self._last_frame = 0
 
     async def receive(self) -> Message:

@@ -1,5 +1,6 @@
 """What one tenant is using of this gateway, against its limits."""
 
+import asyncio
 import math
 import time
 from collections import Counter
@@ -30,6 +31,7 @@ class Usage:
         self.limits = tenant.limits
         self.body_bytes = int(amount(tenant.limits.body_size))
         self.budget = Budget(int(amount(tenant.limits.buffers)))
+        self.freed = asyncio.Event()
         self._namespace = tenant.namespace
         self._cache = cache
         self._open: Counter[str] = Counter()
@@ -41,8 +43,8 @@ class Usage:
         return self._open[limit]
 
     def count_request(self) -> None:
-        rate, now = self.limits.requests_per_second, time.monotonic()
-        self._tokens, self._filled_at = min(self.limits.burst, self._tokens + rate * (now - self._filled_at)), now
+        rate = self.limits.requests_per_second
+        self._refill()
         if self._tokens < 1:
             audit.note(limit="requestsPerSecond")
             refusal = RateLimitError(f"This tenant is past its `requestsPerSecond` of {rate}.")
@@ -53,6 +55,11 @@ class Usage:
     def count_extra(self, requests: int) -> None:
         """For a request that turns out to cost as much as several. Later ones wait for it."""
         self._tokens -= requests
+
+    def requests_owed(self) -> float:
+        """By how many the tenant is ahead of its `requestsPerSecond`."""
+        self._refill()
+        return max(0, -self._tokens)
 
     @contextmanager
     def call(self, *, frees: bool) -> Iterator[None]:
@@ -77,6 +84,10 @@ class Usage:
         with self._one_of(limit, getattr(self.limits, limit), stored, what):
             yield
 
+    def _refill(self) -> None:
+        rate, now = self.limits.requests_per_second, time.monotonic()
+        self._tokens, self._filled_at = min(self.limits.burst, self._tokens + rate * (now - self._filled_at)), now
+
     def _changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind in _STORED and namespace_of(new or old or {}) == self._namespace:
             self._stored_bytes += _size(kind, new) - _size(kind, old)
@@ -91,6 +102,7 @@ class Usage:
             yield
         finally:
             self._open[limit] -= 1
+            self.freed.set()
 
 
 def _size(kind: Kind, resource: Object | None) -> int:

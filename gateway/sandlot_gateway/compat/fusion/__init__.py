@@ -1,0 +1,1 @@
+"""SandboxFusion's `POST /run_code`, which verl calls. `route.py` is the way in."""
