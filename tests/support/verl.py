@@ -22,6 +22,10 @@ _ONE = {"inputs": ["1 2\n"], "outputs": ["3\n"]}
 _CALLS = {"fn_name": "pair", "inputs": ["1\n[2]", '"é"\n[]'], "outputs": ["[1, 2]", '["\\u00e9"]']}
 _ASSERTS = {"assert_case": ["assert twice(2) == 4", "assert twice(3) == 6"]}
 _READ = "a, b = map(int, input().split())\n"
+_DEEP = """import functools, sys
+sys.setrecursionlimit(10**6)
+depth = functools.cache(lambda n: n and 1 + depth(n - 1))
+print(depth(60_000) // 20_000)"""
 _PASS, _WRONG, _CRASH = "success", "wrong_answer", "runtime_error"
 
 SOLUTIONS = [
@@ -30,6 +34,7 @@ SOLUTIONS = [
     Solution(_READ + "print(a + b + 1)", _SUMS, 0, [_WRONG] * 4),
     Solution(_READ + "print(a * b)", _SUMS, 0.5, [_WRONG, _PASS, _PASS, _WRONG]),
     Solution(_READ + "print(a + b)\n1 / a", _SUMS, 0.75, [_PASS, _PASS, _CRASH, _PASS]),
+    Solution(_DEEP, _ONE, 1, [_PASS]),
     Solution("print(3", _ONE, 0, [_CRASH]),
     Solution("print(3)\nimport os; os.abort()", _ONE, 0, [_CRASH]),
     Solution("print(3)\nwhile True: pass", _ONE, 0, ["timeout"], timeout=0.5),

@@ -43,8 +43,9 @@ async def completed(settings: RunSettings, body: RunCodeRequest, caller: Tenant)
 def needs_driver(body: RunCodeRequest) -> bool:
     if body.files or body.fetch_files:
         return True
-    is_argument = body.language == "bash" and len(body.code) <= _SCRIPT_CHARACTERS and "\0" not in body.code
-    return not (body.language == "python" or is_argument)
+    if body.language == "python":
+        return "setrecursionlimit" in body.code  # Only a new process can get a larger stack.
+    return body.language != "bash" or len(body.code) > _SCRIPT_CHARACTERS or "\0" in body.code
 
 
 def run_for(body: RunCodeRequest, settings: RunSettings) -> RunRequest:
