@@ -31,7 +31,7 @@ def test_every_example_body_runs_in_the_order_of_the_page(gateway, local_browser
             reply = gateway.http.request(method, gateway.url + path.format(**filled), json=body["example"])
             assert reply.is_success, (path, reply.text)
             # Code that fails, MCP and other products' routes all answer 200.
-            answer = json.loads(reply.text.removeprefix("data: ") or "{}")
+            answer = json.loads(reply.text.removeprefix("data: ").strip().rpartition("\n")[2] or "{}")
             assert answer.get("success", True), (path, answer)
             assert not answer.get("error"), (path, answer)
             assert '"isError":true' not in reply.text
