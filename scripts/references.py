@@ -173,7 +173,7 @@ def _function(level: str, name: str, function: Callable[..., object]) -> Iterato
 
 def _parameter(parameter: inspect.Parameter) -> str:
     name = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
-    if parameter.kind is parameter.VAR_KEYWORD and "Unpack" in str(parameter.annotation):
+    if parameter.kind is parameter.VAR_KEYWORD and str(parameter.annotation).startswith(("*", "typing.Unpack")):
         return name
     default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
     return f"{name}: {_hint(parameter.annotation)}{default}"
