@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from sandlot_cli.servers import descriptors
+from sandlot_cli.servers import collector, descriptors
 from sandlot_cli.servers.logs import audit_to_stdout, log_to_stderr
 from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
 from sandlot_core.config import Config
@@ -71,4 +71,5 @@ async def _serve(
         if certificate:
             spawn("certificate", certificate.follow())
             server.add_tls(secure, certificate.context)
+        collector.freeze()
         await server.serve(plain)

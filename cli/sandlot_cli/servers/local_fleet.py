@@ -13,7 +13,7 @@ from sandlot.errors import SetupError, describe_invalid
 from sandlot.home import socket_path
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Limits, NetworkCeiling, TemplateSpec
 from sandlot.models.tenants import GvisorInfo
-from sandlot_cli.servers import descriptors
+from sandlot_cli.servers import collector, descriptors
 from sandlot_cli.servers.logs import audit_to_file
 from sandlot_core.config import Config, ProxyConfig, TenantConfig, TenantLimits
 from sandlot_core.key_ring import KeyRing
@@ -135,6 +135,7 @@ async def local_fleet(
         # Another key has another id, so a restart with it ends this one's tickets.
         keys.accept(api_key, NAMESPACE, ring.derive(ring.current, "api-key-id", api_key)[:12])
         gvisor = GvisorInfo(version=host.runsc.version, platform=host.runsc.platform)
+        collector.freeze()
         yield Fleet(
             config,
             store,

@@ -5,7 +5,7 @@ import socket
 import click
 import uvloop
 
-from sandlot_cli.servers import descriptors
+from sandlot_cli.servers import collector, descriptors
 from sandlot_cli.servers.logs import audit_to_stdout, log_to_stderr
 from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
 from sandlot_core.config import Config
@@ -20,4 +20,5 @@ def command(metrics_port: int) -> None:
     log_to_stderr()
     audit_to_stdout()
     descriptors.raise_limit()
+    collector.freeze()
     uvloop.run(with_metrics(metrics_port, operate(Config.load(), socket.gethostname())))
