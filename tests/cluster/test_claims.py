@@ -39,6 +39,7 @@ def test_claim_with_its_own_env_is_warm_and_the_pool_fills_again(tenant):
 def test_new_image_reaches_the_next_claim_and_spares_running_sandboxes(tenant):
     template = tenant.template(warm=1)
     old = tenant.sandbox(template)
+    wait_until(lambda: pod_of(tenant, old)["status"]["phase"] == "Running", "the kubelet to report its image")
     before = pod_of(tenant, old)
     wait_until(lambda: tenant.pool(template), "a warm pod of the old image")
     # The node has one sandbox image, so the new one is the same under another name.

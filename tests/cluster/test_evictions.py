@@ -51,7 +51,8 @@ def test_a_save_that_cannot_finish_says_so(tenant, small):
     name = tenant.sandbox(small)
     tenant.create("Execution", sandbox=name, shell="kill -STOP 1")
     pod = pod_of(tenant, name)
-    wait_until(lambda: ") T " in tenant.kubectl("exec", pod, "--", "cat", "/proc/1/stat").stdout, "the guest to stop")
+    stat = "exec", pod, "--", "cat", "/proc/1/stat"
+    wait_until(lambda: ") T " in tenant.kubectl(*stat, check=False).stdout, "the guest to stop")
     evict(tenant, pod, gracePeriodSeconds=5)
     failed = tenant.reaches("sandbox", name, "Evicted")
     assert failed["status"]["phase"] == "Failed"

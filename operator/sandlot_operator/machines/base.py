@@ -88,6 +88,8 @@ class Machine:
     """For one that is up with `Shape.image`: the digest by which that image can be pulled again, if it is known."""
     template_image: str | None = None
     """For one that is up with `root` and its template's image: a more exact name for that image, if there is one."""
+    is_early: bool = False
+    """Whether it has its address, having passed its checks, though its guest may not have been started."""
 
     @property
     def name(self) -> str:

@@ -137,6 +137,36 @@ def test_silence_is_put_down_to_the_network_when_its_neighbours_share_it(monkeyp
         assert asyncio.run(main()) is is_network_down
 
 
+@pytest.mark.parametrize(
+    ("check", "waiting", "volume", "is_dialled"),
+    [
+        ({"terminated": {"exitCode": 0}}, "PodInitializing", "tmp", True),
+        ({"running": {}}, "PodInitializing", "tmp", False),
+        ({"terminated": {"exitCode": 1}}, "PodInitializing", "tmp", False),
+        (None, "PodInitializing", "tmp", False),
+        ({"terminated": {"exitCode": 0}}, "ErrImagePull", "tmp", False),
+        ({"terminated": {"exitCode": 0}}, "PodInitializing", "toolkit", False),
+    ],
+)
+def test_a_pending_pod_is_dialled_only_once_its_network_check_has_passed(check, waiting, volume, is_dialled):
+    pod = {
+        "metadata": {},
+        "spec": {"volumes": [{"name": volume}], "containers": [{"name": "sandbox", "image": "image"}]},
+        "status": {
+            "phase": "Pending",
+            "podIP": "192.0.2.1",
+            "initContainerStatuses": [{"name": "network-check", "state": check}] if check else [],
+            "containerStatuses": [{"name": "sandbox", "state": {"waiting": {"reason": waiting}}}],
+        },
+    }
+
+    async def main():
+        async with pod_machines() as (machines, _):
+            return machines.read(pod).address
+
+    assert asyncio.run(main()) == ("192.0.2.1:7700" if is_dialled else None)
+
+
 def ended(terminated, check=None):
     statuses = {
         "initContainerStatuses": [{"name": "network-check", "state": {"terminated": check or {"exitCode": 0}}}],

@@ -81,6 +81,13 @@ def pinned_image(pod: Object) -> ImageName | None:
     return None
 
 
+def is_past_init(pod: Object) -> bool:
+    """Whether its init container has succeeded, and it is not yet reported as running."""
+    status = pod.get("status") or {}
+    codes = [_terminated(each).get("exitCode") for each in status.get("initContainerStatuses") or ()]
+    return status.get("phase") == "Pending" and set(codes) == {0}
+
+
 def check_is_late(pod: Object, now: float) -> bool:
     """Whether its network check has run for long enough to have logged why."""
     started = ((_network_check(pod).get("state") or {}).get("running") or {}).get("startedAt")

@@ -120,9 +120,11 @@ class PodMachines(Machines):
     def _read(self, record: Object) -> Machine:
         status = record.get("status") or {}
         error = diagnosis.of_pod(record)
-        up = status.get("phase") == "Running" and status.get("podIP") and not error
+        # A guest listens half a second before the kubelet reports it. Only that report has an image's digest.
+        is_early = diagnosis.is_past_init(record) and not toolkit_pods.is_one(record)
+        up = (is_early or status.get("phase") == "Running") and status.get("podIP") and not error
         address = f"{status['podIP']}:{manifests.GUEST_PORT}" if up else None
-        machine = Machine(record, address, error, diagnosis.reaches_node(record))
+        machine = Machine(record, address, error, diagnosis.reaches_node(record), is_early=is_early)
         image = diagnosis.pinned_image(record) if toolkit_pods.is_one(record) else None
         return replace(machine, image_digest=image.digest, template_image=str(image)) if image else machine
 

@@ -49,14 +49,15 @@ _CONFIGURE_SECONDS = 15
 # Hanging up wakes the guest, which should not happen during its first call.
 _HANG_UP_SECONDS = 5
 _RUNNING = Cause.RUNNING, "it can take calls."
+_POD_IS_STARTING = "its pod is starting."
 _BAD_EDITS = (Cause.INVALID_SPEC, Cause.EXCEEDS_TEMPLATE)
 
 
 class _NotListening(ReconcileError):
     """Nothing tells us when a guest begins to listen, so this is retried soon."""
 
-    def __init__(self) -> None:
-        super().__init__(Cause.STARTING, "its guest does not answer yet.")
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(Cause.STARTING, _POD_IS_STARTING if machine.is_early else "its guest does not answer yet.")
 
 
 class Sandboxes:
@@ -235,7 +236,7 @@ class Sandboxes:
             with self._quota_queues.attempt(sandbox, fingerprint):
                 machine = await self._pools.acquire(sandbox, shape)
         if not machine.address:
-            raise await self._machines.why_not_up(machine) or ReconcileError(Cause.STARTING, "its pod is starting.")
+            raise await self._machines.why_not_up(machine) or ReconcileError(Cause.STARTING, _POD_IS_STARTING)
         await self._machines.open(machine)
         about = await self._configure(sandbox, spec, machine, env, shape.spec.mcp_servers)
         _check_shared(about, shape)
@@ -294,7 +295,7 @@ class Sandboxes:
         except IncompatibleVersion as error:
             raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, f"{error}.", final=True) from None
         except (OSError, Refusal):
-            raise _NotListening from None
+            raise _NotListening(machine) from None
         if not reply.gvisor:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise ReconcileError(Cause.NOT_ISOLATED, message, final=True)
