@@ -3,7 +3,7 @@
 from html import escape
 
 from benchmarks.api import Json
-from benchmarks.figures import SANDLOT
+from benchmarks.figures import FLOOR, SANDLOT
 from benchmarks.report import number
 
 _ROWS = ("python", "python-back-to-back", "session", "true", "preload", "create-warm", "pybox")
@@ -16,7 +16,7 @@ def draw(document: Json) -> str:
     parts, y = [], _LINE
     for figure in (figure for name in _ROWS for figure in document["rows"].get(name, {}).get("figures", ())):
         parts.append(f'<text y="{y}" font-weight="600">{escape(figure["title"])}</text>')
-        medians = {name: found["median"] for name, found in figure["contestants"].items()}
+        medians = {name: found["median"] for name, found in figure["contestants"].items() if name != FLOOR}
         for name, value in medians.items():
             y += _LINE
             parts += _bar(y, name, f"{number(value)} {figure['unit']}", value / max(medians.values()))

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Literal, Self
 
 SANDLOT = "Sandlot"
+FLOOR = "the floor"
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Figure:
         self.comparisons.append(comparison)
         return self
 
-    def faster_than(self, baseline: str, target: float | None = None) -> Self:
-        return self.add(Comparison(self.median(baseline) / self.median(SANDLOT), "x", f"as fast as {baseline}", target))
+    def faster_than(self, baseline: str, target: float | None = None, contestant: str = SANDLOT) -> Self:
+        what = f"as fast as {baseline}" + ("" if contestant == SANDLOT else f", for {contestant}")
+        return self.add(Comparison(self.median(baseline) / self.median(contestant), "x", what, target))
 
     def time_within(self, baseline: str, target: float | None, contestant: str = SANDLOT) -> Self:
         what = f"the time of {baseline}" + ("" if contestant == SANDLOT else f", for {contestant}")

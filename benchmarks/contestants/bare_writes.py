@@ -2,13 +2,14 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import aiohttp
 
 from benchmarks.api import MERGE_PATCH, SANDLOT_VERSION, Json, path
 from benchmarks.contestants.pods import Pods
+from benchmarks.waiting import wait_until
 
 _LABEL = "benchmark-claim"
 
@@ -17,8 +18,29 @@ _LABEL = "benchmark-claim"
 def unclaimed(pods: Pods, count: int) -> Iterator[list[Json]]:
     """Records of pods that no scheduler takes, so that no kubelet has work to do when they change."""
     manifest = pods.manifest()
-    manifest["metadata"]["labels"] = {_LABEL: "pool"}
     manifest["spec"]["schedulerName"] = "none"
+    with _pool(pods, manifest, count) as records:
+        yield records
+
+
+@contextmanager
+def running(pods: Pods, count: int, requests: Json) -> Iterator[Callable[[], list[Json]]]:
+    """Real pods, whose changes the kubelet and the network plugin act on. Gives a way to read their latest records."""
+    manifest = pods.manifest()
+    manifest["spec"]["containers"][0]["resources"]["requests"] |= requests
+
+    def records() -> list[Json]:
+        found = pods.api.get(path(pods.namespace, "pods"), labelSelector=_LABEL, fieldSelector="status.phase=Running")
+        return list(found["items"])
+
+    with _pool(pods, manifest, count):
+        wait_until(lambda: len(records()) == count, "the plain pods to run")
+        yield records
+
+
+@contextmanager
+def _pool(pods: Pods, manifest: Json, count: int) -> Iterator[list[Json]]:
+    manifest["metadata"]["labels"] = {_LABEL: "pool"}
     try:
         yield [pods.api.create(path(pods.namespace, "pods"), manifest) for _ in range(count)]
     finally:

@@ -49,17 +49,21 @@ class Pods:
         self.namespace = namespace
         self._spec = {key: value for key, value in like["spec"].items() if key not in ("nodeName", "initContainers")}
 
-    def manifest(self, command: Sequence[str] = SLEEP) -> Json:
+    def manifest(self, command: Sequence[str] = SLEEP, *, init: Sequence[str] = ()) -> Json:
         spec = copy.deepcopy(self._spec)
         (container,) = spec["containers"]
         container.update(command=list(command), args=[], env=[], ports=[])
+        if init:
+            spec["initContainers"] = [
+                {**container, "name": "init", "command": list(init), "volumeMounts": [], "workingDir": "/"}
+            ]
         metadata = {"generateName": "plain-", "namespace": self.namespace}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
     @contextmanager
-    def start(self, command: Sequence[str] = SLEEP) -> Iterator[Pod]:
+    def start(self, command: Sequence[str] = SLEEP, *, init: Sequence[str] = ()) -> Iterator[Pod]:
         where = path(self.namespace, "pods")
-        created = self.api.create(where, self.manifest(command))
+        created = self.api.create(where, self.manifest(command, init=init))
         try:
             record = next(pod for pod in self.api.changes(where, created) if pod["status"]["phase"] != "Pending")
             if record["status"]["phase"] != "Running":

@@ -36,5 +36,6 @@ ROWS: dict[str, Callable[[Trial], list[Figure]]] = {
     "idle": idle.measure,
     "import": imports.measure,
     "humaneval-shared": humaneval.in_one_sandbox,
+    "humaneval-namespaces": humaneval.in_namespaces,
     "humaneval-fresh": humaneval.in_fresh_sandboxes,
 }

@@ -7,7 +7,7 @@ import aiohttp
 
 from benchmarks.api import Json, path
 from benchmarks.contestants import bare_writes
-from benchmarks.figures import SANDLOT, Figure
+from benchmarks.figures import FLOOR, SANDLOT, Figure
 from benchmarks.trial import Trial, factors
 from sandlot import AsyncSandbox
 
@@ -32,10 +32,15 @@ def measure(trial: Trial) -> list[Figure]:
             trial.settle()
             return asyncio.run(_write_all(trial, pods, like))
 
-    times = trial.take_turns({SANDLOT: sandlot, _BARE: bare}, rounds=3)
-    return [
-        Figure(f"{count} creates at once, on a pool of {count}, until all are answered", times).time_within(_BARE, 2)
-    ]
+    def floor() -> float:
+        with bare_writes.running(environment.pods, count, _REQUESTS) as records:
+            trial.settle(patience=60)
+            return asyncio.run(_write_all(trial, records(), like))
+
+    times = trial.take_turns({SANDLOT: sandlot, _BARE: bare, **trial.size({FLOOR: floor}, {})}, rounds=3)
+    figure = Figure(f"{count} creates at once, on a pool of {count}, until all are answered", times)
+    figure.time_within(_BARE, 2)
+    return [figure.time_within(_BARE, None, FLOOR) if FLOOR in times else figure]
 
 
 async def _create_all(trial: Trial, template: str, count: int) -> float:

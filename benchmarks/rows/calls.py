@@ -1,8 +1,8 @@
 """One call to a sandbox that is running already."""
 
-from benchmarks.contestants import llm_sandboxes
+from benchmarks.contestants import bare_python, floors, llm_sandboxes
 from benchmarks.contestants.sandboxes import python_in
-from benchmarks.figures import SANDLOT, Figure
+from benchmarks.figures import FLOOR, SANDLOT, Figure
 from benchmarks.trial import Attempt, Trial, timed
 
 _POD_EXEC = "pod exec"
@@ -12,13 +12,13 @@ _WITH_PANDAS = "import pandas; print(pandas.Series([{a}, {b}]).prod())"
 
 def spaced(trial: Trial) -> list[Figure]:
     times = trial.take_turns(_new_processes(trial), rounds=3, calls=7, pause=0.5, lead_in=True)
-    return [Figure("Python in a new process, calls half a second apart", times).faster_than(_POD_EXEC, 10)]
+    return [_against_pod_exec("Python in a new process, calls half a second apart", times, 10)]
 
 
 def back_to_back(trial: Trial) -> list[Figure]:
     # A turn is long enough that processes which were started ahead of it cannot decide the median.
     times = trial.take_turns(_new_processes(trial), rounds=2, calls=30, lead_in=True)
-    return [Figure("Python in a new process, back to back", times).faster_than(_POD_EXEC, 4)]
+    return [_against_pod_exec("Python in a new process, back to back", times, 4)]
 
 
 def in_session(trial: Trial) -> list[Figure]:
@@ -29,9 +29,10 @@ def in_session(trial: Trial) -> list[Figure]:
         SANDLOT: trial.call(cell, "print({a} * {b} * kept)"),
         _POD_EXEC: trial.call(environment.pod.python),
         llm_sandboxes.NAME: trial.call(trial.keep(llm_sandboxes.fresh(environment.pods))),
+        **_floor(trial, bare_python.CELLS),
     }
     times = trial.take_turns(contestants, rounds=2, calls=10, lead_in=True)
-    return [Figure("A call in a session", times).faster_than(_POD_EXEC, 20).faster_than(llm_sandboxes.NAME, 50)]
+    return [_against_pod_exec("A call in a session", times, 20).faster_than(llm_sandboxes.NAME, 50)]
 
 
 def command(trial: Trial) -> list[Figure]:
@@ -62,4 +63,18 @@ def preloaded(trial: Trial) -> list[Figure]:
 
 
 def _new_processes(trial: Trial) -> dict[str, Attempt]:
-    return {SANDLOT: trial.call(python_in(trial.environment.box)), _POD_EXEC: trial.call(trial.environment.pod.python)}
+    return {
+        SANDLOT: trial.call(python_in(trial.environment.box)),
+        _POD_EXEC: trial.call(trial.environment.pod.python),
+        **_floor(trial, bare_python.PROCESSES),
+    }
+
+
+def _floor(trial: Trial, kind: str) -> dict[str, Attempt]:
+    """It takes a pod, and checks nothing of Sandlot, so the short form goes without."""
+    return {} if trial.environment.short else {FLOOR: trial.call(trial.keep(floors.two_hops(trial.environment, kind)))}
+
+
+def _against_pod_exec(title: str, times: dict[str, list[float]], target: float) -> Figure:
+    figure = Figure(title, times).faster_than(_POD_EXEC, target)
+    return figure.faster_than(_POD_EXEC, None, FLOOR) if FLOOR in times else figure

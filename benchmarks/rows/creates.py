@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.contestants import llm_sandboxes, sandboxes
+from benchmarks.contestants import floors, llm_sandboxes, sandboxes
 from benchmarks.contestants.pods import Pods
-from benchmarks.figures import SANDLOT, Figure
+from benchmarks.figures import FLOOR, SANDLOT, Figure
 from benchmarks.trial import Python, Trial
 
 _COLD_POD = "a cold pod"
@@ -40,9 +40,10 @@ def cold(trial: Trial) -> list[Figure]:
     contestants = {
         SANDLOT: trial.first_result(lambda: sandboxes.fresh(environment.gateway, template, warm=False)),
         _COLD_POD: trial.first_result(lambda: _cold_pod(environment.pods)),
+        FLOOR: trial.first_result(lambda: floors.pod_with_init(environment.pods)),
     }
     figure = Figure("Create to first result, empty pool", trial.take_turns(contestants, rounds=5))
-    return [figure.time_within(_COLD_POD, 1.5)]
+    return [figure.time_within(_COLD_POD, 1.5).time_within(_COLD_POD, None, FLOOR)]
 
 
 @contextmanager

@@ -28,7 +28,8 @@ ROWS = {
     "idle": 2,
     "import": 2,
     "humaneval-shared": 0,
-    "humaneval-fresh": 0,
+    "humaneval-namespaces": 4,
+    "humaneval-fresh": 2,
 }
 
 
