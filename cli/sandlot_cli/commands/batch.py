@@ -61,11 +61,17 @@ def command(path: str, output: str, concurrency: int | None, timeout: float | No
     lines, results = batch_files.read_lines(path), Output(output)
     lines = results.unfinished(lines)
     pull_if_missing(options["image"])
-    is_shown = sys.stderr is not None and sys.stderr.isatty()
-    total = sum(1 for _ in batch_files.read_lines(path)) if is_shown and path != "-" and os.path.isfile(path) else None
-    with tqdm(total=total, initial=results.statuses.total(), unit="run", disable=not is_shown) as bar:
+    with _progress_bar(path, results.statuses.total()) as bar:
         asyncio.run(_FileBatch(lines, results, bar, settings, concurrency).run())
     sys.exit(int(results.statuses["ok"] < results.statuses.total()))
+
+
+def _progress_bar(path: str, done: int) -> "tqdm[Any]":
+    if not os.isatty(2):
+        return tqdm(disable=True)
+    total = sum(1 for _ in batch_files.read_lines(path)) if path != "-" and os.path.isfile(path) else None
+    columns, rows = os.get_terminal_size(2)  # tqdm shows nothing on a terminal that has no size.
+    return tqdm(total=total, initial=done, unit="run", ncols=(columns or 80) - 1, nrows=rows or 24)
 
 
 class _FileBatch:
@@ -109,7 +115,7 @@ class _FileBatch:
     async def _write(self, label: Label, result: Result) -> None:
         try:
             async with self._writing:
-                if os.isatty(self._output.fd):
+                if is_beside_bar := os.isatty(self._output.fd):
                     self._bar.clear()
                 await write_all(self._output.fd, batch_files.record(label, result))
         except BrokenPipeError:
@@ -118,6 +124,8 @@ class _FileBatch:
             raise SandlotError(f"Cannot write to {self._output.name}: {error.strerror}") from None
         self._output.statuses[result.status] += 1
         self._bar.update()
+        if is_beside_bar:
+            self._bar.refresh()
         # A program can raise an exception of that name too, but then it has an exit code.
         if result.error and result.error.type == "InvalidRequest" and result.exit_code is None:
             self._bad_lines += 1
@@ -134,6 +142,7 @@ class _FileBatch:
     def _say(self, message: str) -> None:
         self._bar.clear()
         display.complain(message)
+        self._bar.refresh()
 
     def _summarise(self, is_finished: bool) -> None:
         self._bar.close()

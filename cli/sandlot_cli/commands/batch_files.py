@@ -21,6 +21,7 @@ from sandlot import InvalidRequestError, Result, SandlotError
 _MAX_LINE_CHARACTERS = 64 * 1024**2
 _RECORD_START = b'{"line":'
 _PAGE_LINES = 1024
+_FORM = 'Each line must be one JSON object, such as {"python": "print(1)"}.'
 
 Label = dict[str, Any]
 """The fields of a record that say which line it is for."""
@@ -45,9 +46,9 @@ class Line:
         except UnicodeError:
             raise InvalidRequestError("The line is not UTF-8. Save the file as UTF-8.") from None
         except ValueError as error:
-            raise InvalidRequestError(f"The line is not JSON: {str(error).replace('line 1 ', '')}.") from None
+            raise InvalidRequestError(f"The line is not JSON: {str(error).replace('line 1 ', '')}. {_FORM}") from None
         if not isinstance(body, dict):
-            raise InvalidRequestError('Each line must be one JSON object, such as {"python": "print(1)"}.')
+            raise InvalidRequestError(_FORM)
         return body
 
 

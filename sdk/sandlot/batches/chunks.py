@@ -80,14 +80,14 @@ class Chunk:
             try:
                 await self._read_reply()
             except errors.SandlotError as error:
-                # While the batch's other runs hold the quota, there will be room again.
-                is_full = isinstance(error, errors.CapacityError)
                 if not (isinstance(error, Dropped) or error.code in _PASSING):
                     raise
+                # While the batch's other runs hold the quota, there will be room again.
+                is_full = isinstance(error, errors.CapacityError)
                 if is_full and self._sender.last_heard < began:
                     raise
-                was_cut = isinstance(error, Dropped) and self._opened is not None
-                was_healthy = was_cut and time.monotonic() - (self._opened or 0) > _HEALTHY_SECONDS
+                open_seconds = time.monotonic() - self._opened if self._opened else 0
+                was_healthy = isinstance(error, Dropped) and open_seconds > _HEALTHY_SECONDS
                 if is_full or was_healthy or len(self._pending) < count:
                     attempts = self._sender.settings.connection.attempts()
                 if self._pending and not await attempts.wait():
@@ -102,7 +102,8 @@ class Chunk:
                 async for line in lines(self._noted(response.aiter_bytes())):
                     self._take(line)
         except errors.SandlotError as error:
-            if error.code not in ("not_found", "method_not_allowed"):
+            # A missing snapshot has the same code, but only a missing route's message has the path.
+            if not (error.code == "not_found" and "/batch" in str(error)):
                 raise
             message = f"The gateway at {settings.connection.endpoint.url} is too old to run batches. Upgrade it."
             raise errors.GatewayError(message, code="unsupported") from None

@@ -75,14 +75,19 @@ def test_a_mistake_in_the_call_is_refused_before_any_loop(programs, options, why
         sandlot.iter_results(programs, url="http://127.0.0.1:1", api_key="key", **options)
 
 
-def test_a_gateway_with_no_batch_route_is_called_too_old(local_gateway):
+def test_only_a_gateway_with_no_batch_route_is_called_too_old(local_gateway):
     with pytest.raises(GatewayError, match="too old to run batches"):
         sandlot.run_many(["1"], url=f"{local_gateway.url}/old", api_key=local_gateway.api_key)
+    with pytest.raises(sandlot.NotFoundError, match="absent"):
+        sandlot.run_many(["1"], snapshot="absent", **local_gateway.access)
 
 
-@pytest.mark.parametrize("fault", ["second", "silence"])
-@pytest.mark.parametrize(("isolation", "count"), [("sandbox", 3), ("namespace", 12)])
-def test_after_a_cut_connection_every_result_arrives_and_nothing_runs_twice(gateway, fault, isolation, count):
+@pytest.mark.parametrize(
+    ("isolation", "fault"),
+    [*itertools.product(["sandbox", "namespace"], ["second", "silence"]), ("namespace", "problem")],
+)
+def test_after_a_cut_connection_every_result_arrives_and_nothing_runs_twice(gateway, isolation, fault):
+    count = 3 if isolation == "sandbox" else 12
     programs = [f"result = {n}; {RANDOM}" for n in range(count)]
     with flaky_proxy(gateway.url, fault, "/batch") as proxy:
         results = sandlot.run_many(programs, isolation=isolation, url=proxy.url, api_key=gateway.api_key)

@@ -9,8 +9,10 @@ from typing import Literal
 
 import httpx
 
-Fault = Literal["502", "half", "cut", "idle", "silence", "second"]
+Fault = Literal["502", "half", "cut", "idle", "silence", "second", "problem"]
 # "silence" hangs up with no reply. "second" passes on a batch's first result, and hangs up at its second.
+# "problem" puts a 429 in place of the second.
+_PROBLEM = b'{"problem": {"status": 429, "code": "no_capacity", "detail": "The quota is full."}}\n'
 # With the fault "idle", it gives up on a reply that is silent for this long.
 IDLE_SECONDS = 4
 
@@ -46,11 +48,11 @@ class _Handler(BaseHTTPRequestHandler):
                     self.send_error(502)
                 return
             self.send_response(reply.status_code)
-            if spoil and self.server.fault == "second":
+            if spoil and self.server.fault in ("second", "problem"):
                 self.end_headers()
                 first, second = (line.encode() for line in itertools.islice(filter(None, reply.iter_lines()), 2))
                 self.server.swallowed, self.server.spoiled = second, True
-                self.wfile.write(first + b"\n" + second[:20])
+                self.wfile.write(first + b"\n" + (second[:20] if self.server.fault == "second" else _PROBLEM))
                 return
             if spoil and self.server.fault == "half":
                 whole = reply.read()
