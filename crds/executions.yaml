@@ -127,8 +127,8 @@ spec:
                   message: 'YAML reads a bare y, n, yes, no, on or off as true or false. Quote the key in input,
                     as in "y": 3'
               strictResult:
-                description: With false, a `result` that is not JSON is left out, and is no error. The default is
-                  true, or false in a batch.
+                description: With false, a `result` that is not JSON is left out and is no error. The default is
+                  true, except in a batch.
                 type: boolean
               template:
                 description: The fresh sandbox's template. The default is the snapshot's, or else `python`.

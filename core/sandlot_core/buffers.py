@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import AsyncIterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cached_property
 
 from sandlot.errors import RateLimitError
 from sandlot_core import audit
@@ -24,6 +25,11 @@ class Budget:
         # If every request waited for the others, each holding a part, none would finish. So one may go over.
         self.overdrawn_by: Holding | None = None
         self.freed = asyncio.Event()
+
+    @cached_property
+    def parts(self) -> "Budget":
+        """As much again. If bodies that wait for a turn had it all, the runs ahead of them could not finish."""
+        return Budget(self.limit)
 
     @contextmanager
     def holding(self) -> Iterator["Holding"]:
@@ -97,8 +103,8 @@ def current() -> Holding | None:
 
 
 def apart() -> AbstractContextManager[object]:
-    """For one of the many parts of a request. What it holds is given back as the block ends."""
-    return holding.budget.holding() if (holding := _current.get()) else nullcontext()
+    """For one run of a batch, or one that waits for a turn. What it holds is given back as the block ends."""
+    return holding.budget.parts.holding() if (holding := _current.get()) else nullcontext()
 
 
 async def hold(count: int) -> None:

@@ -67,6 +67,13 @@ result = [name for name, way in ways.items() if way() == 0]
 KILLER = "import os, contextlib\nwith contextlib.suppress(OSError): os.kill(-1, 9)\nos.killpg(0, 9)"
 MEMORY_HOG = "kept = []\nwhile True: kept.append(b'x' * 10**7)"
 DISK_HOG = "with open('big', 'wb') as file:\n    while True: file.write(bytes(10**6))"
+# gVisor never frees this file.
+LEAK = """
+import socket
+(file := open("/tmp/leak", "wb")).write(bytes(100 * 2**20))
+one, other = socket.socketpair()
+socket.send_fds(one, [b"x"], [file.fileno(), one.fileno(), other.fileno()])
+"""
 FORK_BOMB = {"shell": "bomb() { bomb | bomb & }; bomb; while :; do :; done", "timeoutSeconds": 2}
 BUSY_LOOP = {"python": "while True: pass", "timeoutSeconds": 1}
 FLOOD = {"python": "while True: print('x' * 1000)", "timeoutSeconds": 1, "maxOutputBytes": 2000}

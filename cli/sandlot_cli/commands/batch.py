@@ -11,9 +11,9 @@ import click
 from tqdm import tqdm
 
 from sandlot import InvalidRequestError, Result, SandlotError
-from sandlot.batches.batch import Batch, invalid
+from sandlot.batches.batch import Batch
 from sandlot.batches.options import Program, Settings
-from sandlot.models.batches import MAX_CONCURRENCY
+from sandlot.models.batches import MAX_CONCURRENCY, invalid_run
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.threads import in_thread
 from sandlot_cli.commands import batch_files
@@ -106,7 +106,7 @@ class _FileBatch:
             try:
                 body = line.parse()
             except InvalidRequestError as error:
-                await self._write(batch_files.label(line, {}), invalid(line.number, error))
+                await self._write(batch_files.label(line, {}), invalid_run(line.number, error))
                 continue
             self._labels[index] = batch_files.label(line, body)
             index += 1

@@ -1,5 +1,7 @@
 """Run receipts, which make an `Idempotency-Key` work across the gateway's replicas."""
 
+from pydantic import Field
+
 from sandlot.models.fields import Model
 
 
@@ -14,6 +16,19 @@ class StoredRefusal(Model):
     """What happened."""
 
 
+class Placed(Model):
+    """Where a request's runs may have gone, among shared sandboxes."""
+
+    attempt: int = 0
+    """How often the request has been sent again. Only the latest attempt starts runs."""
+    sandboxes: dict[str, str] = Field(default_factory=dict)
+    """Their names, by UID."""
+    reached: int = 0
+    """No run with this index, or a higher one, has started."""
+    lost: list[int] = Field(default_factory=list)
+    """The runs that may have started in sandboxes which are gone."""
+
+
 class ReceiptSpec(Model):
     """The gateway's record of a run that had an Idempotency-Key. It is internal: do not write one."""
 
@@ -25,9 +40,5 @@ class ReceiptSpec(Model):
     """The stored answer, once the run has ended."""
     refusal: StoredRefusal | None = None
     """The stored answer, if the run could not start."""
-    shared: dict[str, str] | None = None
-    """With `isolation: namespace`, in place of those three: by UID, the Sandboxes that its runs may have gone to."""
-    reached: int | None = None
-    """No run with this index, or a higher one, has started."""
-    attempt: int | None = None
-    """How often the request has been sent again. Only the latest attempt starts runs."""
+    shared: Placed | None = None
+    """With `isolation: namespace`, in place of those three."""

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
 from sandlot.errors import ConflictError, FileError, InvalidRequestError, NotFoundError, describe_invalid
-from sandlot.models.batches import DEFAULT_CONCURRENCY, BatchRequest
-from sandlot.models.results import Result, RunError
+from sandlot.models.batches import DEFAULT_CONCURRENCY, BatchRequest, invalid_run
+from sandlot.models.results import Result
 from sandlot.models.work import RunRequest, RunSettings, Work
 from sandlot_core import audit, buffers
 from sandlot_core.large_json import off_loop
@@ -41,14 +42,15 @@ class IsolatedRuns:
         if request.isolation != "namespace":
             return await FreshRun(self.sandboxes, request, self.wait, self.started).result(key)
         shared = SharedRuns(self.sandboxes, self.pools, request, self.wait, self.started)
-        if key:
-            await shared.make_repeatable(key, fingerprint_of(request), request.timeout_seconds)
-        return await _encoded(await shared.result(shared.key, 0, Work.of(request)), request)
+        async with shared.repeatable(key, fingerprint_of(request)) if key else nullcontext():
+            with buffers.apart():
+                return await _encoded(await shared.result(shared.key, 0, Work.of(request)), request)
 
     async def batch(self, request: BatchRequest, key: str | None, on_result: OnResult) -> None:
         audit.note(runs=len(request.runs))
         runs = await _checked(request)
-        shared = await self._shared(request, runs, key) if request.isolation == "namespace" else None
+        is_shared = request.isolation == "namespace"
+        shared = SharedRuns(self.sandboxes, self.pools, request, self.wait, self.started) if is_shared else None
 
         async def result_of(index: int, run: RunRequest) -> Result:
             if shared:
@@ -59,30 +61,27 @@ class IsolatedRuns:
             for index, run in waiting:
                 with buffers.apart():
                     try:
-                        result = _invalid(index, run) if isinstance(run, str) else await result_of(index, run)
+                        result = invalid_run(index, run) if isinstance(run, str) else await result_of(index, run)
                     except (InvalidRequestError, FileError, NotFoundError, ConflictError) as error:
                         if isinstance(error, NotFoundError | ConflictError) and error.code not in _RUNS_OWN_CODES:
                             raise
-                        result = _invalid(index, str(error))
+                        result = invalid_run(index, str(error))
                     await on_result(index, result)
 
         waiting = iter(runs.items())
         count = min(request.concurrency or DEFAULT_CONCURRENCY[request.isolation or "sandbox"], len(runs))
+        receipt = shared.repeatable(key, await _fingerprint(request)) if shared and key else nullcontext()
         try:
-            async with asyncio.TaskGroup() as workers:
+            async with receipt, asyncio.TaskGroup() as workers:
                 for _ in range(count):
                     workers.create_task(work_through(waiting))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _shared(self, request: BatchRequest, runs: dict[int, RunRequest | str], key: str | None) -> SharedRuns:
-        shared = SharedRuns(self.sandboxes, self.pools, request, self.wait, self.started)
-        if key:
-            settings = request.model_dump(mode="json", include=set(RunSettings.model_fields))
-            fingerprint = await asyncio.to_thread(digest, [settings, request.runs])
-            timeouts = (run.timeout_seconds for run in runs.values() if not isinstance(run, str))
-            await shared.make_repeatable(key, fingerprint, max(timeouts, default=0))
-        return shared
+
+async def _fingerprint(request: BatchRequest) -> str:
+    settings = request.model_dump(mode="json", include=set(RunSettings.model_fields))
+    return await asyncio.to_thread(digest, [settings, request.runs])
 
 
 async def _checked(request: BatchRequest) -> dict[int, RunRequest | str]:
@@ -110,10 +109,6 @@ def _check(body: object, settings: dict[str, object]) -> RunRequest | str:
         return "keepStdinOpen cannot be used in a batch"
     run.strict_result = bool(run.strict_result)
     return run
-
-
-def _invalid(index: int, why: str) -> Result:
-    return Result(id=str(index), status="error", error=RunError(type="InvalidRequest", message=why))
 
 
 async def _encoded(result: Result, work: Work) -> Result:

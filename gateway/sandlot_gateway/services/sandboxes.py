@@ -107,7 +107,7 @@ class Sandboxes(Records):
         try:
             sandbox = await self._settled(sandbox, wait)
             if not (state_of(sandbox).is_up or state_of(sandbox).is_paused):
-                raise _cannot_start(sandbox)
+                raise cannot_start(sandbox)
         except (SandlotError, asyncio.CancelledError):
             await self.discard(sandbox)
             raise
@@ -222,10 +222,10 @@ class Sandboxes(Records):
             left = deadline - time.monotonic()
             if state.is_pending:
                 if state_of(sandbox := await self._settled(sandbox, left)).is_pending:
-                    raise _cannot_start(sandbox)
+                    raise cannot_start(sandbox)
                 has_asked = True
             elif left <= 0 or (has_asked and state is State.WAKE_FAILED):
-                raise _cannot_start(sandbox)
+                raise cannot_start(sandbox)
             else:
                 with suppress(Conflict):
                     await wake(self.store, sandbox)
@@ -238,9 +238,9 @@ class Sandboxes(Records):
             return not state_of(now).is_pending or cause_of(now) in _NOT_WAITED_FOR
 
         now = await self._when(sandbox, is_settled, seconds)
-        if _is_fetching_image(now):
+        if is_fetching_image(now):
             # The local fleet's first use of a template or an image is no reason to fail.
-            await self.store.cache.wait_for(SANDBOX.key(now), lambda now: not _is_fetching_image(now))
+            await self.store.cache.wait_for(SANDBOX.key(now), lambda now: not is_fetching_image(now))
             return await self._settled(sandbox, max(seconds, DEFAULT_WAIT_SECONDS))
         return now
 
@@ -298,11 +298,11 @@ def _unless_failed(sandbox: Object) -> Object:
     return sandbox
 
 
-def _is_fetching_image(sandbox: Object | None) -> bool:
+def is_fetching_image(sandbox: Object | None) -> bool:
     return bool(sandbox and cause_of(sandbox) in (Cause.BUILDING_RUNTIME, Cause.PULLING_IMAGE))
 
 
-def _cannot_start(sandbox: Object) -> SandlotError:
+def cannot_start(sandbox: Object) -> SandlotError:
     state, cause, status = state_of(sandbox), cause_of(sandbox), status_of(sandbox)
     message = f'Sandbox "{name_of(sandbox)}" is {status.phase} ({status.reason}): {status.message}'
     if cause in NO_CAPACITY:

@@ -31,6 +31,9 @@ class Meminfo:
         """Unlike Linux, gVisor counts shared memory in this figure too."""
         return 1024 * self._read()["AnonPages"]
 
+    def shared_bytes(self) -> int:
+        return 1024 * self._read()["Shmem"]
+
     def show_free(self, room: int) -> None:
         free = min(max(room, 0) >> 20 << 10, self._total)
         if self._cover is None or free == self._shown_free:

@@ -6,6 +6,7 @@ import asyncio
 import signal
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from sandlot_guest.processes import process_tree
@@ -18,17 +19,23 @@ from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.messages.base import Done, Request
 from sandlot_protocol.messages.runs import CancelRun, FollowRun, RunSpec
-from sandlot_protocol.messages.turns import EndTurn, RunIds, Supersede, TakeTurn, Turn
+from sandlot_protocol.messages.turns import EndTurn, StartedRuns, Supersede, TakeTurn, Turn
 from sandlot_protocol.tasks import spawn
 
 _WAIT_SECONDS = 20  # A caller takes a guest that is silent for a minute to be dead.
 _UNUSED_SECONDS = 10
-_CLEAR_SECONDS = 10
+_CLEAR_SECONDS = 3
+_SEND_SECONDS = 30
+_LEFT_BYTES = 1024 * 1024
 _ONLY_RUNS = "This sandbox is shared by runs with isolation namespace, and takes no other calls."
 
 
 class Turns:
-    def __init__(self, runs: Runs, children: Children, interpreters: Interpreters) -> None:
+    def __init__(
+        self, runs: Runs, children: Children, interpreters: Interpreters, shared_bytes: Callable[[], int]
+    ) -> None:
+        """`shared_bytes` gives the size of all the files that are in memory."""
+        self._shared_bytes = shared_bytes
         self.is_retired = False
         self._runs = runs
         self._children = children
@@ -40,6 +47,8 @@ class Turns:
         self._runs_left = SHARED_RUNS
         self._retires_at = time.monotonic() + SHARED_LIFE_SECONDS
         self._attempts: dict[str, int] = {}
+        self._started: dict[str, list[int]] = {}
+        self._own_shared_bytes: int | None = None
 
     async def serve(self, channel: Channel, request: Request[Any]) -> None:
         match request:
@@ -51,19 +60,21 @@ class Turns:
             case FollowRun() if request.start and not self._runs.knows(request.id):
                 await self._run(channel, request)
             case FollowRun():
+                self._end_unused(request.grant.turn if request.grant else 0)
                 await self._whole(self._runs.get(request.id, request.fingerprint)).send_to(channel, request.live)
             case CancelRun():
                 self._runs.cancel(request.id)
                 await channel.reply(request, Done())
             case Supersede():
                 self._attempts[request.key] = max(request.attempt, self._attempts.get(request.key, 0))
-                started = [run_id for run_id in self._runs.ids if _key_of(run_id) == request.key]
-                await channel.reply_with_document(request, RunIds(items=started))
+                await channel.reply_with_document(request, StartedRuns(indexes=self._started.get(request.key, [])))
             case _:
                 raise Refusal("invalid_request", _ONLY_RUNS)
 
     async def _take(self, channel: Channel) -> Turn:
         await self._interpreters.loaded()
+        if self._own_shared_bytes is None:
+            self._own_shared_bytes = self._shared_bytes()
         self._waiting.append(waiter := (channel, turn := asyncio.get_running_loop().create_future()))
         self._pass_on()
         if not turn.done() and not (await asyncio.wait([turn], timeout=_WAIT_SECONDS))[0]:
@@ -102,7 +113,7 @@ class Turns:
         spec, grant, request.start = request.start, request.grant, None
         if not grant or not isinstance(spec, RunSpec) or spec.session or spec.background:
             raise Refusal("invalid_request", _ONLY_RUNS)
-        if grant.attempt < self._attempts.get(_key_of(request.id), 0):
+        if grant.attempt < self._attempts.get(grant.key, 0):
             raise Refusal("superseded", "A later request with this Idempotency-Key took over.")
         if not self._claim(grant.turn):
             raise Refusal("no_turn", "It has given that turn to another run.")
@@ -114,35 +125,36 @@ class Turns:
             raise
         del spec
         self._runs_left -= 1
-        sent = asyncio.Event()
+        self._started.setdefault(grant.key, []).append(grant.index)
+        sent = asyncio.get_running_loop().create_future()
         spawn("end a turn", self._end_after(run, sent))
         try:
             await run.send_to(channel, request.live)
         finally:
-            sent.set()
+            sent.set_result(None)
 
-    async def _end_after(self, run: Run, sent: asyncio.Event) -> None:
+    async def _end_after(self, run: Run, sent: asyncio.Future[None]) -> None:
         await run.outcome
         # gVisor may keep some of the memory that such a run took, and the next would then have less.
         self.is_retired |= run.cause == "memory" or run.met_process_limit
         deadline = time.monotonic() + _CLEAR_SECONDS
         # A worker reports its exit a moment ahead, or falsely.
         process_tree.send([run.pid] if run.pid else [], signal.SIGKILL)
-        while any(pid != 1 and not self._children.is_ours(pid) for pid in process_tree.pids()):
+        while self._has_leftovers():
             if time.monotonic() > deadline:
                 self.is_retired = True
                 break
             await asyncio.sleep(0.002)
-        if self.is_retired or not self._runs_left:
-            await sent.wait()  # Whoever is refused next deletes the sandbox.
+        await asyncio.wait([sent], timeout=_SEND_SECONDS)  # Whoever comes next may delete the sandbox.
         self._end()
+
+    def _has_leftovers(self) -> bool:
+        """gVisor never frees a file that was sent over a socket together with that socket."""
+        has_processes = any(pid != 1 and not self._children.is_ours(pid) for pid in process_tree.pids())
+        return has_processes or self._shared_bytes() > (self._own_shared_bytes or 0) + _LEFT_BYTES
 
     @staticmethod
     def _whole(run: Run) -> Run:
         if run.outcome.done() and run.output.truncated and not any(each.kept for each in run.output.streams()):
             raise Refusal("run_forgotten", "It has run, but its output is no longer kept.")
         return run
-
-
-def _key_of(run_id: str) -> str:
-    return run_id.partition("/")[0]

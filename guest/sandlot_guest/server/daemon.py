@@ -141,7 +141,7 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)
     usage = UsageMeter(watchdog, disk, settings.memory, in_pod=isinstance(settings.listen, int))
-    turns = Turns(runs, children, launcher.interpreters) if settings.is_shared else None
+    turns = Turns(runs, children, launcher.interpreters, meminfo.shared_bytes) if settings.is_shared else None
     operations = Operations(
         launcher, runs, disk, usage, outbound, mcp, desktop, activity, snapshots, mounted, home, turns
     )

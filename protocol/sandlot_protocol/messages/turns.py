@@ -27,15 +27,18 @@ class Grant(Message):
     """What lets a run start. It is refused with `no_turn` if that turn is over, or with `superseded`."""
 
     turn: int
+    key: str
+    """Of the request that the run belongs to."""
     attempt: int
-    """Of the request that the run belongs to, whose key is the run's id up to a slash."""
+    index: int
+    """The run's place in that request."""
 
 
-class RunIds(Message):
-    items: Annotated[list[str], Between(0, 40_000)]
+class StartedRuns(Message):
+    indexes: Annotated[list[Count], Between(0, 40_000)]
 
 
-class Supersede(Query[RunIds], op="supersede"):
+class Supersede(Query[StartedRuns], op="supersede"):
     """Start no more runs for earlier attempts at a request, and list those that have started."""
 
     key: str

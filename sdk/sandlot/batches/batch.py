@@ -14,8 +14,8 @@ from sandlot.batches.chunks import Chunk, Run, Sender
 from sandlot.batches.options import Program, Settings
 from sandlot.blocking import call_back
 from sandlot.errors import InvalidRequestError, TooLargeError
-from sandlot.models.batches import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
-from sandlot.models.results import Result, RunError
+from sandlot.models.batches import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, invalid_run
+from sandlot.models.results import Result
 
 Programs = Iterable[Program] | AsyncIterable[Program]
 
@@ -29,11 +29,6 @@ _CHUNK_BYTES = 512 * 1024
 _QUEUED_BYTES = 16 * 1024**2
 _HELD_BYTES = 32 * 1024**2
 _GATHER_SECONDS = 0.02
-
-
-def invalid(index: int, why: object) -> Result:
-    """What the gateway gives for a run that is not valid."""
-    return Result(id=str(index), status="error", error=RunError(type="InvalidRequest", message=str(why)))
 
 
 class Batch:
@@ -139,7 +134,7 @@ class Batch:
         try:
             run = Run(index, self._sender.settings.encode(program))
         except InvalidRequestError as error:
-            self._hold(index, invalid(index, error), 0)
+            self._hold(index, invalid_run(index, error), 0)
             return
         self._queued.append(run)
         self._queued_bytes += len(run.program.data)
@@ -195,7 +190,7 @@ class Batch:
     def _split(self, runs: list[Run], error: TooLargeError) -> None:
         """Only the gateway knows its limits, so each is sent by itself to find those that are past one."""
         if len(runs) == 1:
-            self._hold(runs[0].index, invalid(runs[0].index, error), 0)
+            self._hold(runs[0].index, invalid_run(runs[0].index, error), 0)
         elif not self._is_stopped:
             self._queued.extendleft(Run(run.index, run.program, goes_alone=True) for run in reversed(runs))
             self._queued_bytes += sum(len(run.program.data) for run in runs)

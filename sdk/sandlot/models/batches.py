@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, SkipValidation, StrictInt
 
 from sandlot.models.fields import Model
-from sandlot.models.results import Result
+from sandlot.models.results import Result, RunError
 from sandlot.models.work import RunSettings, Work
 
 MAX_RUNS = 10_000
@@ -30,3 +30,7 @@ class BatchLine(Model):
     index: int
     """Its place in `runs`, from 0."""
     result: Result
+
+
+def invalid_run(index: int, why: object) -> Result:
+    return Result(id=str(index), status="error", error=RunError(type="InvalidRequest", message=str(why)))

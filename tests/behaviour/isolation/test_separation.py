@@ -96,6 +96,13 @@ def test_each_limit_is_a_runs_own_and_time_in_the_queue_is_not_counted(gateway):
 
 
 @again
+def test_memory_that_a_run_has_leaked_is_not_missing_for_the_next(gateway):
+    needy = "import time; kept = b'x' * 190 * 2**20; time.sleep(0.5)"
+    results = in_one_sandbox(gateway, neighbours.LEAK, needy, resources={"memory": "256Mi"})
+    assert [result.status for result in results] == ["ok", "ok"]
+
+
+@again
 def test_a_run_behaves_as_in_any_sandbox(gateway):
     flood_then_crash = "import os\nfor n in range(5000): print(n)\nos.abort()"
     runs = [

@@ -1,12 +1,16 @@
 """The sandboxes behind `isolation: namespace`: how they come and go, and what becomes of their runs."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import islice
 
 import pytest
 
 from sandlot import InvalidRequestError, Sandbox
 from sandlot_protocol.constants import SHARED_IDLE_SECONDS, SHARED_RUNS
 from support.batches import batch, delete_shared_sandboxes, in_one_sandbox, lines, shared_sandboxes
+from support.neighbours import MEMORY_HOG
 from support.waiting import wait_until
 
 again = pytest.mark.thorough_on_cluster
@@ -52,6 +56,27 @@ def test_a_hogs_sandbox_is_replaced_and_more_are_added_for_a_queue(gateway):
     assert (hog.status, after.status) == ("out_of_memory", "ok")
     assert before.result != after.result
     wait_until(lambda: len({each.result for each in batch(gateway, [slow] * 8, resources=small)}) > 1, timeout=120)
+
+
+@again
+def test_a_retry_after_a_sandbox_was_replaced_loses_only_what_ran_there(gateway):
+    key, runs = uuid.uuid4().hex, [MEMORY_HOG, *[f"import time; time.sleep(0.2); {RANDOM}"] * 8]
+    settings = {"resources": {"memory": "96Mi"}, "concurrency": 1}
+    with closing(lines(gateway, runs, key, **settings)) as replies:
+        _, *early = (line["result"]["result"] for line in islice(replies, 3))
+    hog, *rest = batch(gateway, runs, key, **settings)
+    assert (hog.status, {each.status for each in rest}) == ("lost", {"ok"})
+    assert [each.result for each in rest[:2]] == early
+
+
+@again
+def test_one_callers_short_wait_does_not_end_anothers(gateway):
+    def status(wait):
+        body = {"python": "1", "isolation": "namespace", "resources": {"memory": "97Mi", "cpu": "100m"}}
+        return gateway.http.post("/run", json=body, params={"wait": wait}).status_code
+
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(status, (0.01, 100))) == [503, 200]
 
 
 @again

@@ -229,7 +229,7 @@ def test_a_run_in_namespaces_can_end_itself_where_process_1_is_protected(host: H
         process = await SandboxProcess.start(host, tmp_path, "demo", KEY, Limits(), is_shared=True)
         try:
             guest, output = Guest(process.address, KEY), b""
-            grant = Grant(turn=(await guest.ask(TakeTurn())).number, attempt=0)
+            grant = Grant(turn=(await guest.ask(TakeTurn())).number, key="a", attempt=0, index=0)
             async with guest.operation(FollowRun(id="a", live=False, start=spec, grant=grant)) as (channel, _):
                 while (frame := await channel.receive())[0] is Frame.STDOUT:
                     output += frame[1][OFFSET.size :]

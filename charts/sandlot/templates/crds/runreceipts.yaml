@@ -64,16 +64,26 @@ spec:
                     description: What happened.
                     type: string
               shared:
-                description: 'With `isolation: namespace`, in place of those three: by UID, the Sandboxes that its
-                  runs may have gone to.'
+                description: 'With `isolation: namespace`, in place of those three.'
                 type: object
-                additionalProperties:
-                  type: string
-              reached:
-                description: No run with this index, or a higher one, has started.
-                type: integer
-              attempt:
-                description: How often the request has been sent again. Only the latest attempt starts runs.
-                type: integer
+                properties:
+                  attempt:
+                    description: How often the request has been sent again. Only the latest attempt starts runs.
+                    type: integer
+                    default: 0
+                  sandboxes:
+                    description: Their names, by UID.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  reached:
+                    description: No run with this index, or a higher one, has started.
+                    type: integer
+                    default: 0
+                  lost:
+                    description: The runs that may have started in sandboxes which are gone.
+                    type: array
+                    items:
+                      type: integer
         required:
         - spec

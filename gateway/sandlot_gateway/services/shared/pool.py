@@ -12,17 +12,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from sandlot.errors import SandboxGoneError, SandboxNotFoundError, SandlotError
-from sandlot_core.guests.link import Link, NoTurn
-from sandlot_gateway.services.shared.slots import Slots
-from sandlot_protocol.messages.turns import EndTurn, TakeTurn
+from sandlot.errors import SandboxNotFoundError, SandboxStartError, SandboxUnavailableError, SandlotError
+from sandlot_core.guests.link import Link
+from sandlot_gateway.services.shared.slots import Slots, take_turn
+from sandlot_protocol.messages.turns import EndTurn
 from sandlot_protocol.tasks import spawn
 
 _GROWTH_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
 _MOST_DEATHS = 3
-# Another replica may still be reading the last run's output.
-_RETIREMENT_SECONDS = 0.5
+_STARTING = "A shared sandbox is still starting."
 
 
 @dataclass
@@ -36,8 +35,7 @@ class Turn:
 @dataclass(eq=False)
 class _Waiter:
     queued: asyncio.Event
-    deadline: float
-    """For the pool's first sandbox to start."""
+    wait: float
     since: float = field(default_factory=time.monotonic)
     turn: asyncio.Future[Turn] = field(default_factory=asyncio.Future)
 
@@ -49,12 +47,13 @@ class Pool:
         self._serving: dict[int, asyncio.Task[None]] = {}
         self._turns_held = 0
         self._growth: asyncio.Task[None] | None = None
-        self._grow_after = 0.0
+        self._grow_after = self._last_progress = 0.0
+        self._last_error: SandlotError | None = None
 
     @asynccontextmanager
     async def turn(self, wait: float, queued: asyncio.Event) -> AsyncIterator[Turn]:
-        """`wait` is for a first sandbox to start. Once one runs, `queued` is set, and the queue has no time limit."""
-        waiter = _Waiter(queued, time.monotonic() + wait)
+        """`wait` is for a sandbox to start. While one runs, `queued` is set, and the queue has no time limit."""
+        waiter = _Waiter(queued, wait)
         self._waiters.append(waiter)
         self._use_running(len(self._waiters) + self._turns_held)
         if not self._serving:
@@ -81,57 +80,63 @@ class Pool:
     async def _grow(self) -> None:
         while self._waiters or self._turns_held:
             await asyncio.sleep(_GROWTH_SECONDS)
-            if not self._waiters:
-                continue
             now, running = time.monotonic(), self.slots.running()
-            if now - self._waiters[0].since > _GROWTH_SECONDS:
-                self._use_running(len(running))  # The first may be busy with another replica's runs.
-            if running:
-                for waiter in self._waiters:
-                    waiter.queued.set()
-            elif now - self._waiters[0].since > _RETRY_SECONDS:
-                await self.slots.make_room()
+            if running or self.slots.is_fetching_image():
+                self._last_progress = now
+            if self._waiters and running:
+                self._add_slots(now, running)
+            elif self._waiters:
+                self._wait_for_first(now)
+
+    def _add_slots(self, now: float, running: list[int]) -> None:
+        for waiter in self._waiters:
+            waiter.queued.set()
+        if now - self._waiters[0].since > _GROWTH_SECONDS:
+            self._use_running(len(running))  # The first may be busy with another replica's runs.
+        if now > self._grow_after and not self.slots.lacks_room():
             # It doubles at most, since each start takes CPU from the runs.
-            most = min(len(self._waiters) + self._turns_held, 2 * len(running))
-            if now > self._grow_after and not self.slots.lacks_room():
-                taken = {*running, *self._serving}
-                free = (slot for slot in itertools.count() if slot not in taken)
-                for slot in itertools.islice(free, max(most - len(taken), 0)):
-                    self._serve(slot)
-            if not running and 0 not in self._serving:
-                self._serve(0)
+            most, taken = min(len(self._waiters) + self._turns_held, 2 * len(running)), {*running, *self._serving}
+            free = (slot for slot in itertools.count() if slot not in taken)
+            for slot in itertools.islice(free, max(most - len(taken), 0)):
+                self._serve(slot)
+
+    def _wait_for_first(self, now: float) -> None:
+        if late := [each for each in self._waiters if now > max(each.since, self._last_progress) + each.wait]:
+            self._fail(late, self.slots.why_not_running() or self._last_error or SandboxUnavailableError(_STARTING))
+        if self._waiters and now - self._waiters[0].since > _RETRY_SECONDS:
+            self.slots.make_room()
+        if 0 not in self._serving and now > self._grow_after:
+            self._serve(0)
+
+    def _fail(self, waiters: list[_Waiter], error: SandlotError) -> None:
+        for waiter in waiters:
+            self._waiters.remove(waiter)
+            waiter.turn.set_exception(error)
 
     async def _serve_while_needed(self, slot: int) -> None:
         deaths = 0
         try:
             while self._waiters:
-                try:
-                    link = await self.slots.link(slot, self._waiters[0].deadline - time.monotonic())
-                    while self._waiters:
-                        await self._give_turn(link)
-                        deaths = 0
-                except (SandboxGoneError, SandboxNotFoundError, NoTurn):
-                    await self.slots.clear(slot)
-                    if (deaths := deaths + 1) == _MOST_DEATHS:
-                        raise
+                with suppress(SandboxNotFoundError):  # Another replica gave up on it.
+                    link = await self.slots.link(slot, max(each.wait for each in self._waiters))
+                    try:
+                        while self._waiters:
+                            await self._give_turn(link)
+                            deaths = 0
+                    except SandboxUnavailableError as error:
+                        await self.slots.discard(link)
+                        if (deaths := deaths + 1) == _MOST_DEATHS:
+                            raise SandboxStartError(f"Shared sandboxes keep failing. {error}") from None
         except SandlotError as error:
-            self._grow_after = time.monotonic() + _RETRY_SECONDS
-            # A slot after the first may lack room for its reserved CPU, and that is no reason to fail.
-            if not set(self.slots.running()) - {slot} and (slot == 0 or slot in self.slots.running()):
-                while self._waiters:
-                    self._waiters.popleft().turn.set_exception(error)
+            self._grow_after, self._last_error = time.monotonic() + _RETRY_SECONDS, error
+            # For want of room, or in an outage, each waits for as long as it was asked to.
+            if slot == 0 and error.status not in (429, 503) and not self.slots.running():
+                self._fail(list(self._waiters), error)
         finally:
             del self._serving[slot]
 
     async def _give_turn(self, link: Link) -> None:
-        try:
-            async with link.guard(), link.guest.repeatable(TakeTurn()) as (_, reply):
-                number = reply.number
-        except (SandboxGoneError, NoTurn):
-            await asyncio.sleep(_RETIREMENT_SECONDS)
-            await self.slots.discard(link)
-            raise
-        if number is None:
+        if (number := await take_turn(link)) is None:
             return
         turn = Turn(link, number)
         if self._waiters:

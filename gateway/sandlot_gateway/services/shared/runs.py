@@ -2,10 +2,11 @@
 
 import asyncio
 import uuid
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
-from sandlot.errors import RateLimitError, SandboxGoneError, SandboxUnavailableError, SandlotError
+from sandlot.errors import RateLimitError, SandboxUnavailableError, SandlotError
 from sandlot.models.results import Result
 from sandlot.models.sandboxes import default_wait
 from sandlot.models.work import RunSettings, Work
@@ -42,17 +43,20 @@ class SharedRuns:
         self._placements: Placements | None = None
         audit.note(isolation="namespace", image=settings.image, root=settings.root or None, snapshot=settings.snapshot)
 
-    async def make_repeatable(self, key: str, fingerprint: str, longest_timeout: float) -> None:
-        self.key, self._placements = key, Placements(self._sandboxes, key, fingerprint, longest_timeout)
-        await self._placements.open(self._pool.slots.running_members())
+    @asynccontextmanager
+    async def repeatable(self, key: str, fingerprint: str) -> AsyncIterator[None]:
+        """Around the runs of a request that has an Idempotency-Key."""
+        self.key, self._placements = key, Placements(self._sandboxes, key, fingerprint)
+        async with self._placements.opened(self._pool.slots.running_members()):
+            yield
 
     async def result(self, run_id: str, index: int, work: Work) -> Result:
-        """The run's id is `key`, perhaps with a slash and more."""
+        """This raises only for a run that has not started."""
         if placements := self._placements:
-            if link := placements.earlier(run_id):
+            if link := placements.earlier(index):
                 self._started.set()
                 return await _attached(link, run_id)
-            if placements.is_uncertain(index):
+            if placements.is_lost(index):
                 return outcomes.lost(run_id, SandlotError(_UNCERTAIN))
         missed = 0
         while True:
@@ -60,14 +64,16 @@ class SharedRuns:
                 if placements:
                     await placements.before_start(index, turn.link)
                 try:
-                    return await self._run(turn, run_id, work)
-                except SandboxUnavailableError:  # It has not started: its turn lapsed, or the sandbox had just ended.
+                    return await self._run(turn, run_id, index, work)
+                except SandboxUnavailableError:  # Its turn lapsed, or the sandbox had just ended.
                     if (missed := missed + 1) == _MOST_MISSED_TURNS:
                         raise
 
-    async def _run(self, turn: Turn, run_id: str, work: Work) -> Result:
-        grant = Grant(turn=turn.number, attempt=self._placements.attempt if self._placements else 0)
-        run = RemoteRun(turn.link, run_id, work, grant=grant)
+    async def _run(self, turn: Turn, run_id: str, index: int, work: Work) -> Result:
+        attempt = self._placements.attempt if self._placements else 0
+        run = RemoteRun(
+            turn.link, run_id, work, grant=Grant(turn=turn.number, key=self.key, attempt=attempt, index=index)
+        )
         self._started.set()
         try:
             return await run.result()
@@ -90,8 +96,6 @@ async def _attached(link: Link, run_id: str) -> Result:
         except RateLimitError:
             continue  # It has waited for the tenant's buffers, and the guest still has the output.
         except SandlotError as error:
-            if not isinstance(error, SandboxGoneError) and error.code != "run_forgotten":
-                raise
             return outcomes.lost(run_id, error)
 
 

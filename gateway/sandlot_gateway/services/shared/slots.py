@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from sandlot.errors import ConflictError, SandlotError
+from sandlot.errors import ConflictError, SandboxUnavailableError, SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox, default_wait
 from sandlot.models.work import RunSettings
@@ -28,13 +28,18 @@ from sandlot_core.resources.objects import (
     uid_of,
 )
 from sandlot_gateway.services.records import NAME_TAKEN
-from sandlot_gateway.services.sandboxes import Sandboxes
+from sandlot_gateway.services.sandboxes import Sandboxes, cannot_start, is_fetching_image
 from sandlot_protocol.constants import SHARED_IDLE_SECONDS, SHARED_LIFE_SECONDS
 from sandlot_protocol.messages.turns import TakeTurn
+from sandlot_protocol.tasks import spawn
 
 # Only for one that fails with no gateway to see it. It must not end a run that began just before retirement.
 _TTL_SECONDS = 2 * SHARED_LIFE_SECONDS + MAX_TIMEOUT_SECONDS
-_MAKE_ROOM_SECONDS = 5.0
+# Another replica may still be reading the last run's output.
+_READING_SECONDS = 0.5
+# Until a deleted pod no longer counts against the quota.
+_FREEING_SECONDS = 10.0
+_SHORTEST_WAIT_SECONDS = 10.0
 
 
 class Slots:
@@ -44,7 +49,7 @@ class Slots:
         self._spec = {**settings.sandbox_spec(), "resources": settings.resources and settings.resources.to_json()}
         self._spec.pop("network", None)
         self._wait = default_wait(settings.image, settings.snapshot)
-        self._make_room_after = 0.0
+        self._making_room: asyncio.Task[None] | None = None
         # After an edit of the template, or a new snapshot of that name, runs go to new sandboxes.
         snapshot = self._cache.get(Key(SNAPSHOT, sandboxes.namespace, settings.snapshot or "")) or {}
         name = settings.template or (snapshot.get("status") or {}).get("origin", {}).get("template", DEFAULT_TEMPLATE)
@@ -64,42 +69,49 @@ class Slots:
     def lacks_room(self) -> bool:
         return any(cause_of(each) in NO_CAPACITY for each in self.members())
 
+    def is_fetching_image(self) -> bool:
+        return any(map(is_fetching_image, self.members()))
+
+    def why_not_running(self) -> SandlotError | None:
+        first = self._cache.get(self._sandboxes.key(self._name(0)))
+        return cannot_start(first) if first else None
+
     async def link(self, slot: int, wait: float) -> Link:
         """To the slot's sandbox, which is started if there is none. Raises as a create does."""
         sandboxes = self._sandboxes
-        await self.clear(slot)
-        sandbox = self._cache.get(sandboxes.key(self._name(slot))) or await self._submit(slot)
+        sandbox = self._cache.get(sandboxes.key(self._name(slot)))
+        if sandbox and not (_runs(sandbox) or state_of(sandbox).is_pending):
+            await sandboxes.store.delete(SANDBOX, sandbox)
+            sandbox = None
+        sandbox = sandbox or await self._submit(slot)
         if not _runs(sandbox):
-            # A replacement gets the usual time, however long its runs have been queued.
-            sandbox = await sandboxes.started(sandbox, wait if wait > 0 and slot == 0 else self._wait)
+            # A further one may wait for CPU that never comes, and would take it even when it is not needed.
+            sandbox = await sandboxes.started(sandbox, self._wait if slot else max(wait, self._wait))
         return Link.to(sandbox, self._cache, sandboxes.ring)
 
-    async def clear(self, slot: int) -> None:
-        """Delete its sandbox if that has failed, or somebody has paused it."""
-        sandbox = self._cache.get(self._sandboxes.key(self._name(slot)))
-        if sandbox and not (_runs(sandbox) or state_of(sandbox).is_pending):
-            await self._sandboxes.store.delete(SANDBOX, sandbox)
-
     async def discard(self, link: Link) -> None:
+        await asyncio.sleep(_READING_SECONDS)
         if (sandbox := self._cache.get(link.key)) and uid_of(sandbox) == link.uid:
             await self._sandboxes.discard(sandbox)
 
-    async def make_room(self) -> None:
+    def make_room(self) -> None:
         """If the quota is full, take a sandbox from the tenant's largest pool, between two of its runs."""
         is_blocked = any(cause_of(each) is Cause.QUOTA_EXCEEDED for each in self.members())
-        if not is_blocked or time.monotonic() < self._make_room_after:
-            return
-        all_shared = (each for each in self._cache.all(SANDBOX, self._sandboxes.namespace) if _pool_of(each))
-        if others := list(filter(_runs, all_shared)):
+        if is_blocked and (not self._making_room or self._making_room.done()):
+            self._making_room = spawn("make room for a shared sandbox", self._delete_another())
+
+    async def _delete_another(self) -> None:
+        if others := [
+            each for each in self._cache.all(SANDBOX, self._sandboxes.namespace) if _pool_of(each) and _runs(each)
+        ]:
             sizes = Counter(map(_pool_of, others))
             chosen = max(others, key=lambda each: (sizes[_pool_of(each)], name_of(each)))
             link = Link.to(chosen, self._cache, self._sandboxes.ring)
-            with suppress(SandlotError, TimeoutError):
-                async with asyncio.timeout(_MAKE_ROOM_SECONDS):
-                    turn = await link.ask(TakeTurn())
-                if turn.number is not None:
-                    await self.discard(link)
-        self._make_room_after = time.monotonic() + _MAKE_ROOM_SECONDS
+            with suppress(SandboxUnavailableError):
+                if await take_turn(link) is None:
+                    return
+            await self.discard(link)
+        await asyncio.sleep(_FREEING_SECONDS)
 
     async def _submit(self, slot: int) -> Object:
         request = CreateSandbox.model_validate(
@@ -117,6 +129,15 @@ class Slots:
 
     def _name(self, slot: int) -> str:
         return f"shared-{self.key}-{slot}"
+
+
+async def take_turn(link: Link) -> int | None:
+    """None after a long wait. Raises `SandboxUnavailableError` for one that takes no more runs."""
+    asked = time.monotonic()
+    async with link.guard(), link.guest.repeatable(TakeTurn()) as (_, reply):
+        if reply.number is None and time.monotonic() < asked + _SHORTEST_WAIT_SECONDS:
+            raise link.malformed()
+        return reply.number
 
 
 def _runs(sandbox: Object) -> bool:
