@@ -29,6 +29,7 @@ tenants:
     quota: {limits.cpu: "100000"}
   # The third is for tests of a tenant that reaches its limits.
   - namespace: sandboxes-c
+    podSecurity: baseline
     quota: {pods: "2"}
     limits: {calls: 20, requestsPerSecond: 50, burst: 100, sandboxes: 10}
     templates:

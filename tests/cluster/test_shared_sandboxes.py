@@ -1,5 +1,6 @@
 """What `isolation: namespace` needs of a cluster, and how gateway replicas share its sandboxes."""
 
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -7,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from support.batches import batch, lines
+from support.waiting import wait_until
 
 # With that fixture, the shared sandboxes are deleted afterwards.
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("cluster_gateway")]
@@ -42,3 +44,22 @@ def test_replicas_take_turns_in_the_same_sandboxes_and_take_over_each_others_bat
     pods = [pod for pod in opened.all("pods") if pod["metadata"]["name"].startswith("shared-")]
     requests = {pod["metadata"]["name"].split("-")[2]: pod["spec"]["containers"][0]["resources"] for pod in pods}
     assert (requests["0"]["requests"]["cpu"], requests["1"]["requests"]["cpu"]) == ("50m", "1")
+
+
+def test_a_pool_grows_up_to_the_quota_and_gives_way_to_one_that_has_no_sandbox(tight, tight_gateway):
+    seen, is_done = set(), threading.Event()
+
+    def keep_busy():
+        while not is_done.is_set():
+            results = batch(tight_gateway, [SPAN] * 24, resources={"cpu": "200m"})
+            assert all(each.ok for each in results)
+            seen.update(each.result[0] for each in results)
+
+    with ThreadPoolExecutor() as threads:
+        busy = threads.submit(keep_busy)
+        try:
+            wait_until(lambda: len(seen) == 2 or busy.done(), "both pods of the quota to take runs", timeout=120)
+            assert batch(tight_gateway, ["pass"])[0].ok
+        finally:
+            is_done.set()
+        busy.result()
