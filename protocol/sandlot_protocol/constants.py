@@ -14,10 +14,9 @@ MAIN_RESULT_TYPE = "application/vnd.sandlot.main+json"
 TABLE_TYPE = "application/vnd.sandlot.table+json"
 MAX_PYTHON_SESSIONS = 16
 
-# A shared sandbox takes no more runs after so many, after so long, or once it has been idle for so long.
+# A shared sandbox takes no more runs after so many, or after so long.
 SHARED_RUNS = 5000
 SHARED_LIFE_SECONDS = 3600
-SHARED_IDLE_SECONDS = 60
 
 CDP_PORT = 9222
 VNC_PORT = 5900

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from support.batches import batch, lines
+from support.batches import batch, delete_shared_sandboxes, lines
 from support.waiting import wait_until
 
 # With that fixture, the shared sandboxes are deleted afterwards.
@@ -44,6 +44,7 @@ def test_replicas_take_turns_in_the_same_sandboxes_and_take_over_each_others_bat
     pods = [pod for pod in opened.all("pods") if pod["metadata"]["name"].startswith("shared-")]
     requests = {pod["metadata"]["name"].split("-")[2]: pod["spec"]["containers"][0]["resources"] for pod in pods}
     assert (requests["0"]["requests"]["cpu"], requests["1"]["requests"]["cpu"]) == ("50m", "1")
+    delete_shared_sandboxes(first)
 
 
 def test_a_pool_grows_up_to_the_quota_and_gives_way_to_one_that_has_no_sandbox(tight, tight_gateway):
@@ -51,7 +52,7 @@ def test_a_pool_grows_up_to_the_quota_and_gives_way_to_one_that_has_no_sandbox(t
 
     def keep_busy():
         while not is_done.is_set():
-            results = batch(tight_gateway, [SPAN] * 24, resources={"cpu": "200m"})
+            results = batch(tight_gateway, [SPAN] * 24, resources={"cpu": "300m"})
             assert all(each.ok for each in results)
             seen.update(each.result[0] for each in results)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -102,10 +102,10 @@ class Sandboxes(Records):
         name, own_labels = spec.pop("name", None), spec.pop("labels", None)
         return await self._create(name, spec, idempotency_key, annotations, labels or own_labels)
 
-    async def started(self, sandbox: Object, wait: float) -> Object:
-        """Wait for a new one, and delete it if it does not start."""
+    async def started(self, sandbox: Object, wait: float, not_for: Set[Cause] = frozenset()) -> Object:
+        """Wait for a new one, except with a cause in `not_for`. Delete it if it does not start."""
         try:
-            sandbox = await self._settled(sandbox, wait)
+            sandbox = await self._settled(sandbox, wait, not_for)
             if not (state_of(sandbox).is_up or state_of(sandbox).is_paused):
                 raise cannot_start(sandbox)
         except (SandlotError, asyncio.CancelledError):
@@ -233,15 +233,15 @@ class Sandboxes(Records):
                 sandbox = await self._when(sandbox, _has_answered_wake, left)
         return sandbox
 
-    async def _settled(self, sandbox: Object, seconds: float) -> Object:
+    async def _settled(self, sandbox: Object, seconds: float, not_for: Set[Cause] = frozenset()) -> Object:
         def is_settled(now: Object) -> bool:
-            return not state_of(now).is_pending or cause_of(now) in _NOT_WAITED_FOR
+            return not state_of(now).is_pending or cause_of(now) in _NOT_WAITED_FOR | not_for
 
         now = await self._when(sandbox, is_settled, seconds)
         if is_fetching_image(now):
             # The local fleet's first use of a template or an image is no reason to fail.
             await self.store.cache.wait_for(SANDBOX.key(now), lambda now: not is_fetching_image(now))
-            return await self._settled(sandbox, max(seconds, DEFAULT_WAIT_SECONDS))
+            return await self._settled(sandbox, max(seconds, DEFAULT_WAIT_SECONDS), not_for)
         return now
 
 

@@ -29,7 +29,7 @@ _NOBODY = 65534
 
 class Separation:
     def __init__(self, folders: list[str], size: int) -> None:
-        """A worker can change those folders, by `size` bytes in all. Make it before any thread starts."""
+        """A worker can add `size` bytes to those folders, /tmp and /dev/shm. Make this before any thread starts."""
         self._folders = folders
         self._size = size
         self._filled: list[str] = []
@@ -88,8 +88,9 @@ class Separation:
         empty = _new_folder("empty")
         for folder in self._hidden:
             mount(empty, root + folder, BIND)
-        for number, folder in enumerate([*self._folders, _SHM]):
+        for number, folder in enumerate(["/tmp", _SHM, *self._folders]):
             changes = _new_folder(f"changes-{number}")
+            os.makedirs(root + folder, exist_ok=True)  # It may lie in /tmp.
             if folder in self._filled:
                 lower, work = _new_folder(f"lower-{number}"), _new_folder(f"work-{number}")
                 mount(folder, lower, BIND | RECURSIVE)  # Its own name may have a comma.

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sandlot_guest.files import paths
-from sandlot_guest.image import accounts, programs
+from sandlot_guest.image import accounts, programs, system_calls
 from sandlot_guest.processes.children import Child, Children
 from sandlot_guest.python.command_server import LENGTH
 from sandlot_guest.python.fork_client import ForkClient
@@ -50,8 +50,14 @@ class SeparateChildren(Children):
 
 
 def _writable_folders() -> list[str]:
-    """Those that the user may change in any sandbox, without any that lies in another."""
-    wanted = {os.path.realpath(folder) for folder in (paths.resolve("~"), paths.workdir(), paths.HOME, HOMES, "/tmp")}
+    """Those that the user may change in any sandbox. No overlay can cover one that has a mount in it."""
+    wanted = {os.path.realpath(folder) for folder in (paths.resolve("~"), paths.workdir(), paths.HOME, HOMES)}
+    mounts = system_calls.mounted()
     with accounts.real_ids_of_default():
-        own = [folder for folder in wanted - {"/"} if os.path.isdir(folder) and os.access(folder, os.W_OK)]
-    return [folder for folder in own if not any(folder.startswith(f"{other}/") for other in own)]
+        own = [folder for folder in wanted - {"/", "/tmp"} if os.path.isdir(folder) and os.access(folder, os.W_OK)]
+    own = [folder for folder in own if not any(_lies_in(mount, folder) for mount in mounts)]
+    return [folder for folder in own if not any(_lies_in(folder, other) for other in own)]
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return path.startswith(f"{folder}/")

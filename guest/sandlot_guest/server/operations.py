@@ -27,7 +27,7 @@ from sandlot_guest.server import programs
 from sandlot_guest.server.home import Home
 from sandlot_guest.snapshots.service import Snapshots
 from sandlot_guest.terminal import service as terminal
-from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SHARED_IDLE_SECONDS
+from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import Channel
 from sandlot_protocol.messages import browser, contexts, control, files, mcp, network, runs
@@ -83,8 +83,8 @@ class Operations:
                 await channel.reply(request, await self._describe())
             case control.GetIdleTime():
                 seconds = self.activity.idle_seconds()
-                if self.turns and seconds >= SHARED_IDLE_SECONDS:
-                    self.turns.is_retired = True  # The operator will now delete it, so no run may start.
+                if self.turns and request.limit and seconds >= request.limit:
+                    self.turns.is_retired = True
                 await channel.reply(request, control.IdleTime(seconds=seconds))
             case control.Save():
                 await self.snapshots.save(channel, request)

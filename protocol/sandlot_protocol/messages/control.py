@@ -75,7 +75,8 @@ class IdleTime(Message):
 
 
 class GetIdleTime(Request[IdleTime], op="idleness"):
-    pass
+    limit: float | None = None
+    """A shared sandbox that has been idle for this long takes no more runs, since it will now be deleted."""
 
 
 class Save(Download, op="save"):

@@ -6,8 +6,8 @@ import pytest
 from human_eval.data import read_problems
 
 from support import neighbours
-from support.batches import batch, in_one_sandbox
-from support.images import standard_image
+from support.batches import batch, delete_shared_sandboxes, in_one_sandbox
+from support.images import entry, folder, image, layer, standard_image, standard_layer
 from support.neighbours import ALL_THAT_A_SPY_SEEKS, ESCAPE, KILLER, LITTER, SPY
 from support.processes import is_running
 from support.tenant import unique
@@ -16,9 +16,15 @@ from support.waiting import wait_until
 again = pytest.mark.thorough_on_cluster
 
 
+@pytest.fixture(autouse=True)
+def _room_for_the_next(gateway):
+    yield
+    delete_shared_sandboxes(gateway)
+
+
 def assert_apart(gateway, **settings):
-    # In another image, the first Python run starts the fork server.
-    _, litter, spy, escape = in_one_sandbox(gateway, "pass", LITTER, SPY, ESCAPE, **settings)
+    # In another image, the fork server starts just after the first Python run.
+    *_, litter, spy, escape = in_one_sandbox(gateway, "pass", "pass", LITTER, SPY, ESCAPE, **settings)
     assert litter.ok, litter
     assert (spy.result, escape.result) == ([], []), spy
     assert int(spy.stdout) == litter.result, "they did not share a sandbox"
@@ -129,6 +135,12 @@ def test_an_image_with_or_without_python(gateway, reachable_registry):
     )
     assert shell.stdout == "from the image\nhello\n"
     assert "has no Python" in python.error.message
+    files = layer(folder("tmp", mode=0o1777), folder("tmp/app"), entry("tmp/app/a", "mine\n"), entry("tmp/other"))
+    in_tmp = reachable_registry.push("apart/tmp:1", image(standard_layer("busybox"), files, workdir="/tmp/app"))
+    change = {"shell": "cat a && echo changed >a && ls /tmp"}
+    assert [each.stdout for each in in_one_sandbox(gateway, change, change, image=in_tmp, root=True)] == [
+        "mine\napp\n"
+    ] * 2
     assert_apart(gateway, image=reachable_registry.push("apart/python:1", standard_image("new-python")))
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import pytest
 
 from sandlot import InvalidRequestError, Sandbox
-from sandlot_protocol.constants import SHARED_IDLE_SECONDS, SHARED_RUNS
+from sandlot_protocol.constants import SHARED_RUNS
 from support.batches import batch, delete_shared_sandboxes, in_one_sandbox, lines, shared_sandboxes
 from support.neighbours import MEMORY_HOG
 from support.waiting import wait_until
@@ -111,7 +111,7 @@ def test_an_idle_one_is_deleted_and_not_paused(gateway):
     delete_shared_sandboxes(gateway)
     run(gateway, python="1")
     (sandbox,) = shared_sandboxes(gateway)
-    assert sandbox["idleSeconds"] == SHARED_IDLE_SECONDS
+    assert sandbox["idleSeconds"] == 60
     gateway.http.patch(f"/sandboxes/{sandbox['name']}", json={"idleSeconds": 1})
     wait_until(lambda: not shared_sandboxes(gateway))
 

@@ -29,12 +29,14 @@ from sandlot_core.resources.objects import (
 )
 from sandlot_gateway.services.records import NAME_TAKEN
 from sandlot_gateway.services.sandboxes import Sandboxes, cannot_start, is_fetching_image
-from sandlot_protocol.constants import SHARED_IDLE_SECONDS, SHARED_LIFE_SECONDS
+from sandlot_protocol.constants import SHARED_LIFE_SECONDS
 from sandlot_protocol.messages.turns import TakeTurn
 from sandlot_protocol.tasks import spawn
 
 # Only for one that fails with no gateway to see it. It must not end a run that began just before retirement.
 _TTL_SECONDS = 2 * SHARED_LIFE_SECONDS + MAX_TIMEOUT_SECONDS
+# One that has its CPU reserved may be keeping other pods from starting.
+_IDLE_SECONDS, _RESERVED_IDLE_SECONDS = 60, 15
 # Another replica may still be reading the last run's output.
 _READING_SECONDS = 0.5
 # Until a deleted pod no longer counts against the quota.
@@ -84,9 +86,11 @@ class Slots:
             await sandboxes.store.delete(SANDBOX, sandbox)
             sandbox = None
         sandbox = sandbox or await self._submit(slot)
-        if not _runs(sandbox):
-            # A further one may wait for CPU that never comes, and would take it even when it is not needed.
-            sandbox = await sandboxes.started(sandbox, self._wait if slot else max(wait, self._wait))
+        if slot and not _runs(sandbox):
+            # It waits for a node, which an autoscaler may add. Freed quota is for sandboxes that are needed more.
+            sandbox = await sandboxes.started(sandbox, self._wait, not_for={Cause.QUOTA_EXCEEDED})
+        elif not _runs(sandbox):
+            sandbox = await sandboxes.started(sandbox, max(wait, self._wait))
         return Link.to(sandbox, self._cache, sandboxes.ring)
 
     async def discard(self, link: Link) -> None:
@@ -95,9 +99,8 @@ class Slots:
             await self._sandboxes.discard(sandbox)
 
     def make_room(self) -> None:
-        """If the quota is full, take a sandbox from the tenant's largest pool, between two of its runs."""
-        is_blocked = any(cause_of(each) is Cause.QUOTA_EXCEEDED for each in self.members())
-        if is_blocked and (not self._making_room or self._making_room.done()):
+        """If there is none, take a sandbox from the tenant's largest pool, between two of its runs."""
+        if self.lacks_room() and (not self._making_room or self._making_room.done()):
             self._making_room = spawn("make room for a shared sandbox", self._delete_another())
 
     async def _delete_another(self) -> None:
@@ -114,8 +117,9 @@ class Slots:
         await asyncio.sleep(_FREEING_SECONDS)
 
     async def _submit(self, slot: int) -> Object:
+        idle = _RESERVED_IDLE_SECONDS if slot else _IDLE_SECONDS
         request = CreateSandbox.model_validate(
-            {**self._spec, "name": self._name(slot), "ttlSeconds": _TTL_SECONDS, "idleSeconds": SHARED_IDLE_SECONDS}
+            {**self._spec, "name": self._name(slot), "ttlSeconds": _TTL_SECONDS, "idleSeconds": idle}
         )
         # The first always fits where any sandbox would. Each other needs its CPU to be free, so that runs in one
         # do not slow those in another.

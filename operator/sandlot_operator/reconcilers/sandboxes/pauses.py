@@ -48,7 +48,7 @@ class Pauses:
         idle = 0.0
         try:
             async with asyncio.timeout(_ASK_SECONDS):
-                idle = (await guest.ask(GetIdleTime())).seconds
+                idle = (await guest.ask(GetIdleTime(limit=spec.idle_seconds))).seconds
         except (OSError, Refusal):
             pass  # Too busy to answer is not idle.
         left = spec.idle_seconds - idle
