@@ -43,7 +43,7 @@ def test_replicas_take_turns_in_the_same_sandboxes_and_take_over_each_others_bat
 
     pods = [pod for pod in opened.all("pods") if pod["metadata"]["name"].startswith("shared-")]
     requests = {pod["metadata"]["name"].split("-")[2]: pod["spec"]["containers"][0]["resources"] for pod in pods}
-    assert (requests["0"]["requests"]["cpu"], requests["1"]["requests"]["cpu"]) == ("50m", "1")
+    assert (requests["0"]["requests"]["cpu"], requests["1"]["requests"]["cpu"]) == ("50m", "500m")
     delete_shared_sandboxes(first)
 
 

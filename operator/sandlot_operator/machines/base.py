@@ -58,8 +58,8 @@ class Shape:
     user: str | None = None
     is_shared: bool = False
     """Whether it is for runs with `isolation: namespace`."""
-    reserves_cpu: bool = False
-    """Whether it starts only where its whole CPU limit is free."""
+    reserved_cpu: str | None = None
+    """For a shared one: the cores that must be free where it starts."""
 
     @property
     def preload(self) -> list[str]:

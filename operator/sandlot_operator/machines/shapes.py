@@ -1,5 +1,6 @@
 """Work out what a sandbox gets, within its template's ceiling."""
 
+import math
 from dataclasses import replace
 from typing import TypeVar
 
@@ -50,8 +51,9 @@ def shape_of(template: Object, wanted: Resources | None = None, source: str = ""
 
 def as_shared(shape: Shape, sandbox: Object) -> Shape:
     """Unchanged, unless the gateway made that sandbox for runs with `isolation: namespace`."""
-    reserves_cpu = RESERVED_CPU_ANNOTATION in annotations_of(sandbox)
-    return replace(shape, is_shared=True, reserves_cpu=reserves_cpu) if is_shared(sandbox) else shape
+    half = f"{math.ceil(amount(shape.limits.cpu) * 500)}m"
+    reserved = {"half": half, "all": shape.limits.cpu}.get(annotations_of(sandbox).get(RESERVED_CPU_ANNOTATION, ""))
+    return replace(shape, is_shared=True, reserved_cpu=reserved) if is_shared(sandbox) else shape
 
 
 def with_origin(shape: Shape, origin: Origin) -> Shape:

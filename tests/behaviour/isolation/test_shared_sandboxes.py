@@ -111,7 +111,7 @@ def test_an_idle_one_is_deleted_and_not_paused(gateway):
     delete_shared_sandboxes(gateway)
     run(gateway, python="1")
     (sandbox,) = shared_sandboxes(gateway)
-    assert sandbox["idleSeconds"] == 60
+    assert sandbox["idleSeconds"] == 30
     gateway.http.patch(f"/sandboxes/{sandbox['name']}", json={"idleSeconds": 1})
     wait_until(lambda: not shared_sandboxes(gateway))
 

@@ -56,7 +56,7 @@ class Pool:
         waiter = _Waiter(queued, wait)
         self._waiters.append(waiter)
         self._use_running(len(self._waiters) + self._turns_held)
-        if not self._serving:
+        if not self.slots.running() and 0 not in self._serving:
             self._serve(0)
         if not self._growth or self._growth.done():
             self._growth = spawn("grow a pool of shared sandboxes", self._grow())
@@ -91,12 +91,14 @@ class Pool:
     def _add_slots(self, now: float, running: list[int]) -> None:
         for waiter in self._waiters:
             waiter.queued.set()
-        if now - self._waiters[0].since > _GROWTH_SECONDS:
-            self._use_running(len(running))  # The first may be busy with another replica's runs.
-        if now > self._grow_after and not self.slots.lacks_room():
-            # It doubles at most, since each start takes CPU from the runs.
-            most, taken = min(len(self._waiters) + self._turns_held, 2 * len(running)), {*running, *self._serving}
-            free = (slot for slot in itertools.count() if slot not in taken)
+        # One may be busy with another replica's runs, or have just taken the place of slot 0.
+        if now - self._waiters[0].since > _GROWTH_SECONDS or self._serving.keys().isdisjoint(running):
+            self._use_running(len(running))
+        # It doubles at most, since each start takes CPU from the runs.
+        most = min(len(self._waiters) + self._turns_held, 2 * len(running))
+        if most > len(running) and now > self._grow_after and not self.slots.lacks_room():
+            taken = {*running, *self._serving} - {0}
+            free = (slot for slot in itertools.count(1) if slot not in taken)
             for slot in itertools.islice(free, max(most - len(taken), 0)):
                 self._serve(slot)
 
@@ -113,14 +115,17 @@ class Pool:
             self._waiters.remove(waiter)
             waiter.turn.set_exception(error)
 
+    def _is_needed(self, slot: int) -> bool:
+        return bool(self._waiters) and (slot > 0 or not any(self.slots.running()))
+
     async def _serve_while_needed(self, slot: int) -> None:
         deaths = 0
         try:
-            while self._waiters:
+            while self._is_needed(slot):
                 with suppress(SandboxNotFoundError):  # Another replica gave up on it.
                     link = await self.slots.link(slot, max(each.wait for each in self._waiters))
                     try:
-                        while self._waiters:
+                        while self._is_needed(slot):
                             await self._give_turn(link)
                             deaths = 0
                     except SandboxUnavailableError as error:

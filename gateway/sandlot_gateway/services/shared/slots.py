@@ -1,4 +1,8 @@
-"""The Sandbox resources of one pool: find them, start one in a slot, and delete those that take no more runs."""
+"""The Sandbox resources of one pool: find them, start one in a slot, and delete those that take no more runs.
+
+Runs in one sandbox must not slow those in another, so each has CPU reserved. The exception is in slot 0, which starts
+wherever any sandbox would. Under load the others would starve it, so it takes runs only while none of them runs.
+"""
 
 import asyncio
 import time
@@ -35,8 +39,8 @@ from sandlot_protocol.tasks import spawn
 
 # Only for one that fails with no gateway to see it. It must not end a run that began just before retirement.
 _TTL_SECONDS = 2 * SHARED_LIFE_SECONDS + MAX_TIMEOUT_SECONDS
-# One that has its CPU reserved may be keeping other pods from starting.
-_IDLE_SECONDS, _RESERVED_IDLE_SECONDS = 60, 15
+# Long enough for the SDK's retries. Its reserved CPU may be keeping other pods from starting.
+_IDLE_SECONDS = 30
 # Another replica may still be reading the last run's output.
 _READING_SECONDS = 0.5
 # Until a deleted pod no longer counts against the quota.
@@ -66,7 +70,9 @@ class Slots:
         return list(filter(_runs, self.members()))
 
     def running(self) -> list[int]:
-        return sorted(int(name_of(each).rpartition("-")[2]) for each in self.running_members())
+        """The slots that take runs now."""
+        slots = sorted(int(name_of(each).rpartition("-")[2]) for each in self.running_members())
+        return list(filter(None, slots)) or slots
 
     def lacks_room(self) -> bool:
         return any(cause_of(each) in NO_CAPACITY for each in self.members())
@@ -117,13 +123,12 @@ class Slots:
         await asyncio.sleep(_FREEING_SECONDS)
 
     async def _submit(self, slot: int) -> Object:
-        idle = _RESERVED_IDLE_SECONDS if slot else _IDLE_SECONDS
         request = CreateSandbox.model_validate(
-            {**self._spec, "name": self._name(slot), "ttlSeconds": _TTL_SECONDS, "idleSeconds": idle}
+            {**self._spec, "name": self._name(slot), "ttlSeconds": _TTL_SECONDS, "idleSeconds": _IDLE_SECONDS}
         )
-        # The first always fits where any sandbox would. Each other needs its CPU to be free, so that runs in one
-        # do not slow those in another.
-        annotations = {ONE_RUN_ANNOTATION: "true"} | ({RESERVED_CPU_ANNOTATION: "true"} if slot else {})
+        # Other pods reserve a part of a core on each node, and hardly use it. With two halves, that core is not lost.
+        share = "half" if slot <= 2 else "all"
+        annotations = {ONE_RUN_ANNOTATION: "true"} | ({RESERVED_CPU_ANNOTATION: share} if slot else {})
         try:
             return await self._sandboxes.submit(request, annotations=annotations, labels={SHARED_LABEL: self.key})
         except ConflictError as error:

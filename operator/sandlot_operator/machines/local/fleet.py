@@ -68,16 +68,15 @@ class LocalMachines(Machines):
             "limits": shape.limits.to_json(),
             "preload": shape.preload,
             "shared": shape.is_shared,
-            "reservesCpu": shape.reserves_cpu,
+            "reservesCpu": bool(shape.reserved_cpu),
         }
 
     async def _create(self, record: Object) -> Object:
         async with self._creating:
-            if record["spec"]["reservesCpu"]:
+            if record["spec"]["reservesCpu"]:  # Nothing else reserves any here, so each counts in full.
                 specs = [each["spec"] for each in self.store.cache.all(MACHINE, namespace_of(record))]
                 reserved = sum(amount(spec["limits"]["cpu"]) for spec in specs if spec.get("reservesCpu"))
-                # As much again is for its pool's first sandbox, which reserves nothing.
-                if reserved + 2 * amount(record["spec"]["limits"]["cpu"]) > (cores := len(os.sched_getaffinity(0))):
+                if reserved + amount(record["spec"]["limits"]["cpu"]) > (cores := len(os.sched_getaffinity(0))):
                     raise ReconcileError(Cause.NO_ROOM, f"other shared sandboxes have this machine's {cores} cores.")
             return await super()._create(record)
 

@@ -69,7 +69,7 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
         "resources": {
             "limits": {"cpu": limits.cpu, "memory": str(memory + MEMORY_OVERHEAD_BYTES), "ephemeral-storage": disk},
             "requests": {
-                "cpu": limits.cpu if shape.reserves_cpu else min(requests.cpu, limits.cpu, key=amount),
+                "cpu": min(max(requests.cpu, shape.reserved_cpu or "0", key=amount), limits.cpu, key=amount),
                 "memory": min(requests.memory, limits.memory, key=amount),
                 "ephemeral-storage": "1Mi",
             },
