@@ -58,6 +58,12 @@ def test_a_hogs_sandbox_is_replaced_and_more_are_added_for_a_queue(gateway):
     wait_until(lambda: len({each.result for each in batch(gateway, [slow] * 8, resources=small)}) > 1, timeout=120)
 
 
+def test_on_one_machine_further_ones_have_cores_of_their_own(local_gateway):
+    delete_shared_sandboxes(local_gateway)
+    runs = [{"shell": "sleep 0.2; nproc --all"}] * 6
+    wait_until(lambda: {each.stdout for each in batch(local_gateway, runs)} == {"1\n"})
+
+
 @again
 def test_a_retry_after_a_sandbox_was_replaced_loses_only_what_ran_there(gateway):
     key, runs = uuid.uuid4().hex, [MEMORY_HOG, *[f"import time; time.sleep(0.2); {RANDOM}"] * 8]

@@ -1,10 +1,8 @@
 """Machines that are records in the local Store, which the runner turns into processes."""
 
 import asyncio
-import os
 from functools import cache
 
-from sandlot.models.fields import amount
 from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.causes import Cause
@@ -12,6 +10,7 @@ from sandlot_core.resources.objects import Kind, Object, namespace_of
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET
+from sandlot_operator.machines.local.cores import free_cores
 from sandlot_operator.machines.local.images.runtime import IMAGES, Runtime
 from sandlot_operator.machines.local.secret_files import read_secret
 from sandlot_operator.machines.local.template_files import TemplateFiles
@@ -73,11 +72,9 @@ class LocalMachines(Machines):
 
     async def _create(self, record: Object) -> Object:
         async with self._creating:
-            if record["spec"]["reservesCpu"]:  # Nothing else reserves any here, so each counts in full.
-                specs = [each["spec"] for each in self.store.cache.all(MACHINE, namespace_of(record))]
-                reserved = sum(amount(spec["limits"]["cpu"]) for spec in specs if spec.get("reservesCpu"))
-                if reserved + amount(record["spec"]["limits"]["cpu"]) > (cores := len(os.sched_getaffinity(0))):
-                    raise ReconcileError(Cause.NO_ROOM, f"other shared sandboxes have this machine's {cores} cores.")
+            if (spec := record["spec"])["reservesCpu"]:
+                others = (each["spec"] for each in self.store.cache.all(MACHINE, namespace_of(record)))
+                spec["cores"] = free_cores(spec["limits"]["cpu"], others)
             return await super()._create(record)
 
 

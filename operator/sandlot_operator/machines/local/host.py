@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,9 @@ class Host:
     def with_killable_first_process(self) -> "Host":
         flags = tuple(flag for flag in self.runsc.flags if "unkillable" not in flag)
         return replace(self, runsc=replace(self.runsc, flags=flags))
+
+    def on_cores(self, cores: Sequence[int]) -> "Host":
+        return replace(self, runsc=replace(self.runsc, cores=tuple(cores)))
 
     @property
     def unenforced_limits(self) -> list[str]:

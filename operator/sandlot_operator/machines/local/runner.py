@@ -105,6 +105,7 @@ class Runner:
             preload, user, is_shared = (record["spec"][field] for field in ("preload", "user", "shared"))
             # No run in a shared sandbox can signal the guest, and each would need a second fork.
             host = content.host.with_killable_first_process() if is_shared else content.host
+            host = host.on_cores(record["spec"].get("cores", ()))
             async with self._starting[_owner_kind(record)]:
                 process = await SandboxProcess.start(
                     host,

@@ -30,12 +30,15 @@ class Runsc:
     platform: str
     flags: tuple[str, ...] = ()
     """Those that only some releases know."""
+    cores: tuple[int, ...] = ()
+    """Those that it may run on, if not all."""
 
     def run_command(self, bundle: Bundle, container: str, cgroup_entrances: Sequence[Path] = ()) -> list[str]:
         """The sandbox ends when the thread that runs this command does, however that comes about."""
-        tether = [_setpriv(), "--pdeathsig", "KILL", "/bin/sh", "-c", _LAUNCH, "sandlot", str(os.getpid())]
+        tether = [_util_linux("setpriv"), "--pdeathsig", "KILL", "/bin/sh", "-c", _LAUNCH, "sandlot", str(os.getpid())]
         run = ["run", f"--bundle={bundle.folder}", f"--pid-file={bundle.pid_file}", container]
-        return [*tether, *map(str, cgroup_entrances), "--", *self._command(bundle), *run]
+        pinned = [_util_linux("taskset"), "--cpu-list", ",".join(map(str, self.cores))] if self.cores else []
+        return [*tether, *map(str, cgroup_entrances), "--", *pinned, *self._command(bundle), *run]
 
     def _command(self, bundle: Bundle) -> list[str]:
         isolation = ["--network=none", "--host-uds=all", "--overlay2=none", f"--platform={self.platform}"]
@@ -81,7 +84,7 @@ def new_container_id() -> str:
     return f"sandlot-{secrets.token_hex(6)}"
 
 
-def _setpriv() -> str:
-    if path := shutil.which("setpriv") or shutil.which("setpriv", path=os.defpath):
+def _util_linux(name: str) -> str:
+    if path := shutil.which(name) or shutil.which(name, path=os.defpath):
         return os.path.abspath(path)
-    raise SetupError("setpriv, which ends a sandbox with its gateway, is missing. Install util-linux.")
+    raise SetupError(f"{name}, which starts each sandbox, is missing. Install util-linux.")
