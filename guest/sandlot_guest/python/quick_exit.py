@@ -13,6 +13,7 @@ import os
 import resource
 import struct
 import sys
+import time
 import types
 from collections.abc import Callable, Set
 from contextlib import suppress
@@ -22,6 +23,7 @@ EXIT_REPORT = struct.Struct("BQI")  # The exit code, microseconds of CPU time, a
 _DEFINITIONS = (types.ModuleType, types.FunctionType, type)
 _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _KEPT = ("__builtins__", "__name__")
+_REPLY_SECONDS = 0.004  # Freeing its memory takes a core, which the run's reply needs first.
 _FLUSH_FAILED = 120  # As CPython has it.
 
 
@@ -59,6 +61,7 @@ class QuickExit:
         with suppress(OSError):
             if os.getpid() == self._pid and _count_descriptors() == self._descriptors:
                 os.write(self._exit_pipe, _exit_report(code))
+                time.sleep(_REPLY_SECONDS)
         os._exit(code)
 
     def _clean_up(self, variables: dict[str, Any]) -> bool:
