@@ -10,6 +10,7 @@ import pytest
 from sandlot import InvalidRequestError, Sandbox
 from sandlot_protocol.constants import SHARED_RUNS
 from support.batches import batch, delete_shared_sandboxes, in_one_sandbox, lines, shared_sandboxes
+from support.fixtures.gateway import serve
 from support.neighbours import MEMORY_HOG
 from support.waiting import wait_until
 
@@ -120,6 +121,13 @@ def test_an_idle_one_is_deleted_and_not_paused(gateway):
     assert sandbox["idleSeconds"] == 30
     gateway.http.patch(f"/sandboxes/{sandbox['name']}", json={"idleSeconds": 1})
     wait_until(lambda: not shared_sandboxes(gateway))
+
+
+def test_one_that_failed_with_its_gateway_is_not_left_behind(tmp_path, sandlot_home):
+    with serve(tmp_path) as gateway:
+        assert run(gateway, python="1").json()["status"] == "ok"
+    with serve(tmp_path) as gateway:
+        wait_until(lambda: not shared_sandboxes(gateway), timeout=20)
 
 
 @pytest.mark.thorough

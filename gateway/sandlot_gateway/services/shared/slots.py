@@ -37,7 +37,7 @@ from sandlot_protocol.constants import SHARED_LIFE_SECONDS
 from sandlot_protocol.messages.turns import TakeTurn
 from sandlot_protocol.tasks import spawn
 
-# Only for one that fails with no gateway to see it. It must not end a run that began just before retirement.
+# Only for one that never starts, with no gateway to see it. It must not end a run that began just before retirement.
 _TTL_SECONDS = 2 * SHARED_LIFE_SECONDS + MAX_TIMEOUT_SECONDS
 # Long enough for the SDK's retries. Its reserved CPU may be keeping other pods from starting.
 _IDLE_SECONDS = 30

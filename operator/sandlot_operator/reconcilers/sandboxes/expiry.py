@@ -1,9 +1,14 @@
-"""Delete or pause a sandbox whose ttlSeconds have passed."""
+"""Delete or pause a sandbox whose ttlSeconds have passed, and delete a shared one that has failed."""
 
+import time
+
+from sandlot_core.guests.link import status_of
 from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.lifecycle import State, state_of
-from sandlot_core.resources.objects import SANDBOX, Object
+from sandlot_core.resources.objects import SANDBOX, Object, latest_time_of
 from sandlot_core.store.base import Store
+
+_READING_SECONDS = 3
 
 
 async def expire(store: Store, sandbox: Object) -> Object | None:
@@ -18,3 +23,12 @@ async def expire(store: Store, sandbox: Object) -> Object | None:
     message = f"its ttlSeconds have passed{', so it is being paused' if kept else ''}."
     store.record_event(SANDBOX, sandbox, Cause.EXPIRED, message, warning=False)
     return kept
+
+
+async def delete_once_read(store: Store, failed: Object) -> float | None:
+    """Gateways read the cause first, for the run that was in it. Returns the seconds that are left for that."""
+    since = status_of(failed).conditions[0].last_transition_time
+    if since and (left := latest_time_of(since) + _READING_SECONDS - time.time()) > 0:
+        return left
+    await store.delete(SANDBOX, failed)
+    return None

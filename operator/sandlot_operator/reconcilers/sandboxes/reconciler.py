@@ -29,7 +29,7 @@ from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.shapes import as_shared, check_network, with_origin
 from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.pools.warm_probe import check_preload
-from sandlot_operator.reconcilers.sandboxes.expiry import expire
+from sandlot_operator.reconcilers.sandboxes.expiry import delete_once_read, expire
 from sandlot_operator.reconcilers.sandboxes.interruptions import interruptible, seconds_to_live
 from sandlot_operator.reconcilers.sandboxes.origins import as_started, has_other_image
 from sandlot_operator.reconcilers.sandboxes.pauses import Pauses, thaw
@@ -91,6 +91,9 @@ class Sandboxes:
             self._quota_queues.leave(key)
             self._pauses.forget(key)
             await self._pools.note_shortage(key, False)
+            # The gateway deletes one that never ran, once it has told its callers why.
+            if sandbox and is_shared(sandbox) and status_of(sandbox).isolation:
+                return await delete_once_read(self._store, sandbox)
             return left if sandbox else None
         retry = await self._advance(sandbox, machine)
         return min((delay for delay in (retry, left) if delay is not None), default=None)
