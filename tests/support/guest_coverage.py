@@ -25,9 +25,10 @@ PREAMBLE = f"""
 def _hits_():
     import mmap, os, sys
     if not hasattr(sys, "_hits_"):
-        file = os.open({MOUNT_POINT!r}, os.O_RDWR)
+        is_counted = os.access({MOUNT_POINT!r}, os.W_OK)  # Not in a run's own namespaces.
+        file = os.open({MOUNT_POINT!r}, os.O_RDWR if is_counted else os.O_RDONLY)
         os.close(copy := os.dup(file))
-        sys._hits_ = mmap.mmap(file, 0)
+        sys._hits_ = mmap.mmap(file, 0, mmap.MAP_SHARED if is_counted else mmap.MAP_PRIVATE)
         os.close(copy)
         os.close(file)
     return sys._hits_

@@ -166,12 +166,12 @@ def test_the_sdks_git_helpers_work(e2b_box):
 
 @pytest.mark.thorough_on_cluster
 def test_a_limit_or_a_refused_host_is_named_in_the_exception(gateway, world):
-    with gateway.create(user="user", resources={"memory": "128Mi", "disk": "32Mi", "processes": 32}) as own:
+    with gateway.create(user="user", resources={"memory": "128Mi", "disk": "32Mi", "processes": 16}) as own:
         box = Sandbox.connect(own.name, **e2b_options(gateway))
         for command, why in {
             f"curl -fsS {world.other_url}": "network.allow",
             "python -c 'hog = [bytearray(b\"x\" * 2**20) for _ in range(1024)]'": "memory limit of 128Mi",
-            "python -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(2)'": "process limit of 32",
+            "python -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(2)'": "process limit of 16",
         }.items():
             failed = failure_of(lambda command=command: box.commands.run(command))
             assert why in failed.error

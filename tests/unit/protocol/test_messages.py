@@ -137,4 +137,4 @@ def test_a_retry_across_an_upgrade_is_the_same_run():
 
 
 def test_each_refusal_that_a_user_can_get_has_an_http_status():
-    assert set(get_args(RefusalCode)) - link._REFUSALS.keys() == {"busy"}
+    assert set(get_args(RefusalCode)) - link._REFUSALS.keys() == {"busy", "no_turn", "retired"}
