@@ -20,3 +20,5 @@ async def main(folder: str, seen_as: str, *packages: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(*sys.argv[1:]))
+    # Python's shutdown can abort the process while one of rattler's threads is still returning from its last callback.
+    os._exit(0)
