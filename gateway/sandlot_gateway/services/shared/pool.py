@@ -66,6 +66,7 @@ class Pool:
             if not waiter.turn.done():
                 self._waiters.remove(waiter)
             elif not waiter.turn.exception():
+                self._turns_held -= 1  # At once, or this caller's next run would count as a second caller.
                 waiter.turn.result().ended.set()
 
     def _use_running(self, count: int) -> None:
@@ -148,7 +149,6 @@ class Pool:
             self._waiters.popleft().turn.set_result(turn)
             self._turns_held += 1
             await turn.ended.wait()
-            self._turns_held -= 1
         if not turn.is_used:
             with suppress(SandlotError):  # It ends by itself soon.
                 async with link.guard(), link.guest.repeatable(EndTurn(number=number)):
