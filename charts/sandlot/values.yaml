@@ -70,6 +70,8 @@ templates:
       direct: []
     # Secrets in the tenant's namespace that a sandbox may take as variables.
     # allowedSecrets: [github-token]
+    # Secrets that a sandbox may use without seeing them, and the hosts that each may be sent to.
+    # allowedCredentials: [{secret: github-token, hosts: [github.com, api.github.com]}]
     # Python modules to import before any call arrives.
     # preload: [numpy, pandas]
     # Started pods kept ready, in each tenant.
@@ -134,6 +136,8 @@ proxy:
   allowPrivate: []
   # Ranges to refuse that look public. Those that the cluster's Nodes and ServiceCIDRs show are refused already.
   alsoPrivate: []
+  # Certificates to trust for the hosts of `credentials`, in PEM form, beside the public ones: --set-file proxy.ca=FILE
+  ca: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 2Gi}
@@ -214,6 +218,8 @@ gateway:
     previewNodePort: 0
   # Where browsers reach that listener, if not at its port on the API's host.
   previewUrl: ""
+  # With a domain whose subdomains all lead to that listener, each preview has its own host, LABEL.DOMAIN.
+  previewDomain: ""
   # With a Secret of the type kubernetes.io/tls, it serves HTTPS too, behind the Service sandlot-gateway-tls.
   tls:
     secretName: ""

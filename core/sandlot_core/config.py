@@ -60,6 +60,7 @@ class PodConfig(Request):
 class ProxyConfig(Request):
     allow_private: list[Cidr] = Field(default_factory=list)
     also_private: list[Cidr] = Field(default_factory=list)
+    ca: str = ""
 
 
 class PackagesConfig(Request):

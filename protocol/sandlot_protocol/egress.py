@@ -4,6 +4,8 @@
 HOST, PORT = "127.0.0.1", 3128
 URL = f"http://{HOST}:{PORT}"
 PYPI_PATH, NPM_PATH = "/pypi/simple/", "/npm/"
+# A GET of this and a host name is refused as a connection would be, or gives the allowed ports as JSON: null for all.
+NAMES_PATH = "/names/"
 # Starts the reason phrase of each reply that is the proxy's own.
 SIGNATURE = "Sandlot: "
 # In a refusal that is about one host, it has that host as an entry of `network.allow`.

@@ -2,6 +2,8 @@
 
 import asyncio
 import hmac
+import io
+import json
 import logging
 import socket
 import struct
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import h11
 
+from sandlot.models.hosts import allowed_ports
 from sandlot.models.sandboxes import Network
 from sandlot_core import audit
 from sandlot_core.config import TenantConfig
@@ -187,6 +190,8 @@ class Proxy:
         if request.method == b"CONNECT":
             destination = _require_allowed(connection, granted, Destination.parse(target))
             await relay.tunnel(client, *await self._connect(connection, destination))
+        elif target.startswith(egress.NAMES_PATH):
+            await _answer_lookup(client, connection, granted, target.removeprefix(egress.NAMES_PATH))
         elif _is_for_mirror(request, granted):
             connection.needs = lambda now: now.packages or now == granted
             connection.destination = "packages"
@@ -229,6 +234,16 @@ def _is_for_mirror(request: h11.Request, granted: Network) -> bool:
     if request.target.decode().startswith(("/", f"{egress.URL}/")):
         return True
     return bool((file := AptFile.asked_by(request)) and file.is_for_mirror(granted))
+
+
+async def _answer_lookup(client: Peer, connection: _Connection, granted: Network, name: str) -> None:
+    """Only the allow-list is consulted, so the name reaches no name server."""
+    destination = Destination.parse(name, 443)
+    connection.destination = destination.host
+    ports = allowed_ports(granted.allow, destination.host)
+    if ports is not None and not ports:
+        raise destination.not_allowed()
+    await client.reply(200, "application/json", io.BytesIO(json.dumps(ports and sorted(ports)).encode()), head=False)
 
 
 def _require_allowed(connection: _Connection, granted: Network, destination: Destination) -> Destination:

@@ -285,7 +285,7 @@ def test_default_config(default: list[Manifest]) -> None:
             "nodeSelector": {},
             "tolerations": [],
         },
-        "proxy": {"allowPrivate": [], "alsoPrivate": []},
+        "proxy": {"allowPrivate": [], "alsoPrivate": [], "ca": ""},
         "packages": {"pypiUrl": "", "npmUrl": "", "aptUrls": {}, "ca": ""},
         "snapshots": {"url": "", "endpoint": "", "region": "", "volume": False},
     }

@@ -31,7 +31,7 @@
   "nodeSelector" (.Values.sandboxes.nodeSelector | default dict)
   "tolerations" (.Values.sandboxes.tolerations | default list) -}}
 
-{{- $proxy := pick .Values.proxy "allowPrivate" "alsoPrivate" -}}
+{{- $proxy := pick .Values.proxy "allowPrivate" "alsoPrivate" "ca" -}}
 {{- $packages := dict
   "pypiUrl" (.Values.packages.pypi.url | default "")
   "npmUrl" (.Values.packages.npm.url | default "")

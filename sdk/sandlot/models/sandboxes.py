@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
+from sandlot.models.credentials import AllowedCredential, AllowedSecret, Credential, SecretName
 from sandlot.models.fields import (
     DURATION,
     NAME_PATTERN,
@@ -36,13 +37,10 @@ HOPELESS_REASONS = frozenset(
     {"TemplateNotFound", "RuntimeClassMissing", "ImageUnavailable", "PodRefused"}
     | {"SecretNotFound", "SecretUnusable", "NetworkNotIsolated", "SourceNotFound", "SnapshotFailed"}
 )
-_SECRET_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
 Processes = Annotated[StrictInt, Field(ge=8, le=32_768)]
 Lifetime = Annotated[StrictInt, Field(ge=1, le=10 * 365 * 86_400), DURATION]
 PoolSize = Annotated[StrictInt, Field(ge=0, le=10_000)]
-SecretName = Annotated[str, Field(pattern=f"^{_SECRET_NAME}$", max_length=253)]
-AllowedSecret = Annotated[str, Field(pattern=rf"^(\*|{_SECRET_NAME})$", max_length=253)]
 UserName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_-]*$", max_length=32)]
 ModuleName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z0-9_]+)*$", max_length=128)]
 
@@ -179,6 +177,8 @@ class TemplateSpec(Request):
     """The most that a sandbox may ask to reach. The default is nothing."""
     allowed_secrets: Annotated[list[AllowedSecret], Field(max_length=256)] | None = None
     """The Secrets that a sandbox may name in `secrets`; * is any in the namespace. The default is none."""
+    allowed_credentials: Annotated[list[AllowedCredential], Field(max_length=256)] | None = None
+    """The Secrets that a sandbox may name in `credentials`, and the hosts that each may go to. The default is none."""
     mcp_servers: McpServers | None = None
     """MCP servers whose tools all of its sandboxes offer."""
     preload: Annotated[list[ModuleName], Field(max_length=64)] | None = None
@@ -233,6 +233,9 @@ class SandboxSpec(Request):
     secrets: Annotated[list[SecretName], Field(max_length=16)] | None = None
     """Secrets whose keys become variables, under those of `env`. The template's allowedSecrets must list them.
     Make one with `kubectl create secret`, or on one machine as the file SANDLOT_HOME/secrets/NAME.env."""
+    credentials: Annotated[list[Credential], Field(max_length=16)] | None = None
+    """Secrets that it can use but not read. Their keys become variables that hold placeholders, and the egress proxy
+    puts the values into HTTPS request headers. The template's allowedCredentials and `network` must allow the hosts."""
     resources: Resources | None = None
     """Limits, at most the template's. Other limits mean a cold start, until the pool has grown for them."""
     network: Network | None = None
@@ -326,6 +329,8 @@ class SandboxStatus(Status):
     """The limits that it was given."""
     network: Network | None = None
     """What it was granted. The egress proxy goes by this, never by the spec."""
+    credentials: list[Credential] | None = None
+    """The credentials that it was granted. The egress proxy goes by this too."""
     unenforced_limits: list[str] | None = None
     """Limits that nothing outside the sandbox holds: the local fleet runs without root, or its image has a VOLUME."""
     node_reachable: bool | None = None
@@ -349,7 +354,7 @@ class SandboxStatus(Status):
 
 
 class CreateSandbox(SandboxSpec):
-    """A Sandbox's spec, its name and its labels."""
+    """A Sandbox's spec, its name and its labels. With `credentials` and no `network`, it may reach their hosts."""
 
     name: Name | None = None
     """The default is a random one."""
@@ -357,6 +362,13 @@ class CreateSandbox(SandboxSpec):
     """Delete it this long after its creation. With null, it stays until it is deleted."""
     labels: Labels | None = None
     """To find it by: up to 64, by Kubernetes's rules. A fork has its source's unless it gives its own."""
+
+    @model_validator(mode="after")
+    def _allow_hosts_of_credentials(self) -> Self:
+        if self.credentials and self.network is None:
+            hosts = (host for credential in self.credentials for host in credential.hosts)
+            self.network = Network(allow=list(dict.fromkeys(hosts)))
+        return self
 
 
 class UpdateSandbox(Request):
@@ -397,6 +409,7 @@ class SandboxInfo(Model):
     isolation: str | None = None
     env: dict[str, EnvValue] = Field(default_factory=dict)
     secrets: list[str] = Field(default_factory=list)
+    credentials: list[Credential] = Field(default_factory=list)
     network: Network | None = None
     resources: dict[str, str] = Field(default_factory=dict)
     unenforced_limits: list[str] = Field(default_factory=list)

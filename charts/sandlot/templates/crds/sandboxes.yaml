@@ -97,6 +97,32 @@ spec:
                   type: string
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                   maxLength: 253
+              credentials:
+                description: Secrets that it can use but not read. Their keys become variables that hold placeholders,
+                  and the egress proxy puts the values into HTTPS request headers. The template's allowedCredentials
+                  and `network` must allow the hosts.
+                type: array
+                maxItems: 16
+                items:
+                  description: A Secret, and where the egress proxy sends its values.
+                  type: object
+                  required:
+                  - secret
+                  - hosts
+                  properties:
+                    secret:
+                      description: The Secret's name.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      maxLength: 253
+                    hosts:
+                      description: As host, host:port or *.example.org. The default port is 443.
+                      type: array
+                      minItems: 1
+                      maxItems: 16
+                      items:
+                        type: string
+                        maxLength: 260
               resources:
                 description: Limits, at most the template's. Other limits mean a cold start, until the pool has
                   grown for them.
@@ -303,6 +329,29 @@ spec:
                   packages:
                     description: Whether it may install from the package indexes that the admin configured.
                     type: boolean
+              credentials:
+                description: The credentials that it was granted. The egress proxy goes by this too.
+                type: array
+                items:
+                  description: A Secret, and where the egress proxy sends its values.
+                  type: object
+                  required:
+                  - secret
+                  - hosts
+                  properties:
+                    secret:
+                      description: The Secret's name.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      maxLength: 253
+                    hosts:
+                      description: As host, host:port or *.example.org. The default port is 443.
+                      type: array
+                      minItems: 1
+                      maxItems: 16
+                      items:
+                        type: string
+                        maxLength: 260
               unenforcedLimits:
                 description: 'Limits that nothing outside the sandbox holds: the local fleet runs without root,
                   or its image has a VOLUME.'

@@ -170,6 +170,31 @@ spec:
                   type: string
                   pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
                   maxLength: 253
+              allowedCredentials:
+                description: The Secrets that a sandbox may name in `credentials`, and the hosts that each may go
+                  to. The default is none.
+                type: array
+                maxItems: 256
+                items:
+                  description: A Secret, and where a sandbox may have its values sent.
+                  type: object
+                  required:
+                  - secret
+                  - hosts
+                  properties:
+                    secret:
+                      description: The Secret's name; * is any in the namespace.
+                      type: string
+                      pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$
+                      maxLength: 253
+                    hosts:
+                      description: As in `network.allow`; * is any host.
+                      type: array
+                      minItems: 1
+                      maxItems: 256
+                      items:
+                        type: string
+                        maxLength: 260
               mcpServers:
                 description: MCP servers whose tools all of its sandboxes offer.
                 type: array
