@@ -18,6 +18,7 @@ from sandlot_cli.servers.logs import audit_to_file
 from sandlot_core.config import Config, ProxyConfig, TenantConfig, TenantLimits
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, SNAPSHOT, TEMPLATE
+from sandlot_core.snapshots.stores.choice import local_store
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.context import Fleet
@@ -28,7 +29,6 @@ from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.owners import OwnerWatcher
 from sandlot_operator.machines.local.pins import keep_pins
 from sandlot_operator.machines.local.runner import Runner
-from sandlot_operator.snapshots.stores.choice import local_store
 from sandlot_proxy.destinations import Addresses
 from sandlot_proxy.mirror.user_settings import user_sources
 from sandlot_proxy.server import Proxy

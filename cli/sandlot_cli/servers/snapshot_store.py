@@ -10,11 +10,11 @@ import uvloop
 from sandlot_cli.servers.logs import log_to_stderr
 from sandlot_core.config import SNAPSHOTS_PORT, Config
 from sandlot_core.key_ring import KeyRing
+from sandlot_core.snapshots.stores.folder import FolderStore
+from sandlot_core.snapshots.stores.volume_server import serving
 from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.server.listener import listen
-from sandlot_operator.snapshots.stores.folder import FolderStore
-from sandlot_operator.snapshots.stores.volume_server import serving
 from sandlot_protocol.tasks import spawn
 
 

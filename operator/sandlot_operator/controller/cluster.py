@@ -13,13 +13,13 @@ import kopf
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, POD, POLICY, QUOTA, SANDBOX, SNAPSHOT, TEMPLATE, Kind
+from sandlot_core.snapshots.stores.choice import cluster_store
 from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import STALL_SECONDS, WATCH_SECONDS, KubernetesStore
 from sandlot_operator.controller import health
 from sandlot_operator.controller.lease import Lease
 from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.pods.fleet import PodMachines
-from sandlot_operator.snapshots.stores.choice import cluster_store
 from sandlot_protocol.tasks import spawn
 
 # Pods come first, so that the owner of each one that is listed is listed too.

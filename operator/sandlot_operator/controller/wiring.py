@@ -16,6 +16,7 @@ from sandlot_core.resources.objects import (
     namespace_of,
     selectors_of,
 )
+from sandlot_core.snapshots.stores.base import SnapshotStore
 from sandlot_core.store.base import Store
 from sandlot_operator.controller.metrics import OperatorMetrics
 from sandlot_operator.controller.work_queue import Reconcile, WorkQueue
@@ -29,7 +30,6 @@ from sandlot_operator.reconcilers.sandboxes.reconciler import Sandboxes
 from sandlot_operator.reconcilers.sandboxes.sources import Sources
 from sandlot_operator.reconcilers.sandboxes.specs import Specs
 from sandlot_operator.reconcilers.tenants import TENANT, Tenants
-from sandlot_operator.snapshots.stores.base import SnapshotStore
 from sandlot_operator.snapshots.transfers import OWNERS, SWEEP, Snapshots
 
 

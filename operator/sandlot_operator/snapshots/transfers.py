@@ -14,9 +14,9 @@ from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Origin, Snapshot
 from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import SANDBOX, SNAPSHOT, Key, Kind, Object, namespace_of
+from sandlot_core.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
 from sandlot_core.store.base import Store
 from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
-from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
 from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import Guest
 from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION, USER_SNAPSHOT_VERSION

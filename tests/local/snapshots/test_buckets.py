@@ -14,8 +14,8 @@ import yaml
 
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_operator.snapshots.stores.base import NotStored, StoreFailed
-from sandlot_operator.snapshots.stores.choice import cluster_store, local_store
+from sandlot_core.snapshots.stores.base import NotStored, StoreFailed
+from sandlot_core.snapshots.stores.choice import cluster_store, local_store
 from support.fixtures.gateway import serve
 from support.paths import ROOT
 from support.tools import program

@@ -16,13 +16,13 @@ from sandlot_cli.servers import local_fleet as wiring
 from sandlot_core.guests.link import status_of
 from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_core.resources.objects import SANDBOX
+from sandlot_core.snapshots.stores.base import StoreFailed
+from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_gateway.services.sandboxes import Sandboxes
 from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.local.fleet import MACHINE
 from sandlot_operator.machines.local.host import prepare_host
 from sandlot_operator.reconcilers.sandboxes import reconciler
-from sandlot_operator.snapshots.stores.base import StoreFailed
-from sandlot_operator.snapshots.stores.folder import FolderStore
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.control import Restore, Save, Thaw
 from sandlot_protocol.messages.files import StatPath

@@ -19,12 +19,12 @@ from sandlot import PauseError
 from sandlot.errors import SetupError
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_operator.snapshots.stores.base import NotStored, StoreFailed
-from sandlot_operator.snapshots.stores.choice import cluster_store, local_store
-from sandlot_operator.snapshots.stores.folder import FolderStore
-from sandlot_operator.snapshots.stores.volume import VolumeStore
-from sandlot_operator.snapshots.stores.volume_server import serving
-from sandlot_operator.snapshots.stores.volume_tokens import authorization
+from sandlot_core.snapshots.stores.base import NotStored, StoreFailed
+from sandlot_core.snapshots.stores.choice import cluster_store, local_store
+from sandlot_core.snapshots.stores.folder import FolderStore
+from sandlot_core.snapshots.stores.volume import VolumeStore
+from sandlot_core.snapshots.stores.volume_server import serving
+from sandlot_core.snapshots.stores.volume_tokens import authorization
 from support.fixtures.gateway import serve
 from support.fixtures.s3 import free_ports
 
@@ -316,7 +316,7 @@ def test_a_malformed_address_is_refused(url, monkeypatch, tmp_path):
 
 
 def test_a_folder_needs_no_network_library():
-    code = "from sandlot_operator.snapshots.stores.choice import *; local_store(Path('x'))"
+    code = "from sandlot_core.snapshots.stores.choice import *; local_store(Path('x'))"
     code += "; import sys; print(*sys.modules)"
     assert not {"obstore", "aiohttp"} & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 

@@ -13,6 +13,7 @@ from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.config import Config, TenantConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, SNAPSHOT, TEMPLATE, name_of
+from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_gateway.app import create_app
 from sandlot_gateway.auth.api_keys import ApiKeys
@@ -21,7 +22,6 @@ from sandlot_gateway.previews.app import Previews
 from sandlot_gateway.server.listener import Server, by_listener, listen
 from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
-from sandlot_operator.snapshots.stores.folder import FolderStore
 from support.mocks import guest
 
 NAMESPACE = "tenant"

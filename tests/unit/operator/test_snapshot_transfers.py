@@ -8,10 +8,10 @@ import pytest
 
 from sandlot_core.guests.link import status_of
 from sandlot_core.resources.objects import SANDBOX, Key
+from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_operator.reconcilers.sandboxes import reconciler
 from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
-from sandlot_operator.snapshots.stores.folder import FolderStore
 from sandlot_operator.snapshots.transfers import OWNERS, SWEEP, Snapshots
 from sandlot_protocol import client
 from sandlot_protocol.framing import Frame

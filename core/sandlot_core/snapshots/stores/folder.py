@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, TypeVar
 
-from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
-from sandlot_operator.snapshots.stores.names import is_name, path_of
+from sandlot_core.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
+from sandlot_core.snapshots.stores.names import is_name, path_of
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from sandlot_core.key_ring import KeyRing
-from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
-from sandlot_operator.snapshots.stores.names import path_of
-from sandlot_operator.snapshots.stores.relay import relay
-from sandlot_operator.snapshots.stores.volume_tokens import authorization
+from sandlot_core.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
+from sandlot_core.snapshots.stores.names import path_of
+from sandlot_core.snapshots.stores.relay import relay
+from sandlot_core.snapshots.stores.volume_tokens import authorization
 
 _TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=20)
 # An upload has no answer until its source ends, so `relay` does the timing.

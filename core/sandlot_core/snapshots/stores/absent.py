@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, AsyncIterator
 
-from sandlot_operator.snapshots.stores.base import SnapshotStore, StoreFailed
+from sandlot_core.snapshots.stores.base import SnapshotStore, StoreFailed
 
 _ADVICE = (
     "This cluster has no store of snapshots. An admin must set the chart's snapshots.url, "

@@ -6,9 +6,9 @@ from pathlib import Path
 from sandlot.errors import SetupError
 from sandlot_core.config import SNAPSHOTS_PORT, Config
 from sandlot_core.key_ring import KeyRing
-from sandlot_operator.snapshots.stores.absent import AbsentStore
-from sandlot_operator.snapshots.stores.base import SnapshotStore
-from sandlot_operator.snapshots.stores.folder import FolderStore
+from sandlot_core.snapshots.stores.absent import AbsentStore
+from sandlot_core.snapshots.stores.base import SnapshotStore
+from sandlot_core.snapshots.stores.folder import FolderStore
 
 
 def local_store(folder: Path) -> SnapshotStore:
@@ -25,13 +25,13 @@ def cluster_store(config: Config, ring: KeyRing) -> SnapshotStore:
     if snapshots.url:
         return _bucket(snapshots.url, snapshots.endpoint, snapshots.region)
     if snapshots.volume:
-        from sandlot_operator.snapshots.stores.volume import VolumeStore
+        from sandlot_core.snapshots.stores.volume import VolumeStore
 
         return VolumeStore(f"http://sandlot-snapshots.{config.namespace}.svc:{SNAPSHOTS_PORT}", ring)
     return AbsentStore()
 
 
 def _bucket(url: str, endpoint: str = "", region: str = "") -> SnapshotStore:
-    from sandlot_operator.snapshots.stores.bucket import BucketStore
+    from sandlot_core.snapshots.stores.bucket import BucketStore
 
     return BucketStore(url, endpoint, region)

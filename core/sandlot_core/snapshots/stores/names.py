@@ -2,7 +2,7 @@
 
 import re
 
-from sandlot_operator.snapshots.stores.base import StoreFailed
+from sandlot_core.snapshots.stores.base import StoreFailed
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 

@@ -17,9 +17,9 @@ from obstore.exceptions import BaseError
 from obstore.store import GCSStore, S3Store
 
 from sandlot.errors import SetupError
-from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
-from sandlot_operator.snapshots.stores.names import is_name, path_of
-from sandlot_operator.snapshots.stores.relay import relay
+from sandlot_core.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
+from sandlot_core.snapshots.stores.names import is_name, path_of
+from sandlot_core.snapshots.stores.relay import relay
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, GCSConfig, RetryConfig, S3Config

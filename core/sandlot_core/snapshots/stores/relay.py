@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine
 from typing import Any
 
-from sandlot_operator.snapshots.stores.base import StoreFailed
+from sandlot_core.snapshots.stores.base import StoreFailed
 
 # For one chunk to be taken, or the last to be stored. The time that the source takes does not count.
 _STALL_SECONDS = 90

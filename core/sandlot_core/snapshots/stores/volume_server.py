@@ -10,9 +10,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sandlot_core.key_ring import KeyRing
-from sandlot_operator.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
-from sandlot_operator.snapshots.stores.names import is_name
-from sandlot_operator.snapshots.stores.volume_tokens import is_authorized
+from sandlot_core.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
+from sandlot_core.snapshots.stores.names import is_name
+from sandlot_core.snapshots.stores.volume_tokens import is_authorized
 
 # An operator whose node has died never closes its connection.
 _SILENCE_SECONDS = 600
