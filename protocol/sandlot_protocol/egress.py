@@ -4,7 +4,8 @@
 HOST, PORT = "127.0.0.1", 3128
 URL = f"http://{HOST}:{PORT}"
 PYPI_PATH, NPM_PATH = "/pypi/simple/", "/npm/"
-# A GET of this and a host name is refused as a connection would be, or gives the allowed ports as JSON: null for all.
+# A GET of this and a host name gets a 403 if no port of that host is allowed. Otherwise it gets JSON with the ports
+# that `network.allow` has for it, and whether `*` allows every other too: {"listed": [80, 443], "any": false}.
 NAMES_PATH = "/names/"
 # Starts the reason phrase of each reply that is the proxy's own.
 SIGNATURE = "Sandlot: "

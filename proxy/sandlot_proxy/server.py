@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import h11
 
-from sandlot.models.hosts import allowed_ports
+from sandlot.models.hosts import DEFAULT_PORTS, Hosts
 from sandlot.models.sandboxes import Network
 from sandlot_core import audit
 from sandlot_core.config import TenantConfig
@@ -238,12 +238,13 @@ def _is_for_mirror(request: h11.Request, granted: Network) -> bool:
 
 async def _answer_lookup(client: Peer, connection: _Connection, granted: Network, name: str) -> None:
     """Only the allow-list is consulted, so the name reaches no name server."""
-    destination = Destination.parse(name, 443)
-    connection.destination = destination.host
-    ports = allowed_ports(granted.allow, destination.host)
-    if ports is not None and not ports:
-        raise destination.not_allowed()
-    await client.reply(200, "application/json", io.BytesIO(json.dumps(ports and sorted(ports)).encode()), head=False)
+    host = connection.destination = Destination.parse(name, 443).host
+    if not (entries := [entry.ports for entry in map(Hosts.parse, granted.allow) if entry.matches(host)]):
+        remedy = f"To allow it, add '{host}' to the sandbox's network.allow, with ':PORT' unless that is 80 or 443."
+        raise Denial(403, f"This sandbox may not reach {host}. {remedy}", host=host)
+    listed = sorted({port for ports in entries for port in ports or DEFAULT_PORTS})
+    body = json.dumps({"listed": listed, "any": None in entries}).encode()
+    await client.reply(200, "application/json", io.BytesIO(body), head=False)
 
 
 def _require_allowed(connection: _Connection, granted: Network, destination: Destination) -> Destination:

@@ -5,6 +5,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 
+import httpx
 import pytest
 
 from sandlot.models.hosts import Hosts, covers
@@ -164,3 +165,27 @@ def test_a_tunnel_goes_on_while_the_proxy_drains(bench, local_world):
             assert tunnel.recv(1024).startswith(b"HTTP/1.1 200")
         assert not draining.done()
     draining.result()
+
+
+@pytest.mark.parametrize(
+    ("allow", "ports"),
+    [
+        (["a.test", "b.test:22"], {"listed": [80, 443], "any": False}),
+        (["A.test:5432", "*.test:22"], {"listed": [22, 5432], "any": False}),
+        (["*", "a.test:6543", "*:7000"], {"listed": [80, 443, 6543, 7000], "any": True}),
+    ],
+)
+def test_a_lookup_gives_the_allowed_ports_and_asks_no_name_server(bench, monkeypatch, allow, ports):
+    asked, real = [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest: asked.append(host) or real(host, *rest))
+    bench.grant(allow=allow)
+    assert httpx.get(f"{bench.url}/names/a.Test.", trust_env=False).json() == ports
+    assert set(asked) <= {"127.0.0.1"}
+
+
+def test_a_lookup_of_another_name_is_refused(bench):
+    bench.grant(allow=["a.test"], packages=True)
+    refusal = httpx.get(f"{bench.url}/names/B.test", trust_env=False)
+    assert (refusal.status_code, refusal.headers["Sandlot-Refused-Host"]) == (403, "b.test")
+    assert "add 'b.test' to the sandbox's network.allow" in refusal.text
+    assert httpx.get(f"{bench.url}/names/*.test", trust_env=False).status_code == 400
