@@ -97,7 +97,7 @@ class AsyncFiles:
         outside it, and names that this system cannot hold. More than `limit` bytes raise TooLargeError.
         """
         try:
-            await self._fetch(self._route, path, limit, functools.partial(_save, path, local))
+            await self._fetch(self._route, path, limit, functools.partial(save_whole, path, local))
             return []
         except FileKindError:
             pass
@@ -288,7 +288,8 @@ def _target(path: AnyPath, local: AnyPath) -> Path:
     return target
 
 
-async def _save(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> None:
+async def save_whole(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> Path:
+    """Write the file `local`, or one with the name of `path` if that is a folder. A failure leaves it as it was."""
     target = _target(path, local)
     partial = target.parent / f".sandlot-{uuid.uuid4().hex}"
     try:
@@ -305,6 +306,7 @@ async def _save(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> 
     finally:
         with suppress(OSError):
             partial.unlink()
+    return target
 
 
 async def _unpack(path: AnyPath, local: AnyPath, chunks: AsyncIterator[bytes]) -> list[str]:

@@ -1,5 +1,6 @@
 """`sandlot gateway`."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
 from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, SANDBOX, SNAPSHOT, TEMPLATE
+from sandlot_core.snapshots.stores.choice import cluster_store
 from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.app import create_app
@@ -64,6 +66,7 @@ async def _serve(
         fleet = Fleet(
             config, store, ring, keys, is_current, is_on_cluster=True, previews=previews, tls_previews=tls_previews
         )
+        fleet = replace(fleet, snapshot_store=cluster_store(config, ring))
         plain = [listen("", port), listen("", preview_port)]
         secure = [listen("", _TLS_PORT), listen("", _TLS_PREVIEW_PORT)] if certificate else []
         app = by_listener(create_app(fleet), Previews(fleet), *plain[1:], *secure[1:])

@@ -144,4 +144,5 @@ async def local_fleet(
             shares_processes=shares_processes,
             gvisor=gvisor,
             template_source=machines.template_source,
+            snapshot_store=snapshots,
         )

@@ -19,6 +19,8 @@ from sandlot_core.config import Config
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.ceilings import chart_source
 from sandlot_core.resources.objects import TEMPLATE, Object, name_of, timestamp, uid_of
+from sandlot_core.snapshots.stores.absent import AbsentStore
+from sandlot_core.snapshots.stores.base import SnapshotStore
 from sandlot_core.store.base import Store
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.tickets import Ticket
@@ -51,6 +53,7 @@ class Fleet:
     gvisor: GvisorInfo | None = None
     template_source: Callable[[str], str] = chart_source
     pools: Pools = field(default_factory=Pools)
+    snapshot_store: SnapshotStore = field(default_factory=AbsentStore)
 
     @cached_property
     def usage(self) -> dict[str, Usage]:
