@@ -7,6 +7,7 @@ pytest_plugins = [
     "support.fixtures.browser",
     "support.fixtures.console",
     "support.fixtures.world",
+    "support.fixtures.tls_world",
     "support.fixtures.apt",
     "support.fixtures.download_target",
     "support.fixtures.registry",

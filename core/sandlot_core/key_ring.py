@@ -69,6 +69,10 @@ class KeyRing:
         """The line with which a sandbox opens each connection to the egress proxy."""
         return f"{namespace} {sandbox} {uid} {self.derive(key_id, 'egress', namespace, sandbox, uid)}"
 
+    def authority_seed(self, namespace: str, uid: str, key_id: str) -> str:
+        """What the key of a sandbox's certificate authority is made from."""
+        return self.derive(key_id, "authority", namespace, uid)
+
 
 async def rotate(store: Store, namespace: str) -> str:
     """Add a key and, once every replica has read it, make it the current one. It is safe to interrupt."""

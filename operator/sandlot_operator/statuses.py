@@ -3,6 +3,7 @@
 from sandlot.models.sandboxes import Condition, Status
 from sandlot_core import audit
 from sandlot_core.resources.causes import Cause, cause_of
+from sandlot_core.resources.credentials import secrets_named
 from sandlot_core.resources.objects import Kind, Object, name_of, namespace_of, timestamp
 from sandlot_core.store.base import Store
 
@@ -58,5 +59,6 @@ async def report(store: Store, kind: Kind, resource: Object, status: Status) -> 
     if cause not in _NO_EVENT and cause is not cause_of(resource):
         store.record_event(kind, resource, status.reason, status.message, warning=cause not in _NORMAL_EVENT)
         names = {"sandbox": after.get("sandbox"), kind.noun: name_of(resource)}
-        secrets = (resource.get("spec") or {}).get("secrets")
-        audit.record("status", tenant=namespace_of(resource), **names, outcome=status.reason, secrets=secrets)
+        spec = resource.get("spec") or {}
+        grants = {"secrets": spec.get("secrets"), "credentials": secrets_named(spec.get("credentials"))}
+        audit.record("status", tenant=namespace_of(resource), **names, outcome=status.reason, **grants)

@@ -2,18 +2,24 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+import ssl
+from collections.abc import AsyncIterator, Set
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
 import h11
 
 from sandlot_protocol.egress import HOST_HEADER, SIGNATURE
 
+Head = h11.Request | h11.Response | h11.InformationalResponse
+Headers = list[tuple[bytes, bytes]]
+
 CHUNK_BYTES = 128 * 1024
 IDLE_SECONDS = 900
+ESTABLISHED = h11.Response(status_code=200, reason="Connection established", headers=[])
 _MAX_HEAD_BYTES = 64 * 1024
 _LINGER_SECONDS = 2
+_HANDSHAKE_SECONDS = 30
 
 
 class Denial(Exception):
@@ -29,9 +35,14 @@ class Peer:
     def __init__(
         self, role: type[h11.CLIENT] | type[h11.SERVER], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        self.http = h11.Connection(role, max_incomplete_event_size=_MAX_HEAD_BYTES)
+        self.http = _connection(role)
         self.reader = reader
         self.writer = writer
+
+    async def start_tls(self, context: ssl.SSLContext, host: str | None = None) -> None:
+        """HTTP starts anew inside it. `host` is the name that a server must prove."""
+        await self.writer.start_tls(context, server_hostname=host, ssl_handshake_timeout=_HANDSHAKE_SECONDS)
+        self.http = _connection(self.http.our_role)
 
     async def receive(self) -> object:
         await asyncio.sleep(0)  # One read may hold tens of thousands of chunks.
@@ -66,12 +77,23 @@ class Peer:
         # A refused host gets a 403, which no client caches.
         head += f"{HOST_HEADER}: {_printable(denial.host)}" if denial.host else "Cache-Control: no-store"
         self.writer.write(f"{head}\r\nConnection: close\r\n\r\n{text}\n".encode())
-        self.writer.write_eof()
+        if self.writer.can_write_eof():
+            self.writer.write_eof()
         # Closing on a body that is still coming would reset the connection and lose the reply.
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 while await self.reader.read(CHUNK_BYTES):
                     pass
+
+
+def headers_without(message: Head, dropped: Set[bytes]) -> Headers:
+    if any(name == b"transfer-encoding" for name, _ in message.headers):
+        dropped = {*dropped, b"content-length"}  # With both, the two ends could disagree on where the body ends.
+    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+
+
+def _connection(role: Any) -> h11.Connection:
+    return h11.Connection(role, max_incomplete_event_size=_MAX_HEAD_BYTES)
 
 
 def _printable(text: str) -> str:

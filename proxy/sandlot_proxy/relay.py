@@ -8,7 +8,7 @@ import h11
 
 from sandlot_protocol.tasks import spawn
 from sandlot_proxy.destinations import Destination
-from sandlot_proxy.exchange import CHUNK_BYTES, IDLE_SECONDS, Denial, Peer
+from sandlot_proxy.exchange import CHUNK_BYTES, ESTABLISHED, IDLE_SECONDS, Denial, Peer, headers_without
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade", b"host"}
 _HALF_CLOSED_SECONDS = 60
@@ -16,7 +16,7 @@ _HALF_CLOSED_SECONDS = 60
 
 async def tunnel(client: Peer, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
-        await client.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
+        await client.send(ESTABLISHED)
         writer.write(client.http.trailing_data[0])
         await _splice(client, reader, writer)
     finally:
@@ -59,7 +59,7 @@ async def forward(client: Peer, request: h11.Request, destination: Destination, 
     headers = [
         (b"Host", url.netloc.rpartition("@")[2].encode()),
         (b"Connection", b"close"),
-        *_end_to_end_headers(request),
+        *headers_without(request, _HOP_BY_HOP),
     ]
     # A server may answer before it has the whole body.
     sending = spawn(
@@ -95,15 +95,8 @@ async def _download(server: Peer, client: Peer) -> None:
     if not isinstance(reply, h11.Response):
         raise ConnectionResetError
     await client.send(
-        h11.Response(status_code=reply.status_code, reason=reply.reason, headers=_end_to_end_headers(reply))
+        h11.Response(status_code=reply.status_code, reason=reply.reason, headers=headers_without(reply, _HOP_BY_HOP))
     )
     async for chunk in server.body():
         await client.send(h11.Data(chunk))
     await client.send(h11.EndOfMessage())
-
-
-def _end_to_end_headers(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
-    dropped = set(_HOP_BY_HOP)
-    if any(name == b"transfer-encoding" for name, _ in message.headers):
-        dropped.add(b"content-length")  # With both, the two ends could disagree on where the body ends.
-    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]

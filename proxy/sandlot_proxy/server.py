@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import h11
 
 from sandlot.models.hosts import DEFAULT_PORTS, Hosts
-from sandlot.models.sandboxes import Network
+from sandlot.models.sandboxes import Network, SandboxStatus
 from sandlot_core import audit
 from sandlot_core.config import TenantConfig
 from sandlot_core.guests.link import status_of
@@ -25,6 +25,7 @@ from sandlot_core.resources.objects import SANDBOX, Key, Object, uid_of
 from sandlot_core.store.cache import Cache
 from sandlot_protocol import egress
 from sandlot_proxy import metrics, relay
+from sandlot_proxy.credentials.service import Credentials, Grant, secrets_for
 from sandlot_proxy.destinations import Addresses, Destination
 from sandlot_proxy.exchange import Denial, Peer
 from sandlot_proxy.mirror.apt_files import AptFile
@@ -51,14 +52,15 @@ class _Connection:
         self.uid = uid
         self.needs: Callable[[Network], bool] | None = None  # Between requests, nothing.
         self.destination: str | None = None
+        self.tunnel: tuple[Destination, list[str]] | None = None  # With the Secrets that its host gets.
         self._cache = cache
 
     def is_own_and_running(self, sandbox: Object | None) -> bool:
         return bool(sandbox and uid_of(sandbox) == self.uid and state_of(sandbox).is_up)
 
-    def granted(self) -> Network | None:
+    def status(self) -> SandboxStatus | None:
         sandbox = self._cache.get(self.key)
-        return status_of(sandbox).network or Network() if sandbox and self.is_own_and_running(sandbox) else None
+        return status_of(sandbox) if sandbox and self.is_own_and_running(sandbox) else None
 
     def record(self, outcome: str, status: int | None = None) -> None:
         names = {"tenant": self.key.namespace, "sandbox": self.key.name}
@@ -66,13 +68,20 @@ class _Connection:
         metrics.DECISIONS.labels(self.key.namespace, outcome).inc()
 
     def is_still_allowed(self) -> bool:
-        granted = self.granted()
-        return granted is not None and (not self.needs or self.needs(granted))
+        if not (status := self.status()) or (self.needs and not self.needs(status.network or Network())):
+            return False
+        return not self.tunnel or secrets_for(self.tunnel[0], status) == self.tunnel[1]
 
 
 class Proxy:
     def __init__(
-        self, cache: Cache, ring: KeyRing, addresses: Addresses, sources: Sources, tenants: Iterable[TenantConfig]
+        self,
+        cache: Cache,
+        ring: KeyRing,
+        addresses: Addresses,
+        sources: Sources,
+        credentials: Credentials,
+        tenants: Iterable[TenantConfig],
     ) -> None:
         self._tenant_limits = {tenant.namespace: tenant.limits.egress_connections for tenant in tenants}
         self._by_tenant: Counter[str] = Counter()
@@ -80,6 +89,7 @@ class Proxy:
         self._ring = ring
         self._addresses = addresses
         self._sources = sources
+        self._credentials = credentials
         self._mirror: Mirror | None = None
         self._by_sandbox: Counter[str] = Counter()
         self._unauthenticated: Counter[str] = Counter()
@@ -175,7 +185,7 @@ class Proxy:
             while isinstance(request := await client.receive(), h11.Request):
                 await self._answer(client, connection, request)
                 connection.needs = connection.destination = None
-                if client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                if connection.tunnel or client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                     return
                 client.http.start_next_cycle()
         except h11.RemoteProtocolError as error:
@@ -186,10 +196,17 @@ class Proxy:
             await client.deny(denial)
 
     async def _answer(self, client: Peer, connection: _Connection, request: h11.Request) -> None:
-        granted, target = connection.granted() or Network(), request.target.decode()
+        status = connection.status() or SandboxStatus()
+        granted, target = status.network or Network(), request.target.decode()
         if request.method == b"CONNECT":
             destination = _require_allowed(connection, granted, Destination.parse(target))
-            await relay.tunnel(client, *await self._connect(connection, destination))
+            connection.tunnel = destination, (secrets := secrets_for(destination, status))
+            reader, writer = await self._connect(connection, destination)
+            if secrets and status.pod:
+                grant = Grant(connection.key, connection.uid, status.pod.ring_key, destination, secrets)
+                await self._credentials.serve(client, Peer(h11.CLIENT, reader, writer), grant)
+            else:
+                await relay.tunnel(client, reader, writer)
         elif target.startswith(egress.NAMES_PATH):
             await _answer_lookup(client, connection, granted, target.removeprefix(egress.NAMES_PATH))
         elif _is_for_mirror(request, granted):

@@ -65,6 +65,7 @@ class Lifecycle:
         labels: Mapping[str, str | int] | None = None,
         env: Mapping[str, str | int] | None = None,
         secrets: Sequence[str] | None = None,
+        credentials: Sequence[Mapping[str, Any]] | None = None,
         resources: Mapping[str, str | float] | None = None,
         network: Mapping[str, Any] | None = None,
         mcp_servers: Sequence[Mapping[str, Any]] | None = None,
@@ -81,12 +82,14 @@ class Lifecycle:
         The default template is the `snapshot`'s, or else `python`. It waits up to `wait` seconds: by default 60, or
         600 with an `image` or a `snapshot`. With `on_expiry="pause"`, the end of `ttl_seconds` pauses it.
 
+        Each of `credentials` is `{"secret": NAME, "hosts": [HOST]}`. With no `network`, it may reach those hosts.
+
         With no gateway's URL, the sandbox is local, and ends with this process unless `detach` is set.
         """
         origin = {"template": template, "image": image, "root": root, "user": user, "snapshot": snapshot}
         settings = {"labels": labels, "env": env, "resources": resources}
         lifetime = {"onExpiry": on_expiry, "idleSeconds": idle_seconds}
-        grants = {"secrets": secrets, "network": network, "mcpServers": mcp_servers}
+        grants = {"secrets": secrets, "credentials": credentials, "network": network, "mcpServers": mcp_servers}
         # An older gateway refuses a field that it does not know, even as null.
         given = {field: value for field, value in (origin | settings | lifetime | grants).items() if value is not None}
         spec = {"name": name, "ttlSeconds": ttl_seconds, **given}
@@ -149,7 +152,7 @@ class Lifecycle:
         return found
 
     def create_alike(self, *, snapshot: str | None = None) -> Opening[Self]:
-        """Start a sandbox with this one's template, image, `root`, variables, secrets, limits and network.
+        """Start a sandbox with this one's template, image, `root`, variables, secrets, credentials, limits and network.
 
         Its files are not this one's, but those of `snapshot`, or else of the snapshot that this one started from.
         """
@@ -162,8 +165,9 @@ class Lifecycle:
             snapshot=snapshot or info.snapshot,
             env=info.env,
             secrets=info.secrets or None,
+            credentials=[credential.to_json() for credential in info.credentials] or None,
             resources={name: int(value) if name == "processes" else value for name, value in info.resources.items()},
-            network=info.network.to_json() if info.network else None,
+            network=info.network.to_json() if info.network else {} if info.credentials else None,
             ttl_seconds=info.ttl_seconds or HTTP_TTL_SECONDS,
             url=None if endpoint.socket else endpoint.url,
             api_key=endpoint.api_key,

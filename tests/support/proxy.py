@@ -16,6 +16,7 @@ from sandlot_core.resources.objects import SANDBOX
 from sandlot_core.store.cache import Cache
 from sandlot_guest.network.egress import Egress
 from sandlot_protocol.messages.control import ProxyAccess
+from sandlot_proxy.credentials.service import Credentials
 from sandlot_proxy.destinations import Addresses
 from sandlot_proxy.mirror.indexes import AptSources, Sources
 from sandlot_proxy.server import Proxy
@@ -25,12 +26,14 @@ RING = KeyRing({"1": "for the tests"})
 
 
 class Bench:
-    def __init__(self, loop: asyncio.AbstractEventLoop, sources: Sources, limits: dict) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, sources: Sources, certificates: str, limits: dict) -> None:
         self._loop = loop
         self._cache = Cache()
         self._versions = itertools.count(1)
         tenants = [TenantConfig(namespace="t", limits=limits)]
-        self.proxy = Proxy(self._cache, RING, Addresses([OPENED_RANGE], [], "SETTING"), sources, tenants)
+        self.secrets = {}
+        credentials = Credentials(RING, self._read_secret, certificates, "CA SETTING")
+        self.proxy = Proxy(self._cache, RING, Addresses([OPENED_RANGE], [], "SETTING"), sources, credentials, tenants)
         self.servers = []
         self.port = self._listen(self.proxy.accept)
         self.guest = Egress(lambda _: None)
@@ -41,13 +44,20 @@ class Bench:
         self.url = f"http://127.0.0.1:{self.guest_port}"
         self.http = httpx.Client(proxy=self.url, trust_env=False, verify=False, timeout=60)
 
+    async def _read_secret(self, _namespace, name):
+        if isinstance(found := self.secrets[name], Exception):
+            raise found
+        return found
+
     def call(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result(60)
 
-    def grant(self, phase="Running", **network) -> None:
+    def grant(self, phase="Running", credentials=None, **network) -> None:
         async def observe():
             metadata = {"uid": "1", "resourceVersion": next(self._versions)}
             status = {"phase": phase, "network": network}
+            if credentials:
+                status |= {"credentials": credentials, "pod": {"name": "box", "uid": "1", "address": ""}}
             sandbox = SANDBOX.new("t", "box", metadata, spec={"network": {"allow": ["*"]}}, status=status)
             self._cache.observe(SANDBOX, sandbox)
 
@@ -64,11 +74,14 @@ class Bench:
 
 
 @contextmanager
-def running_proxy(pypi=(), npm=(), trust=ssl.create_default_context, apt=None, **limits) -> Iterator[Bench]:
+def running_proxy(
+    pypi=(), npm=(), trust=ssl.create_default_context, apt=None, certificates="", **limits
+) -> Iterator[Bench]:
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    bench = Bench(loop, Sources(lambda: list(pypi), lambda: list(npm), lambda: apt or AptSources({}), trust), limits)
+    sources = Sources(lambda: list(pypi), lambda: list(npm), lambda: apt or AptSources({}), trust)
+    bench = Bench(loop, sources, certificates, limits)
 
     async def stop():
         for server in bench.servers:

@@ -41,4 +41,8 @@ rules:
   - apiGroups: [sandlot.dev]
     resources: [sandboxes]
     verbs: [list, watch]
+  # It reads those that a Sandbox's status lists in `credentials`.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
 {{- end }}

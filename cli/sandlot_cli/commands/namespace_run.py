@@ -16,7 +16,13 @@ from sandlot_cli.options import sandbox_options
 from sandlot_cli.output import display, signals
 from sandlot_cli.output.standard_streams import stdin_pieces, write_all
 
-_SANDBOX_ONLY = {"secrets": "--secret", "name": "--name", "ttl": "--ttl", "idle": "--idle"}
+_SANDBOX_ONLY = {
+    "secrets": "--secret",
+    "credentials": "--credential",
+    "name": "--name",
+    "ttl": "--ttl",
+    "idle": "--idle",
+}
 _QUIET_SECONDS = 3
 
 

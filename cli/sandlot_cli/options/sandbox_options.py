@@ -16,6 +16,13 @@ def _size(_: click.Context, __: click.Parameter, text: str | None) -> str | None
     return text and re.sub(r"^\s*([0-9.]{1,8})\s*m\s*$", r"\1Mi", text)
 
 
+def _credentials(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[dict[str, Any], ...]:
+    pairs = [text.partition("=")[::2] for text in given]
+    if not all(secret.strip() and hosts.strip(", ") for secret, hosts in pairs):
+        raise click.BadParameter("write the Secret's name and its hosts, such as github=github.com,api.github.com")
+    return tuple({"secret": secret.strip(), "hosts": hosts.replace(",", " ").split()} for secret, hosts in pairs)
+
+
 _TEMPLATE = click.option("-t", "--template", metavar="NAME", help="Such as python, dev or browser.  [default: python]")
 _ORIGIN = [
     click.option("--image", metavar="IMAGE", help="Any Linux OCI image, such as python:3.12-slim."),
@@ -42,6 +49,14 @@ _ALLOWANCES = [
         multiple=True,
         help="A Secret whose keys become variables: the file SANDLOT_HOME/secrets/NAME.env, or on a cluster "
         "one from `kubectl create secret`.",
+    ),
+    click.option(
+        "--credential",
+        "credentials",
+        metavar="NAME=HOST,...",
+        multiple=True,
+        callback=_credentials,
+        help="A Secret that it can send to those hosts over HTTPS, but not read. It may then reach them.",
     ),
     *_NETWORK,
     *_LIMITS,
@@ -73,7 +88,8 @@ def network(command: F) -> F:
 
 
 def network_of(options: dict[str, Any]) -> dict[str, Any] | None:
-    allow, packages = list(options["allow"]), options["packages"]
+    hosts = [host for credential in options.get("credentials", ()) for host in credential["hosts"]]
+    allow, packages = list(dict.fromkeys([*options["allow"], *hosts])), options["packages"]
     return {"allow": allow, "packages": packages} if allow or packages else None
 
 
@@ -109,6 +125,7 @@ def for_create(options: dict[str, Any]) -> dict[str, Any]:
         "labels": options.get("labels"),
         "env": options["env"],
         "secrets": list(options.get("secrets", ())),
+        "credentials": list(options.get("credentials", ())),
         "resources": {limit: options[limit] for limit in ("cpu", "memory", "disk") if options[limit]},
         "network": network_of(options),
         "on_expiry": options.get("on_expiry"),

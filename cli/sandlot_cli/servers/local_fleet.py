@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from sandlot.errors import SetupError, describe_invalid
 from sandlot.home import socket_path
+from sandlot.models.credentials import AllowedCredential
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, Limits, NetworkCeiling, TemplateSpec
 from sandlot.models.tenants import GvisorInfo
 from sandlot_cli.servers import collector, descriptors
@@ -19,6 +20,7 @@ from sandlot_core.config import Config, ProxyConfig, TenantConfig, TenantLimits
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, SNAPSHOT, TEMPLATE
 from sandlot_core.snapshots.stores.choice import local_store
+from sandlot_core.store import tenant_secrets
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.context import Fleet
@@ -29,12 +31,14 @@ from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.owners import OwnerWatcher
 from sandlot_operator.machines.local.pins import keep_pins
 from sandlot_operator.machines.local.runner import Runner
+from sandlot_proxy.credentials.service import Credentials
 from sandlot_proxy.destinations import Addresses
 from sandlot_proxy.mirror.user_settings import user_sources
 from sandlot_proxy.server import Proxy
 
 NAMESPACE = "local"
 _ALLOW_PRIVATE = "SANDLOT_ALLOW_PRIVATE"
+_PROXY_CA = "SANDLOT_PROXY_CA"
 _PRELOAD = "SANDLOT_PRELOAD"
 _LIMITS = "SANDLOT_LIMITS"
 _KINDS = [TEMPLATE, SANDBOX, SNAPSHOT, EXECUTION, RECEIPT, SECRET, MACHINE]
@@ -55,6 +59,13 @@ def _listed(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()
 
 
+def _file_named_by(variable: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace") if (path := os.environ.get(variable)) else ""
+    except OSError as error:
+        raise SetupError(f"{variable}: cannot read {error.filename}: {error.strerror}.") from None
+
+
 @contextmanager
 def _blaming_variable(variable: str) -> Iterator[None]:
     try:
@@ -65,21 +76,25 @@ def _blaming_variable(variable: str) -> Iterator[None]:
 
 def _config() -> Config:
     network = NetworkCeiling(allow=["*"], packages=True)
+    anywhere = [AllowedCredential(secret="*", hosts=["*"])]
     with _blaming_variable(_PRELOAD):
         python = TemplateSpec(
             image=DEFAULT_TEMPLATE,
             network=network,
             allowed_secrets=["*"],
+            allowed_credentials=anywhere,
             preload=_listed(_PRELOAD),
             warm=2,
             max_warm=6,
         )
     # These have no pools, since a machine may never need their runtimes.
     roomy = Limits(cpu="2", memory="2Gi", disk="4Gi", processes=1024)
-    browser = TemplateSpec(image="browser", resources=roomy, network=network, allowed_secrets=["*"])
+    browser = TemplateSpec(
+        image="browser", resources=roomy, network=network, allowed_secrets=["*"], allowed_credentials=anywhere
+    )
     dev = browser.model_copy(update={"image": "dev", "resources": roomy.model_copy(update={"disk": "8Gi"})})
     with _blaming_variable(_ALLOW_PRIVATE):
-        proxy = ProxyConfig(allow_private=_listed(_ALLOW_PRIVATE))
+        proxy = ProxyConfig(allow_private=_listed(_ALLOW_PRIVATE), ca=_file_named_by(_PROXY_CA))
     with _blaming_variable(_LIMITS):
         limits = TenantLimits.model_validate(dict(pair.partition("=")[::2] for pair in _listed(_LIMITS)))
     return Config(
@@ -119,7 +134,8 @@ async def local_fleet(
         await OwnerWatcher(store).start(NAMESPACE)
         keep_pins(store, NAMESPACE, folder.absolute() / "pins")
         addresses = Addresses(config.proxy.allow_private, [], _ALLOW_PRIVATE)
-        proxy = Proxy(store.cache, ring, addresses, user_sources(), config.tenants)
+        credentials = Credentials(ring, tenant_secrets.from_file, config.proxy.ca, _PROXY_CA)
+        proxy = Proxy(store.cache, ring, addresses, user_sources(), credentials, config.tenants)
         proxy_folder = await stack.enter_async_context(_serving_proxy(proxy, folder.absolute() / "egress"))
         runner = Runner(store, ring, host, folder / "sandboxes", proxy_folder)
         await runner.start(NAMESPACE)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-import ssl
+from functools import partial
 
 import click
 
@@ -14,14 +14,17 @@ from sandlot_cli.servers.metrics_port import metrics_port_option, with_metrics
 from sandlot_core.config import PROXY_PORT, Config, PackagesConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX
+from sandlot_core.store import tenant_secrets
 from sandlot_core.store.base import retry_until_available
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.server.listener import listen
 from sandlot_protocol.tasks import spawn
 from sandlot_proxy.cluster_ranges import ClusterRanges, served_kinds
+from sandlot_proxy.credentials.service import Credentials
 from sandlot_proxy.destinations import Addresses
 from sandlot_proxy.mirror.indexes import AptSources, Index, Sources, default_python_index
 from sandlot_proxy.server import Proxy
+from sandlot_proxy.trust import trusting
 
 
 @click.command("proxy")
@@ -47,7 +50,9 @@ async def _serve(config: Config) -> None:
         ):
             await asyncio.sleep(0.2)
         spawn("key ring", ring.follow(store, config.namespace))
-        proxy, stopping = Proxy(store.cache, ring, addresses, sources, config.tenants), asyncio.Event()
+        read_secret = partial(tenant_secrets.from_store, store)
+        credentials = Credentials(ring, read_secret, config.proxy.ca, "the chart's proxy.ca")
+        proxy, stopping = Proxy(store.cache, ring, addresses, sources, credentials, config.tenants), asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         server = await asyncio.start_server(proxy.accept, sock=listen("", PROXY_PORT))
         await stopping.wait()
@@ -61,12 +66,7 @@ def _sources(packages: PackagesConfig) -> Sources:
             raise SetupError("No npm registry is configured. An admin must set the chart's packages.npm.url.")
         return [_index("NPM", packages.npm_url)]
 
-    trust = ssl.create_default_context()
-    try:
-        if packages.ca:
-            trust.load_verify_locations(cadata=packages.ca)
-    except (ssl.SSLError, TypeError):
-        raise SetupError("The chart's packages.ca is not a certificate in PEM form.") from None
+    trust = trusting(packages.ca, "the chart's packages.ca")
     apt = AptSources({name: _index("APT", url) for name, url in packages.apt_urls.items()})
     return Sources(
         lambda: [_index("PYPI", packages.pypi_url or default_python_index())], npm, lambda: apt, lambda: trust

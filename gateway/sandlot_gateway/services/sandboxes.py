@@ -21,6 +21,7 @@ from sandlot.models.sandboxes import (
     DEFAULT_TEMPLATE,
     START_WAIT_SECONDS,
     CreateSandbox,
+    Network,
     SandboxInfo,
     UpdateSandbox,
     default_wait,
@@ -30,6 +31,7 @@ from sandlot_core.guests.link import Gone, Link, status_of
 from sandlot_core.guests.waking import is_being_woken, wake
 from sandlot_core.resources.causes import NEEDS_INTERVENTION, NO_CAPACITY, Cause, cause_of
 from sandlot_core.resources.ceilings import chart_source
+from sandlot_core.resources.credentials import secrets_named
 from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import (
     ONE_RUN_ANNOTATION,
@@ -94,7 +96,10 @@ class Sandboxes(Records):
     ) -> Object:
         """Write its resource. `labels` take the place of the request's."""
         spec = request.to_json()
-        audit.note(secrets=request.secrets, forkOf=request.source)
+        if request.credentials and not request.source and "network" not in request.model_fields_set:
+            hosts = (host for credential in request.credentials for host in credential.hosts)
+            spec["network"] = Network(allow=list(dict.fromkeys(hosts))).to_json()
+        audit.note(secrets=request.secrets, credentials=secrets_named(spec.get("credentials")), forkOf=request.source)
         audit.note(image=request.image, root=request.root or None, snapshot=request.snapshot)
         if request.snapshot:
             origin = await Snapshots(self.store, self.ring, self.namespace).origin_of(request.snapshot)
@@ -264,6 +269,7 @@ def describe(sandbox: Object) -> SandboxInfo:
         isolation=status.isolation,
         env=spec.get("env") or {},
         secrets=spec.get("secrets") or [],
+        credentials=spec.get("credentials") or [],
         network=network_of(spec),
         resources=status.resources or {},
         unenforced_limits=status.unenforced_limits or [],

@@ -15,7 +15,6 @@ from sandlot_guest.browser.input_devices import InputDevices
 from sandlot_guest.browser.supervised_program import Service
 from sandlot_guest.files import paths
 from sandlot_guest.image import programs
-from sandlot_guest.network import egress
 from sandlot_guest.processes.children import Children
 from sandlot_protocol.constants import CDP_PORT, DOWNLOADS, VNC_PORT
 from sandlot_protocol.errors import Refusal
@@ -97,9 +96,9 @@ class Desktop:
             os.makedirs(DOWNLOADS, exist_ok=True)
             _remove(*(f"{_PROFILE}/Singleton{name}" for name in ("Lock", "Socket", "Cookie")))
 
-    def bypass_proxy(self, cidrs: list[str]) -> None:
-        """Chromium started before the sandbox was claimed, and reads this only as it starts."""
-        env = {**self._chromium.env, **egress.bypassing(cidrs)}
+    def use_network(self, variables: dict[str, str]) -> None:
+        """Chromium started before the sandbox was claimed, and reads its proxy and what to trust as it starts."""
+        env = {**self._chromium.env, **variables}
         if env != self._chromium.env:
             self._chromium.env = env
             self._chromium.restart()

@@ -14,8 +14,8 @@ from sandlot_guest.python.installation import Installation, last_change
 from sandlot_guest.python.orders import Order
 from sandlot_protocol.errors import Refusal
 
-# An interpreter reads these once, as it starts, so one that was started without them is of no use.
-_STARTUP_PREFIXES = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "HOME")
+# An interpreter or a preloaded module reads these once, so one that was started without them is of no use.
+_STARTUP_PREFIXES = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "HOME", "SSL_CERT_")
 # A reply gets this much of a head start on the next fork.
 _PREPARE_SECONDS = 0.003
 

@@ -53,6 +53,7 @@ def make(root: Path, target: Path, packages: list[Path]) -> None:
     _zip_standard_library(standard, target / f"lib/python{_VERSION.replace('.', '')}.zip")
     _zip_packages(packages, target / "guest.zip")
     shutil.copy(Path(__file__).parent.parent / "environments.py", target)
+    shutil.copy(root / "etc/ssl/certs/ca-certificates.crt", target)
     for name, text in _FILES.items():
         (target / name).write_text(text)
     for path in (target, *target.rglob("*")):

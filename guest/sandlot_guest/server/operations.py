@@ -18,6 +18,7 @@ from sandlot_guest.mcp.servers import McpServers
 from sandlot_guest.namespaces import separation
 from sandlot_guest.network import tunnel
 from sandlot_guest.network.egress import Egress, bypassing
+from sandlot_guest.network.trust import Trust
 from sandlot_guest.runs import background
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
@@ -63,6 +64,7 @@ class Operations:
     turns: Turns | None
     """Only in a shared sandbox."""
     watches: Watches = field(default_factory=Watches, init=False)
+    trust: Trust = field(default_factory=Trust, init=False)
 
     async def perform(self, channel: Channel, request: Request[Any]) -> None:
         if isinstance(request, control.ControlRequest):
@@ -93,6 +95,7 @@ class Operations:
                 await channel.reply(request, Done())
             case control.Restore():
                 await self.snapshots.restore(channel, request)
+                self.trust.write()  # The restored files may have other certificates.
                 if request.version == ROOT_SNAPSHOT_VERSION or self.home.user or self.turns:
                     self.launcher.interpreters.restart()
             case control.Shutdown():
@@ -202,6 +205,7 @@ class Operations:
             has_image_volumes=bool(self.mounts and self.mounts.volumes),
             has_account=bool(self.home.user),
             may_make_namespaces=separation.is_allowed() if self.turns else None,
+            has_authority=bool(self.trust.authority),
         )
 
     async def _configure(self, request: control.Configure) -> None:
@@ -209,7 +213,10 @@ class Operations:
         await self.launcher.interpreters.first_loaded()
         self.egress.proxy = request.proxy
         self.home.use_workdir(request.workdir)
-        self.launcher.set_env({**bypassing(request.proxy.direct), **request.env})
+        self.trust.authority = request.authority
+        self.trust.write()
+        access = {**bypassing(request.proxy.direct), **self.trust.variables}
+        self.launcher.set_env({**access, **request.env})
         self.mcp.set_listed(request.mcp_servers)
         if self.desktop:
-            self.desktop.bypass_proxy(request.proxy.direct)
+            self.desktop.use_network(access)

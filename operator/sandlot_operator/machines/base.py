@@ -31,6 +31,7 @@ from sandlot_core.resources.objects import (
     uid_of,
 )
 from sandlot_core.store.base import Conflict, Missing, Store
+from sandlot_core.store.tenant_secrets import SecretError
 from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import Guest
 
@@ -136,7 +137,7 @@ class Machines(ABC):
         """Where a guest finds the egress proxy."""
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
-        raise ReconcileError(Cause.SECRET_NOT_FOUND, f'there is no Secret "{name}".')
+        raise SecretError(Cause.SECRET_NOT_FOUND, f'there is no Secret "{name}".')
 
     async def why_not_up(self, machine: Machine) -> ReconcileError | None:
         return machine.error

@@ -47,6 +47,8 @@ class Description(Message):
     """Whether it has acted on `Settings.account`, which an older guest ignores."""
     may_make_namespaces: Annotated[bool | None, IfMalformed(False)] = None
     """None unless it has acted on `Settings.is_shared`."""
+    has_authority: Annotated[bool, IfMalformed(False)] = False
+    """Whether it has acted on `Configure.authority`."""
 
 
 class Describe(Request[Description], op="describe"):
@@ -68,6 +70,8 @@ class Configure(Request[Description], op="configure"):
     mcp_servers: list[str]
     workdir: str | None = None
     """The folder that commands start in, in place of the image's."""
+    authority: str | None = None
+    """In PEM form, the CA with which the proxy answers for the hosts of the sandbox's credentials."""
 
 
 class IdleTime(Message):

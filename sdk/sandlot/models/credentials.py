@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Field
 from sandlot.models.fields import Request
 from sandlot.models.hosts import HostEntry, Hosts
 
-PLAIN_HTTP_PORT = 80
 _SECRET_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
 SecretName = Annotated[str, Field(pattern=f"^{_SECRET_NAME}$", max_length=253)]
@@ -18,7 +17,7 @@ def _check_recipient(entry: str) -> str:
     hosts = Hosts.parse(entry)
     if hosts.pattern == "*":
         raise ValueError(f"with {entry!r}, code could send the value to a server of its own; name the hosts")
-    if hosts.ports == {PLAIN_HTTP_PORT}:
+    if not hosts.for_tls().ports:
         raise ValueError(f"{entry!r} is plain HTTP, and a credential is sent only over TLS")
     return entry
 

@@ -33,6 +33,10 @@ class Hosts:
         """`name` may be a pattern too."""
         return name.endswith(self.pattern[1:]) if self.pattern.startswith("*") else name == self.pattern
 
+    def for_tls(self) -> "Hosts":
+        """Without the port of plain HTTP."""
+        return Hosts(self.pattern, self.ports and self.ports - {80})
+
 
 def allowed_ports(entries: list[str], name: str) -> set[int] | None:
     """None is every port. `name` may be a pattern too."""

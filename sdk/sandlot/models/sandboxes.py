@@ -363,13 +363,6 @@ class CreateSandbox(SandboxSpec):
     labels: Labels | None = None
     """To find it by: up to 64, by Kubernetes's rules. A fork has its source's unless it gives its own."""
 
-    @model_validator(mode="after")
-    def _allow_hosts_of_credentials(self) -> Self:
-        if self.credentials and self.network is None:
-            hosts = (host for credential in self.credentials for host in credential.hosts)
-            self.network = Network(allow=list(dict.fromkeys(hosts)))
-        return self
-
 
 class UpdateSandbox(Request):
     """Changes to a sandbox. A field that is left out stays as it is, and null removes it."""

@@ -1,11 +1,12 @@
 """The local fleet's Secrets are files in SANDLOT_HOME."""
 
+import asyncio
 import subprocess
 
 import pytest
 
 from sandlot import InvalidRequestError, Sandbox, SandboxStartError
-from sandlot_operator.machines.local.secret_files import read_secret
+from sandlot_core.store.tenant_secrets import from_file
 from support.fixtures.gateway import SANDLOT
 
 
@@ -36,7 +37,8 @@ def test_a_secrets_keys_become_variables_and_stay_out_of_the_state(local_gateway
 def test_a_file_is_read_as_people_save_it(folder, encoding, newline):
     text = "export A=1 # why\n\n# note\nB = 'two words'\nC=\"é\nnext\"\nD=\nE=p$HOME=x"
     (folder / "saved.env").write_text(text, encoding, newline=newline)
-    assert read_secret("saved") == {"A": b"1", "B": b"two words", "C": "é\nnext".encode(), "D": b"", "E": b"p$HOME=x"}
+    read = asyncio.run(from_file("local", "saved"))
+    assert read == {"A": b"1", "B": b"two words", "C": "é\nnext".encode(), "D": b"", "E": b"p$HOME=x"}
 
 
 @pytest.mark.parametrize(

@@ -19,5 +19,7 @@ program sandlot-browser-mcp "/usr/local/bin/node /$driver/package/cli.js mcp \
 --allow-unrestricted-file-access --output-dir=/workspace/.playwright-mcp" \
   "curl -so /dev/null --noproxy '*' --retry 60 --retry-delay 1 --retry-connrefused http://127.0.0.1:9222/json/version"
 install -D -m 644 "$here/policies.json" etc/chromium/policies/managed/sandlot.json
+# The guest writes that file in a sandbox with credentials.
+ln -s /dev/shm/sandlot-chromium.json etc/chromium/policies/managed/authority.json
 # They add Debian's start page, bookmarks and search engine.
 rm -f etc/chromium/master_preferences etc/chromium/initial_preferences

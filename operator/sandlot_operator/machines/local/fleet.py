@@ -7,12 +7,12 @@ from sandlot.models.sandboxes import TemplateSpec
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.causes import Cause
 from sandlot_core.resources.objects import Kind, Object, namespace_of
+from sandlot_core.store import tenant_secrets
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machine, Machines, Shape
 from sandlot_operator.machines.local.bundle import PROXY_SOCKET
 from sandlot_operator.machines.local.cores import free_cores
 from sandlot_operator.machines.local.images.runtime import IMAGES, Runtime
-from sandlot_operator.machines.local.secret_files import read_secret
 from sandlot_operator.machines.local.template_files import TemplateFiles
 from sandlot_operator.statuses import ReconcileError
 
@@ -37,7 +37,7 @@ class LocalMachines(Machines):
         return f"unix:{PROXY_SOCKET}"
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
-        return read_secret(name)
+        return await tenant_secrets.from_file(namespace, name)
 
     def templates(self, configured: dict[str, TemplateSpec]) -> dict[str, TemplateSpec]:
         return self._template_files.read(configured)

@@ -1,7 +1,6 @@
 """Machines that are pods, in namespaces that have a quota and a NetworkPolicy."""
 
 import asyncio
-import base64
 import random
 import time
 from collections import defaultdict
@@ -25,7 +24,6 @@ from sandlot_core.resources.objects import (
     QUOTA,
     SANDBOX,
     SANDBOX_LABEL,
-    SECRET,
     TEMPLATE,
     Key,
     Kind,
@@ -36,6 +34,7 @@ from sandlot_core.resources.objects import (
     selectors_of,
     uid_of,
 )
+from sandlot_core.store import tenant_secrets
 from sandlot_core.store.base import Conflict, Rejected
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_operator.machines.base import Machine, Machines, Shape
@@ -88,9 +87,7 @@ class PodMachines(Machines):
         return self._proxy_address
 
     async def secret(self, namespace: str, name: str) -> dict[str, bytes]:
-        if not (secret := await self.store.fetch(Key(SECRET, namespace, name))):
-            raise ReconcileError(Cause.SECRET_NOT_FOUND, f'there is no Secret "{name}" in the namespace "{namespace}".')
-        return {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
+        return await tenant_secrets.from_store(self.store, namespace, name)
 
     async def why_not_up(self, machine: Machine) -> ReconcileError | None:
         if not machine.error and diagnosis.check_is_late(machine.record, time.time()):

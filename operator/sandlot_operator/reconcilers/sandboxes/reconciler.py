@@ -174,10 +174,10 @@ class Sandboxes:
         refusal: ReconcileError | None,
     ) -> float | None:
         """Apply edits to one that runs, and pause it when that is due. With a refusal, `spec` is an earlier one."""
-        if spec.network != status.network:
+        if (spec.network, spec.credentials) != (status.network, status.credentials):
             # This is written before the guest is asked anything, so that a hostile one cannot delay it.
-            granted = status.model_copy(update={"network": spec.network, "applied_spec": as_applied(spec)})
-            await report(self._store, SANDBOX, sandbox, granted)
+            granted = {"network": spec.network, "credentials": spec.credentials, "applied_spec": as_applied(spec)}
+            await report(self._store, SANDBOX, sandbox, status.model_copy(update=granted))
             return 0
         guest, is_pausing = self._machines.guest(machine), state_of(sandbox) is State.PAUSING
         warning = ReconcileError(Cause.CHANGE_NOT_APPLIED, refusal.message) if refusal else None
@@ -216,7 +216,7 @@ class Sandboxes:
         status.wakes = wakes_asked(sandbox) or None
         if state_of(sandbox) is State.PAUSING:
             await thaw(self._machines.guest(machine))  # Configuring does too, but may have to wait for the Store.
-        env = await self._specs.environment(namespace_of(sandbox), spec)
+        env = await self._specs.environment(sandbox, spec)
         await self._configure(sandbox, spec, machine, env, status.template_mcp_servers)
         status.mcp_servers, status.applied_spec = spec.mcp_servers, as_applied(spec)
         await report(self._store, SANDBOX, sandbox, _applied(sandbox, status, warning))
@@ -227,7 +227,7 @@ class Sandboxes:
         origin = origin_of(sandbox)
         shape = as_shared(with_origin(await self._specs.shape(namespace_of(sandbox), spec), origin), sandbox)
         check_network(spec.network, shape)
-        env = await self._specs.environment(namespace_of(sandbox), spec)
+        env = await self._specs.environment(sandbox, spec)
         fingerprint = self._machines.fingerprint(namespace_of(sandbox), shape)
         # No user code has run yet, so a machine that is outdated, or that died in the pool, can be replaced.
         if machine and (machine.fingerprint != fingerprint or (machine.ended and machine.was_warm)):
@@ -256,6 +256,7 @@ class Sandboxes:
             pod=PodReference(name=machine.name, uid=machine.uid, address=machine.address, ring_key=machine.ring_key),
             resources={name: str(value) for name, value in shape.limits},
             network=spec.network,
+            credentials=spec.credentials,
             template_mcp_servers=shape.spec.mcp_servers,
             mcp_servers=spec.mcp_servers,
             applied_spec=as_applied(spec),
@@ -289,6 +290,10 @@ class Sandboxes:
         servers = [server.name for server in [*(template_servers or ()), *(spec.mcp_servers or ())]]
         origin = origin_of(sandbox)
         request = Configure(env=(origin.env or {}) | env, proxy=proxy, mcp_servers=servers, workdir=origin.workdir)
+        if spec.credentials:
+            from sandlot_core.authority import Authority  # cryptography is slow to import.
+
+            request.authority = Authority(ring.authority_seed(namespace, uid_of(sandbox), machine.ring_key)).pem
         try:
             async with (
                 asyncio.timeout(_CONFIGURE_SECONDS),
@@ -303,17 +308,22 @@ class Sandboxes:
             message = "its pod does not run in gVisor. Check the handler of the chart's runtimeClassName."
             raise ReconcileError(Cause.NOT_ISOLATED, message, final=True)
         if origin.user and not reply.has_account and not state_of(sandbox).is_up:
-            message = f'the guest in the image of template "{spec.template}" is too old for `user`. Rebuild that image.'
-            raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, message, final=True)
+            raise _too_old(spec.template, "user")
+        if spec.credentials and not reply.has_authority:
+            raise _too_old(spec.template, "credentials", final=not state_of(sandbox).is_up)
         return reply
+
+
+def _too_old(template: str, feature: str, *, final: bool = True) -> ReconcileError:
+    message = f'the guest in the image of template "{template}" is too old for `{feature}`. Rebuild that image.'
+    return ReconcileError(Cause.IMAGE_INCOMPATIBLE, message, final=final)
 
 
 def _check_shared(about: Description, shape: Shape) -> None:
     if not shape.is_shared or about.may_make_namespaces:
         return
     if about.may_make_namespaces is None:
-        message = f'the guest in the image of template "{shape.template}" is too old for `isolation: namespace`.'
-        raise ReconcileError(Cause.IMAGE_INCOMPATIBLE, f"{message} Rebuild that image.", final=True)
+        raise _too_old(shape.template, "isolation: namespace")
     message = "its pod's seccomp profile forbids `isolation: namespace`."
     advice = "An admin allows it with `podSecurity: baseline` under that tenant in the chart's values."
     raise ReconcileError(Cause.POD_REFUSED, f"{message} {advice}", final=True)

@@ -29,19 +29,24 @@ class Specs:
     async def in_force(self, sandbox: Object, status: SandboxStatus) -> tuple[SandboxSpec, ReconcileError | None]:
         """Its own, or else the last that was applied and what is wrong with its own. Raises if there is neither."""
         namespace, applied = namespace_of(sandbox), last_applied(status)
-        network = applied.network if applied and not status.pod else status.network
+        granted = applied if applied and not status.pod else status
+        network, credentials = granted.network, granted.credentials
         try:
             spec = spec_of(sandbox, SandboxSpec)
             # Giving something up needs no template, which may have changed or gone.
             if (applied or status.pod) and excess(spec.network, network or Network()):
                 check_network(spec.network, await self.shape(namespace, SandboxSpec(template=spec.template)))
             network = spec.network
+            if (applied or status.pod) and any(each not in (credentials or ()) for each in spec.credentials or ()):
+                await self.environment(sandbox, spec)
+            credentials = spec.credentials
             if applied and spec.secrets != applied.secrets:
-                await self.environment(namespace, spec)
+                await self.environment(sandbox, spec)
         except ReconcileError as refusal:
             if not applied:
                 raise
-            return applied.model_copy(update={"network": network, "paused": sandbox["spec"].get("paused")}), refusal
+            kept = {"network": network, "credentials": credentials, "paused": sandbox["spec"].get("paused")}
+            return applied.model_copy(update=kept), refusal
         return spec, None
 
     async def shape(self, namespace: str, spec: SandboxSpec) -> Shape:
@@ -51,11 +56,11 @@ class Specs:
         offer = f"{suggestion(spec.template, names)} The templates are: {', '.join(names) or 'none'}."
         raise ReconcileError(Cause.TEMPLATE_NOT_FOUND, f'there is no template "{spec.template}".{offer}')
 
-    async def environment(self, namespace: str, spec: SandboxSpec) -> dict[str, str]:
-        if not spec.secrets:
+    async def environment(self, sandbox: Object, spec: SandboxSpec) -> dict[str, str]:
+        if not spec.secrets and not spec.credentials:
             return spec.env or {}
-        shape = await self.shape(namespace, SandboxSpec(template=spec.template))
-        return await secret_variables(self._machines, namespace, spec.secrets, shape) | (spec.env or {})
+        shape = await self.shape(namespace_of(sandbox), SandboxSpec(template=spec.template))
+        return await secret_variables(self._machines, sandbox, spec, shape) | (spec.env or {})
 
 
 def as_applied(spec: SandboxSpec) -> str | None:
