@@ -24,6 +24,7 @@ nav:
       - Templates: templates.md
       - Shell and files: shell-and-files.md
       - Network and packages: network.md
+      - Credentials: credentials.md
       - Ports and tickets: ports.md
       - Pause, fork and snapshot: pausing.md
       - Images and root: images.md

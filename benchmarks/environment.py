@@ -56,6 +56,15 @@ class Environment:
         finally:
             self.api.delete(f"{where}/{name}")
 
+    @contextmanager
+    def secret(self, **entries: str) -> Iterator[str]:
+        where, name = path(self.api.namespace, "secrets"), _unique_name()
+        try:
+            self.api.create(where, {"metadata": {"name": name}, "stringData": entries})
+            yield name
+        finally:
+            self.api.delete(f"{where}/{name}")
+
     def wait_for_pool(self, template: str) -> None:
         """The pods are counted, since just after a claim the template's status still includes the claimed one."""
         namespace = self.api.namespace

@@ -25,6 +25,7 @@ ROWS = {
     "pybox": 1,
     "files": 2,
     "screenshot": 1,
+    "credential": 1,
     "idle": 2,
     "import": 2,
     "humaneval-shared": 0,
