@@ -150,6 +150,14 @@ def test_the_list_is_live_and_keeps_the_focus(page, box, local_gateway):
     expect(page.get_by_role("region", name="Quota")).to_contain_text("At most 5,000 sandboxes")
 
 
+def test_the_overview_shows_where_each_credential_goes(page, local_gateway, box):
+    credentials = [{"secret": "github", "hosts": ["github.com", "api.github.com"]}]
+    info = {**success(local_gateway.http.get(f"/sandboxes/{box.name}")), "credentials": credentials}
+    page.route(f"**/api/v1/sandboxes/{box.name}", lambda route: route.fulfill(json=info))
+    page.goto(f"/#/sandboxes/{box.name}")
+    expect(page.get_by_role("tabpanel")).to_contain_text("Credentialsgithub for github.com, api.github.com")
+
+
 def test_a_clusters_quota_is_shown_as_used_and_allowed(page, local_gateway):
     hard, used = {"limits.cpu": "8", "limits.memory": "2Gi"}, {"limits.cpu": "1500m", "limits.memory": "512Mi"}
     tenant = {**success(local_gateway.http.get("/tenant")), "quota": {"name": "q", "hard": hard, "used": used}}

@@ -39,6 +39,7 @@ export function overview(box) {
       ["Hosts", list(box.network?.allow)],
       ["Package indexes", box.network?.packages ? "Allowed" : "Refused"],
       ["Secrets", list(box.secrets)],
+      ["Credentials", list(box.credentials?.map(({ secret, hosts }) => `${secret} for ${hosts.join(", ")}`))],
       ["Variables", list(Object.keys(box.env))],
     ]),
   );
