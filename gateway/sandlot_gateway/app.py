@@ -1,9 +1,10 @@
-"""The gateway as an ASGI application."""
+"""The gateway as two ASGI applications: the API, and previews."""
 
 import asyncio
 import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI
@@ -19,11 +20,14 @@ from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.loopback import LoopbackOnly
 from sandlot_gateway.auth.ticket_gate import TicketGate
 from sandlot_gateway.compat import aio, cua, pybox
+from sandlot_gateway.compat.e2b import hosts as e2b_hosts
 from sandlot_gateway.compat.e2b.gate import E2bGate
 from sandlot_gateway.compat.fusion import route as fusion
 from sandlot_gateway.compat.root_sandbox import SingleSandbox
 from sandlot_gateway.console import routes as console_routes
 from sandlot_gateway.mcp import routes as mcp_routes
+from sandlot_gateway.previews.app import Previews
+from sandlot_gateway.previews.hosts import TicketHosts
 from sandlot_gateway.server import metrics, problems
 from sandlot_gateway.server.request_audit import RequestAudit
 from sandlot_gateway.server.request_ids import RequestIds
@@ -100,3 +104,9 @@ def create_app(fleet: Fleet, *, keyless_namespace: str | None = None) -> FastAPI
         return {"status": "ok"}
 
     return app
+
+
+def create_previews(fleet: Fleet) -> ASGIApp:
+    """For a listener of its own."""
+    host_gates = (TicketHosts(fleet), partial(e2b_hosts.admit, fleet)) if fleet.preview_domain else ()
+    return Previews(fleet, *host_gates)

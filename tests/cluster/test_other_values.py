@@ -1,6 +1,5 @@
 """Chart values that the development cluster does not use. Each test upgrades the release, and rolls it back."""
 
-import json
 import os
 import signal
 import subprocess
@@ -10,43 +9,37 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from support.control_plane import in_release, replicas_of
+from support.control_plane import in_release, upgraded
+from support.fixtures.e2b import e2b_variables
+from support.programs import previewed_app
 from support.tools import program
 from support.waiting import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone, pytest.mark.thorough]
 THROUGH_THE_INGRESS = """
-import socket, sys
+import re, socket, sys
 look_up = socket.getaddrinfo
 socket.getaddrinfo = lambda host, *rest, **more: look_up(sys.argv[1], *rest, **more)
 
-import httpx, sandlot
+import e2b, httpx, sandlot
+from websockets.sync.client import connect
 with sandlot.Sandbox.create() as box:
     box.files.write("large", bytes(20_000_000))
-    box.start("python3 -m http.server 8000")
-    box.exec("until curl -s localhost:8000; do sleep 0.2; done")
+    box.start("python3 -m http.server 8000", port=8000)
     for url in map(httpx.URL, (box.url("terminal"), box.url(8000))):
-        print(url.scheme, url.netloc.decode())
+        print(url.scheme, re.sub("^[a-z2-7]{62}", "*", url.netloc.decode()))
     print(len(httpx.get(box.url(8000).rstrip("/") + "/large").content))
     with box.terminal("echo typed") as terminal:
         print(b"".join(terminal).decode())
+    box.files.upload(sys.argv[2], "app.py")
+    box.start("python3 app.py", port=8765)
+    with connect(box.url(8765).replace("http", "ws", 1) + "socket", subprotocols=["chat"], proxy=None) as echo:
+        echo.send("echoed")
+        print(echo.recv(30))
+    # E2B's client does not look names up through Python, so it calls the Service.
+    host = e2b.Sandbox.connect(box.name).get_host(8000)
+    print("unreachable" if host.endswith(".invalid") else httpx.get(f"https://{host}/").status_code)
 """
-
-
-@contextmanager
-def upgraded(cluster, **values):
-    def settle():
-        for component in ("operator", "gateway", "proxy"):
-            in_release(cluster, "rollout", "status", f"deploy/sandlot-{component}", "--timeout=200s")
-            replicas_of(cluster, component)
-
-    cluster.helm("upgrade", "sandlot", "charts/sandlot", "--reuse-values", "--values=-", stdin=json.dumps(values))
-    try:
-        settle()
-        yield
-    finally:
-        cluster.helm("rollback", "sandlot")
-        settle()
 
 
 @contextmanager
@@ -62,25 +55,33 @@ def traefik(cluster):
             os.killpg(server.pid, signal.SIGKILL)
 
 
-def test_an_ingress_carries_calls_uploads_websockets_and_previews(cluster, tenant_gateway, tmp_path):
+@pytest.mark.parametrize(
+    ("domain", "preview_host", "through_e2b"), [("", "previews.test", "unreachable"), ("own.test", "*.own.test", "200")]
+)
+def test_an_ingress_carries_calls_uploads_websockets_and_previews(
+    cluster, tenant_gateway, tmp_path, domain, preview_host, through_e2b
+):
     def is_routed():
         curl = ["curl", "-fs", "--noproxy", "*", "--cacert", certificate, "--resolve", f"api.test:443:{node}"]
         return not subprocess.run([*curl, "https://api.test/readyz"], capture_output=True).returncode
 
     node, certificate, key = httpx.URL(cluster.url).host, tmp_path / "tls.crt", tmp_path / "tls.key"
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext"]
-    request += ["subjectAltName=DNS:api.test,DNS:previews.test", "-keyout", key, "-out", certificate]
+    request += [f"subjectAltName=DNS:api.test,DNS:{preview_host}", "-keyout", key, "-out", certificate]
     subprocess.run(request, check=True, capture_output=True)
     in_release(cluster, "delete", "secret", "ingress", "--ignore-not-found")
     in_release(cluster, "create", "secret", "tls", "ingress", f"--cert={certificate}", f"--key={key}")
 
-    ingress = {"enabled": True, "host": "api.test", "previewHost": "previews.test", "tlsSecretName": "ingress"}
-    with upgraded(cluster, ingress=ingress), traefik(cluster):
+    ingress = {"enabled": True, "host": "api.test", "tlsSecretName": "ingress"}
+    ingress["previewHost"] = "" if domain else preview_host
+    with upgraded(cluster, ingress=ingress, gateway={"previewDomain": domain}), traefik(cluster):
         wait_until(is_routed, "Traefik to take up the Ingress")
         env = {**tenant_gateway.env, "SANDLOT_URL": "https://api.test", "SSL_CERT_FILE": str(certificate)}
-        script = [sys.executable, "-c", THROUGH_THE_INGRESS, node]
+        env |= e2b_variables(tenant_gateway)
+        script = [sys.executable, "-c", THROUGH_THE_INGRESS, node, previewed_app.__file__]
         done = subprocess.run(script, env=env, capture_output=True, text=True)
-    assert done.stdout.split() == ["wss", "api.test", "https", "previews.test", "20000000", "typed"], done.stderr
+    expected = ["wss", "api.test", "https", preview_host, "20000000", "typed", "echoed", through_e2b]
+    assert done.stdout.split() == expected, done.stderr
 
 
 def test_an_admin_can_accept_a_cluster_that_ignores_network_policy(cluster, tight):

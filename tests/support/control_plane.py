@@ -33,6 +33,24 @@ def replicas_of(cluster: Cluster, component: str) -> list[dict]:
     return wait_until(settled, f"two replicas of the {component}", 180)
 
 
+@contextmanager
+def upgraded(cluster: Cluster, **values: object) -> Iterator[None]:
+    """The release with those chart values, until it is rolled back."""
+
+    def settle():
+        for component in ("operator", "gateway", "proxy"):
+            in_release(cluster, "rollout", "status", f"deploy/sandlot-{component}", "--timeout=200s")
+            replicas_of(cluster, component)
+
+    cluster.helm("upgrade", "sandlot", "charts/sandlot", "--reuse-values", "--values=-", stdin=json.dumps(values))
+    try:
+        settle()
+        yield
+    finally:
+        cluster.helm("rollback", "sandlot")
+        settle()
+
+
 def logs_of(cluster: Cluster, component: str = "operator,gateway,proxy") -> str:
     return in_release(cluster, "logs", f"--selector=app.kubernetes.io/component in ({component})", "--tail=-1")
 

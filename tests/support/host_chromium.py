@@ -22,7 +22,7 @@ PATH=$PATH:/usr/sbin exec chroot "$0" "$@"
 
 
 @contextmanager
-def host_chromium(folder: Path) -> Iterator[Browser]:
+def host_chromium(folder: Path, *flags: str) -> Iterator[Browser]:
     """While it is open, this thread cannot call `asyncio.run`."""
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", _ENTER, str(Runtime("browser").prepare())]
     # The sandboxes' launcher turns off Chromium's own traffic, and the pages that it would load for each window.
@@ -36,7 +36,7 @@ def host_chromium(folder: Path) -> Iterator[Browser]:
     try:
         with TemporaryDirectory(dir="/tmp") as home:
             env = {"PATH": "/usr/bin:/bin", "HOME": home, "LANG": "C.UTF-8"}
-            with closing(playwright.chromium.launch(executable_path=program, env=env)) as browser:
+            with closing(playwright.chromium.launch(executable_path=program, args=flags, env=env)) as browser:
                 yield browser
     finally:
         playwright.stop()

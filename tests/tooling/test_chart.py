@@ -232,6 +232,20 @@ def test_an_ingress_keeps_previews_on_a_host_of_their_own(default: list[Manifest
     assert arguments == ["--preview-url=https://previews.example.org"]
 
 
+def test_a_preview_domain_gets_a_wildcard_in_the_ingress() -> None:
+    secrets = {"tlsSecretName": "api", "previewTlsSecretName": "wildcard"}
+    manifests = render(
+        ingress={"enabled": True, "host": "api.example.org", **secrets},
+        gateway={"previewDomain": "*.Previews.Example.org."},
+    )
+    spec = of_kind(manifests, "Ingress")["sandlot"]["spec"]
+    ports = {rule["host"]: rule["http"]["paths"][0]["backend"]["service"]["port"]["name"] for rule in spec["rules"]}
+    assert ports == {"api.example.org": "http", "*.previews.example.org": "previews"}
+    assert spec["tls"][1] == {"hosts": ["*.previews.example.org"], "secretName": "wildcard"}
+    arguments = pods(manifests)["sandlot-gateway"]["spec"]["containers"][0]["args"]
+    assert arguments == ["--preview-url=https://previews.example.org", "--preview-domain=previews.example.org"]
+
+
 def test_new_namespaces_are_restricted_and_existing_ones_left_alone(two_tenants: list[Manifest]) -> None:
     namespaces = of_kind(two_tenants, "Namespace")
     assert list(namespaces) == ["red"]
@@ -420,6 +434,9 @@ def test_prometheus_and_grafana_are_served_only_when_asked(default: list[Manifes
         ({"snapshots": {"url": "s3://bucket", "volume": {"enabled": True}}}, "one place"),
         ({"ingress": {"enabled": True}}, "ingress.host"),
         ({"ingress": {"enabled": True, "host": "a.example", "previewHost": "a.example"}}, "previewHost"),
+        ({"ingress": {"enabled": True, "host": "a.b.test"}, "gateway": {"previewDomain": "B.test"}}, "ingress.host"),
+        ({"gateway": {"previewDomain": "https://previews.test"}}, "previewDomain"),
+        ({"gateway": {"previewDomain": "10.0.0.1"}}, "previewDomain"),
     ],
 )
 def test_bad_values_are_refused_by_name(values: Manifest, named: str) -> None:

@@ -34,15 +34,26 @@ spec:
 {{- merge (dig "tls" "service" dict .Values.gateway | deepCopy) (dict "type" "ClusterIP" "port" 8443 "previewPort" 8453) | toJson -}}
 {{- end }}
 
-{{/* Where callers of a Service reach previews. Takes (list $ VALUES_OF_THE_SERVICE). */}}
+{{- define "sandlot.previewDomain" -}}
+{{- $given := .Values.gateway.previewDomain | default "" | trim -}}
+{{- $domain := lower $given | trimPrefix "*" | trimPrefix "." | trimSuffix "." -}}
+{{- $isName := regexMatch "^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\\.)+$" (print $domain ".") -}}
+{{- if and $given (or (not $isName) (regexMatch "(^|\\.)[0-9]+$" $domain) (gt (len $domain) 189)) -}}
+{{- fail "gateway.previewDomain must be a name such as previews.example.org: up to 189 ASCII characters, with no scheme or port, and not an IP address." -}}
+{{- end -}}
+{{- $domain -}}
+{{- end }}
+
+{{/* Where callers of a Service reach previews. A preview domain replaces the host. Takes (list $ VALUES_OF_THE_SERVICE). */}}
 {{- define "sandlot.previewUrl" -}}
 {{- $values := (first .).Values -}}
 {{- $service := last . -}}
 {{- $ingress := $values.ingress | default dict -}}
+{{- $host := include "sandlot.previewDomain" (first .) | default $ingress.previewHost -}}
 {{- if $values.gateway.previewUrl -}}
 {{ $values.gateway.previewUrl }}
-{{- else if and $ingress.enabled $ingress.previewHost -}}
-http{{ if or $ingress.previewTlsSecretName $ingress.tlsSecretName }}s{{ end }}://{{ $ingress.previewHost }}
+{{- else if and $ingress.enabled $host -}}
+http{{ if or $ingress.previewTlsSecretName $ingress.tlsSecretName }}s{{ end }}://{{ $host }}
 {{- else -}}
 :{{ ternary $service.previewNodePort 0 (eq $service.type "NodePort") | default $service.previewPort | int }}
 {{- end -}}

@@ -23,6 +23,9 @@ spec:
           command: [sandlot, gateway, --port, "8080", --preview-port, "8090"]
           args:
             - --preview-url={{ include "sandlot.previewUrl" (list $ .Values.gateway.service) }}
+            {{- with include "sandlot.previewDomain" . }}
+            - --preview-domain={{ . }}
+            {{- end }}
             {{- if $hasTls }}
             - --tls=/etc/sandlot-tls
             - --tls-preview-url={{ include "sandlot.previewUrl" (list $ (include "sandlot.tlsService" . | fromJson)) }}

@@ -6,6 +6,10 @@
 {{- if eq $ingress.host ($ingress.previewHost | default "") }}
 {{- fail "ingress.previewHost must differ from ingress.host, so that a sandbox's pages never share the API's origin." }}
 {{- end }}
+{{- $domain := include "sandlot.previewDomain" . }}
+{{- if and $domain (hasSuffix (print "." $domain) (print "." $ingress.host)) }}
+{{- fail "ingress.host must not be gateway.previewDomain or under it, so that no sandbox's page is a sibling of the API's host." }}
+{{- end }}
 {{- /* ingress-nginx passes WebSockets on by itself, but would cap uploads at 1 MB, and hold streams back. */}}
 {{- $nginx := dict
   "nginx.ingress.kubernetes.io/proxy-body-size" "0"
@@ -14,7 +18,7 @@
   "nginx.ingress.kubernetes.io/proxy-read-timeout" "3660"
   "nginx.ingress.kubernetes.io/proxy-send-timeout" "3660" }}
 {{- $routes := list (list $ingress.host "http" $ingress.tlsSecretName) }}
-{{- with $ingress.previewHost }}
+{{- range compact (list $ingress.previewHost (and $domain (print "*." $domain))) }}
 {{- $routes = append $routes (list . "previews" ($ingress.previewTlsSecretName | default $ingress.tlsSecretName)) }}
 {{- end }}
 {{- $tls := list }}

@@ -17,11 +17,12 @@ from sandlot.errors import SandlotError
 from sandlot.home import home, local_key, locked, socket_path
 from sandlot_cli.servers.local_fleet import NAMESPACE, local_fleet, lock_state_folder
 from sandlot_cli.servers.logs import log_to_stderr
+from sandlot_cli.servers.preview_options import DOMAIN_VARIABLE
 from sandlot_core.resources.lifecycle import State, state_of
 from sandlot_core.resources.objects import SANDBOX
-from sandlot_gateway.app import create_app
+from sandlot_gateway.app import create_app, create_previews
 from sandlot_gateway.auth.context import Fleet
-from sandlot_gateway.previews.app import Previews
+from sandlot_gateway.previews.hosts import parse_domain
 from sandlot_gateway.server.listener import Server, by_listener, listen
 from sandlot_operator.machines.local.host import Host, prepare_host
 from sandlot_protocol.tasks import spawn
@@ -37,6 +38,7 @@ def main() -> None:
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(address) == 0:
                 return
+        preview_domain = parse_domain(os.environ.get(DOMAIN_VARIABLE, ""))
         host = prepare_host()
         lock_state_folder(folder / "user", wait=True)  # The last one may still be stopping.
         listener = _listen(folder / LOCAL_SOCKET, address)
@@ -44,7 +46,7 @@ def main() -> None:
             (folder / "gateway.pid").write_text(f"{pid}\n")
             os._exit(0)
     _detach(folder / "gateway.log")
-    asyncio.run(_serve(host, folder, listener))
+    asyncio.run(_serve(host, folder, listener, preview_domain))
 
 
 def _listen(path: Path, address: str) -> socket.socket:
@@ -67,14 +69,17 @@ def _detach(log: Path) -> None:
     log_to_stderr()
 
 
-async def _serve(host: Host, folder: Path, listener: socket.socket) -> None:
+async def _serve(host: Host, folder: Path, listener: socket.socket, preview_domain: str) -> None:
     async with local_fleet(host, folder / "user", local_key(), shares_processes=True) as fleet:
         # Browsers and CDP clients cannot use the Unix socket. These need a key or a ticket, like any gateway.
         api, previews = listen("127.0.0.1", 0), listen("127.0.0.1", 0)
         fleet = replace(
-            fleet, tcp_url=f"http://127.0.0.1:{api.getsockname()[1]}", previews=f":{previews.getsockname()[1]}"
+            fleet,
+            tcp_url=f"http://127.0.0.1:{api.getsockname()[1]}",
+            previews=f":{previews.getsockname()[1]}",
+            preview_domain=preview_domain,
         )
-        server = Server(by_listener(create_app(fleet), Previews(fleet), previews), drain_seconds=2)
+        server = Server(by_listener(create_app(fleet), create_previews(fleet), previews), drain_seconds=2)
         spawn("idle exit", _exit_when_idle(server, fleet, folder / LOCAL_SOCKET))
         await server.serve([listener, api, previews])
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sandlot.errors import AuthenticationError, GatewayError, SandlotError
+from sandlot.errors import AuthenticationError, SandlotError
 from sandlot_gateway.auth import admission, queued_route
 from sandlot_gateway.auth.api_keys import ApiKey, ApiKeys
 from sandlot_gateway.auth.context import Fleet
-from sandlot_gateway.auth.ticket_gate import is_ticketed
+from sandlot_gateway.auth.ticket_gate import is_ticketed, refuse_until_ready
 from sandlot_gateway.console import routes as console
 from sandlot_gateway.server.problems import problem
 
@@ -53,8 +53,7 @@ async def check_key(fleet: Fleet, text: str) -> ApiKey:
     key = await fleet.keys.check(text.strip())
     if not key or key.namespace not in fleet.config.namespaces:
         raise AuthenticationError("This API key is wrong, or has been revoked or has expired.")
-    if not fleet.is_ready():
-        raise GatewayError("The gateway is starting.")
+    refuse_until_ready(fleet)
     return key
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
@@ -23,6 +24,7 @@ from sandlot_core.snapshots.stores.absent import AbsentStore
 from sandlot_core.snapshots.stores.base import SnapshotStore
 from sandlot_core.store.base import Store
 from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.ticket_labels import TicketLabel
 from sandlot_gateway.auth.tickets import Ticket
 from sandlot_gateway.limits.queue import RequestQueue
 from sandlot_gateway.limits.usage import Usage
@@ -49,6 +51,8 @@ class Fleet:
     """Where clients that know only TCP reach a gateway that the SDK calls on a Unix socket."""
     tls_previews: str = ""
     """In place of `previews`, for callers that use HTTPS."""
+    preview_domain: str = ""
+    """With it, each preview has a host of its own under it, with the scheme and port of `previews`."""
     is_on_cluster: bool = False
     gvisor: GvisorInfo | None = None
     template_source: Callable[[str], str] = chart_source
@@ -112,12 +116,22 @@ class Tenant:
         expires = math.ceil(min(time.time() + request.ttl_seconds, self.until))
         ticket = Ticket(self.namespace, name, uid_of(sandbox), purpose, request.port or 0, self.key_id, expires)
         text = ticket.signed(self.fleet.ring)
-        if purpose == "preview":
+        if purpose == "preview" and self.fleet.preview_domain:
+            label = TicketLabel.of(ticket).signed(self.fleet.ring)
+            url = f"{urlsplit(self._previews_url()).scheme}://{label}.{self.preview_domain_and_port}/"
+        elif purpose == "preview":
             url = f"{self._previews_url()}/p/{text}/"
         else:
             base = self.base_url.replace("http", "ws", 1) if purpose in ("cdp", "terminal") else self.base_url
             url = f"{base}/s/{name}/t/{text}/{purpose}{'/' * (purpose == 'vnc')}"
         return TicketInfo(url=url, expires_at=timestamp(expires))
+
+    @property
+    def preview_domain_and_port(self) -> str:
+        """What follows the label in a preview's host. As a browser does, it leaves out the scheme's own port."""
+        url = urlsplit(self._previews_url())
+        is_default = url.port in (None, 443 if url.scheme == "https" else 80)
+        return self.fleet.preview_domain + ("" if is_default else f":{url.port}")
 
     def _previews_url(self) -> str:
         previews = (self.base_url.startswith("https:") and self.fleet.tls_previews) or self.fleet.previews

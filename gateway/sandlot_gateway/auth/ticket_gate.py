@@ -13,6 +13,8 @@ from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.tickets import Ticket
 from sandlot_gateway.server.problems import problem
 
+CACHE_LAG_SECONDS = 0.25
+"""How long to wait for the cache to show what another replica has just written."""
 _PATH = re.compile(
     r"(?P<prefix>/s/(?P<name>[^/]+)/t/(?P<ticket>[^/]+))(?P<rest>/(?P<purpose>cdp|vnc|terminal|mcp)(/.*)?)", re.DOTALL
 )
@@ -46,14 +48,23 @@ def is_ticketed(scope: Scope) -> bool:
 
 async def admit(fleet: Fleet, text: str, purpose: str, sandbox: str | None = None) -> tuple[Ticket, ApiKey]:
     ticket = Ticket.read(text, fleet.ring)
+    return ticket, await key_of(fleet, ticket, purpose, sandbox)
+
+
+async def key_of(fleet: Fleet, ticket: Ticket, purpose: str, sandbox: str | None = None) -> ApiKey:
+    """Raises unless a ticket, whose signature has been checked, still opens that."""
     audit.note(tenant=ticket.namespace, keyId=ticket.key_id, sandbox=ticket.sandbox, via="ticket")
     if ticket.purpose != purpose or sandbox not in (None, ticket.sandbox):
         raise AuthenticationError("This ticket is for something else.")
     if ticket.namespace not in fleet.config.namespaces or not (key := await fleet.keys.with_id(ticket.key_id)):
         raise AuthenticationError("The API key that this ticket came from has been revoked or has expired.")
-    if not fleet.is_ready():
-        raise GatewayError("The gateway is starting.")
+    refuse_until_ready(fleet)
     found = await fleet.store.find(Key(SANDBOX, ticket.namespace, ticket.sandbox))
     if not found or uid_of(found) != ticket.uid:
         raise SandboxNotFoundError(f'Sandbox "{ticket.sandbox}" was deleted, or has expired.')
-    return ticket, key
+    return key
+
+
+def refuse_until_ready(fleet: Fleet) -> None:
+    if not fleet.is_ready():
+        raise GatewayError("The gateway is starting.")

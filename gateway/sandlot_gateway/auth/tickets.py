@@ -37,9 +37,13 @@ class Ticket(NamedTuple):
         _, namespace, sandbox, uid, purpose, port, key_id, expires = (
             base64.urlsafe_b64decode(body + "==").decode().split()
         )
-        if int(expires) <= time.time():
-            raise AuthenticationError("This ticket has expired. Ask for a new URL.")
+        refuse_if_expired(int(expires))
         return cls(namespace, sandbox, uid, purpose, int(port), key_id, int(expires))
+
+
+def refuse_if_expired(expires: int) -> None:
+    if expires <= time.time():
+        raise AuthenticationError("This ticket has expired. Ask for a new URL.")
 
 
 def _signature(ring: KeyRing, key_id: str, body: str) -> str:

@@ -1,4 +1,4 @@
-"""Previews: any port inside a sandbox, at /p/TICKET/.
+"""Previews: any port inside a sandbox, at /p/TICKET/, or with a preview domain at the root of its own host.
 
 This application has a listener of its own, so that a sandbox's pages never share an origin with the API's.
 """
@@ -19,11 +19,13 @@ from sandlot.errors import AuthenticationError, InvalidRequestError, SandlotErro
 from sandlot_core import audit
 from sandlot_core.guests.link import Link, UpstreamError, status_of
 from sandlot_gateway.auth import admission, ticket_gate
+from sandlot_gateway.auth.api_keys import ApiKey
 from sandlot_gateway.auth.authentication import holds_key
 from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.auth.tickets import Ticket
 from sandlot_gateway.forwarding import relay
 from sandlot_gateway.previews.headers import PreviewHeaders
+from sandlot_gateway.previews.hosts import HostGate, label_in
 from sandlot_gateway.server import request_ids, routing
 from sandlot_gateway.server.problems import problem
 from sandlot_gateway.server.request_audit import RequestAudit
@@ -46,12 +48,14 @@ class _LostInPause(SandlotError):
 
 
 class Previews:
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, *host_gates: HostGate) -> None:
         self._fleet = fleet
+        self._host_gates = host_gates
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request_ids.assign(scope)
-        await RequestAudit(self._answer)(scope, receive, send)
+        # The audit log and the limits treat some of the API's paths specially, and a sandbox's app may have them too.
+        await RequestAudit(self._answer)({**scope, "path": "/p"}, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         audit.note(action="visit_preview")
@@ -63,13 +67,18 @@ class Previews:
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["raw_path"].decode("latin-1")
         query = "?" + scope["query_string"].decode("latin-1") if scope["query_string"] else ""
-        if not ((match := _PATH.fullmatch(path)) and match[3]):
+        # The host comes first, or a path could bring another sandbox's page into this one's origin.
+        if admitted := await self._admit_host(Headers(scope=scope)):
+            prefix = ""
+        elif (match := _PATH.fullmatch(path)) and match[3]:
+            prefix, admitted = match[1], await ticket_gate.admit(self._fleet, match[2], "preview")
+        else:
             home = f"{path}/" if match else _referring_prefix(scope) + path
             await RedirectResponse(home + query, 307, {"Cache-Control": "no-store"})(scope, receive, send)
             return
-        ticket, key = await ticket_gate.admit(self._fleet, match[2], "preview")
+        ticket, key = admitted
         audit.note(port=ticket.port)
-        target = match[3] + query
+        target = path.removeprefix(prefix) + query
         if holds_key(self._fleet.keys, b"", unquote_to_bytes(target.encode("latin-1"))):
             raise InvalidRequestError("This URL holds an API key, which a sandbox must not see. A preview needs none.")
 
@@ -77,7 +86,7 @@ class Previews:
             sandboxes, link = Sandboxes(self._fleet.store, self._fleet.ring, ticket.namespace), None
             # A client that sends its API key everywhere must not hand it to a sandbox.
             headers = [header for header in scope["headers"] if not holds_key(self._fleet.keys, *header)]
-            translation = _translation(scope, match[1], ticket)
+            translation = _translation(scope, prefix, ticket)
             try:
                 link = await sandboxes.link(ticket.sandbox)
                 proxied = _ProxiedRequest({**scope, "headers": headers}, receive, link, translation, target)
@@ -89,6 +98,13 @@ class Previews:
                 await _failure(scope, _lost_in_pause(ticket) if was_paused else error)(scope, receive, send)
 
         await admission.serve(self._fleet, key, pass_on, scope, receive, send, until=ticket.expires)
+
+    async def _admit_host(self, headers: Headers) -> tuple[Ticket, ApiKey] | None:
+        if label := label_in(headers.get("host", ""), self._fleet.preview_domain):
+            for gate in self._host_gates:
+                if admitted := await gate(label, headers):
+                    return admitted
+        return None
 
 
 def _translation(scope: Scope, prefix: str, ticket: Ticket) -> PreviewHeaders:

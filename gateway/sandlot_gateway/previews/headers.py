@@ -1,4 +1,4 @@
-"""Translate a preview's headers. The browser is at PUBLIC/p/TICKET/, and the server at http://localhost:PORT/."""
+"""Translate a preview's headers, between the browser's address and the server's, which is http://localhost:PORT/."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"trailer", b"upgrade"}
 # What a load balancer in front says about the address would contradict what we say.
 _FORWARDED = {b"x-forwarded-" + name for name in (b"prefix", b"host", b"proto", b"port", b"scheme", b"ssl", b"server")}
-_NOT_INWARD = _HOP_BY_HOP | _FORWARDED | {b"forwarded", b"host", b"expect"}
-# With the last of these, one sandbox's service worker could take over every preview.
-_NOT_OUTWARD = _HOP_BY_HOP | {b"transfer-encoding", b"date", b"referrer-policy", b"service-worker-allowed"}
+_NOT_INWARD = _HOP_BY_HOP | _FORWARDED | {b"forwarded", b"host", b"expect", b"e2b-traffic-access-token"}
+_NOT_OUTWARD = _HOP_BY_HOP | {b"transfer-encoding", b"date", b"referrer-policy", b"origin-agent-cluster"}
 # The ticket is in the URL, so no other site may get a Referer. Requests for absolute paths need one.
 _REFERRER_POLICY = (b"referrer-policy", b"same-origin")
+# Without it, pages of sibling hosts could share an origin by setting document.domain.
+_OWN_AGENT_CLUSTER = (b"origin-agent-cluster", b"?1")
 _ABSOLUTE_URL = re.compile(rb"(?:https?:)?//([^/?#]*)(.*)", re.IGNORECASE)
 _LOOPBACK = (b"localhost", b"127.0.0.1", b"[::1]", b"0.0.0.0", b"[::]", b"sandbox")
 _LINK_TARGET = re.compile(rb"(?<=<)[^<>]*(?=>)")
@@ -25,6 +26,7 @@ class PreviewHeaders:
     scheme: bytes
     public_host: bytes
     prefix: bytes
+    """/p/TICKET, or empty for a preview that has its own host."""
     port: int
 
     @property
@@ -44,18 +46,23 @@ class PreviewHeaders:
                 value = b"http://" + self.local_host + path.removeprefix(self.prefix)
             if name not in _NOT_INWARD:
                 kept.append((name, value))
-        return [
-            (b"x-forwarded-prefix", self.prefix),
-            (b"x-forwarded-host", host),
-            (b"x-forwarded-proto", scheme),
-            *kept,
-        ]
+        prefix = [(b"x-forwarded-prefix", self.prefix)] if self.prefix else []
+        return [*prefix, (b"x-forwarded-host", host), (b"x-forwarded-proto", scheme), *kept]
 
     def outward(self, status: int, headers: Headers) -> Headers:
         headers = [(name, value) for name, value in headers if not _CONTROL.search(value)]
         is_unsized = status in (204, 304) or any(name == b"transfer-encoding" for name, _ in headers)
         dropped = _NOT_OUTWARD | {b"content-length"} if is_unsized else _NOT_OUTWARD
-        return [_REFERRER_POLICY, *((name, self._value(name, value)) for name, value in headers if name not in dropped)]
+        kept = [
+            (name, value) for name, value in headers if name not in dropped and not self._affects_others(name, value)
+        ]
+        return [_REFERRER_POLICY, _OWN_AGENT_CLUSTER, *((name, self._value(name, value)) for name, value in kept)]
+
+    def _affects_others(self, name: bytes, value: bytes) -> bool:
+        """A service worker can take over its whole origin, and cookies are cleared for a whole site."""
+        if self.prefix:
+            return name == b"service-worker-allowed"
+        return name == b"clear-site-data" and (b"cookies" in value.lower() or b"*" in value)
 
     def _value(self, name: bytes, value: bytes) -> bytes:
         match name:
@@ -76,10 +83,12 @@ class PreviewHeaders:
             if parts[1].lower() not in own:
                 return url
             url = b"/" + parts[2].removeprefix(b"/")
+            if not self.prefix:
+                return b"%s://%s%s" % (self.scheme, self.public_host, url)
         return self.prefix + url if url.startswith(b"/") and not self._is_prefixed(url) else url
 
     def _cookie(self, cookie: bytes) -> bytes:
-        """The browser would refuse the server's Domain, and never send a cookie back to a Path outside the prefix."""
+        """A Domain would be refused, or shared with other previews. A Path outside the prefix would never match."""
         pair, *attributes = cookie.split(b";")
         kept = [pair]
         for attribute in attributes:

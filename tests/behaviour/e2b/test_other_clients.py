@@ -3,16 +3,14 @@
 import json
 import os
 import re
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support.fixtures.e2b import e2b_variables
 from support.fixtures.other_python import VERSION, environment, run_program
 from support.paths import ROOT
-from support.tools import program
+from support.tools import npm_project, program
 
 pytestmark = pytest.mark.thorough_on_cluster
 PROGRAMS = ROOT / "tests/support/programs"
@@ -21,11 +19,8 @@ PROGRAMS = ROOT / "tests/support/programs"
 @pytest.fixture(scope="module")
 def javascript(tmp_path_factory):
     """The command that runs the checks."""
-    node, folder = Path(program("node")), tmp_path_factory.mktemp("e2b") / "js"
-    shutil.copytree(PROGRAMS / "e2b_js", folder)
-    env = {**os.environ, "PATH": f"{node.parent}:{os.environ['PATH']}"}
-    subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, env=env, check=True)
-    return [node, "--test-reporter=tap", "--test-force-exit", folder / "checks.js"]
+    folder = npm_project("e2b_js", tmp_path_factory.mktemp("e2b"))
+    return [program("node"), "--test-reporter=tap", "--test-force-exit", folder / "checks.js"]
 
 
 def test_the_javascript_sdks(gateway, world, javascript):

@@ -12,8 +12,7 @@ from anyio.from_thread import start_blocking_portal
 from sandlot import Sandbox
 from sandlot_cli.servers import local_fleet as wiring
 from sandlot_core.config import TenantConfig
-from sandlot_gateway.app import create_app
-from sandlot_gateway.previews.app import Previews
+from sandlot_gateway.app import create_app, create_previews
 from sandlot_gateway.server.listener import Server, by_listener, listen
 from sandlot_operator.machines.local.host import prepare_host
 from support import route_walk
@@ -34,7 +33,7 @@ async def serving_two_tenants(folder):
         patch.setattr(wiring, "_config", lambda: config)
         async with wiring.local_fleet(prepare_host(), folder, KEY) as fleet:
             fleet = replace(fleet, previews=f":{previews.getsockname()[1]}")
-            server = Server(by_listener(create_app(fleet), Previews(fleet), previews), drain_seconds=2)
+            server = Server(by_listener(create_app(fleet), create_previews(fleet), previews), drain_seconds=2)
             serving = asyncio.create_task(server.serve([api, previews]))
             try:
                 yield f"http://127.0.0.1:{api.getsockname()[1]}", fleet.keys

@@ -15,10 +15,9 @@ from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, SNAPSHOT, TEMPLATE, name_of
 from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_gateway.app import create_app
+from sandlot_gateway.app import create_app, create_previews
 from sandlot_gateway.auth.api_keys import ApiKeys
 from sandlot_gateway.auth.context import Fleet
-from sandlot_gateway.previews.app import Previews
 from sandlot_gateway.server.listener import Server, by_listener, listen
 from sandlot_operator.controller.wiring import Controller
 from sandlot_operator.machines.local.fleet import MACHINE, LocalMachines
@@ -74,7 +73,7 @@ async def assembled(folder, preview_port):
             keys.accept(API_KEY, NAMESPACE)
             fleet = Fleet(config, store, ring, keys, previews=f":{preview_port}")
             try:
-                yield create_app(fleet), Previews(fleet), machines
+                yield create_app(fleet), create_previews(fleet), machines
             finally:
                 await controller.stop()
 

@@ -36,6 +36,8 @@ class App(BaseHTTPRequestHandler):
             self.reply(b"", ("Location", "/here"), status=302)
         elif self.path.startswith("/headers?"):
             self.reply(b"", *parse_qsl(self.path.partition("?")[2]))
+        elif self.path == "/page":
+            self.reply(b"<!DOCTYPE html><title>Page</title>", ("Content-Type", "text/html"))
         elif self.path == "/garbage":
             self.wfile.write(b"not http\r\n\r\n")
         elif self.path == "/socket":

@@ -15,7 +15,7 @@ from sandlot_gateway.auth.context import Caller, Tenant
 from sandlot_gateway.compat.e2b import descriptions, lifetimes, templates, tokens
 from sandlot_gateway.compat.e2b.bodies import Body
 from sandlot_gateway.compat.e2b.descriptions import Reply
-from sandlot_gateway.compat.e2b.errors import plain_error
+from sandlot_gateway.compat.e2b.errors import NotSupportedError, plain_error
 from sandlot_gateway.compat.e2b.lifetimes import DEFAULT_TIMEOUT, Timeout
 from sandlot_gateway.compat.e2b.network import Rules
 from sandlot_gateway.compat.e2b.sandboxes import with_tokens
@@ -38,6 +38,10 @@ class AutoResume(Body):
     enabled: bool = False
 
 
+class NewNetwork(Rules):
+    allow_public_traffic: bool | None = None
+
+
 class NewSandbox(Body):
     template_id: str = Field(alias="templateID")
     timeout: Timeout = DEFAULT_TIMEOUT
@@ -46,7 +50,7 @@ class NewSandbox(Body):
     cpu_count: Annotated[int, Field(ge=1, le=4096)] | None = None
     memory_mb: Annotated[int, Field(ge=16, le=2**30)] | None = Field(None, alias="memoryMB")
     allow_internet_access: bool = Field(True, alias="allow_internet_access")
-    network: Rules = Field(default_factory=Rules)
+    network: NewNetwork = Field(default_factory=NewNetwork)
     auto_pause: bool = False
     auto_pause_memory: bool = False
     """Only files are kept, whatever this says."""
@@ -58,6 +62,9 @@ class NewSandbox(Body):
 @router.post("/sandboxes", status_code=201)
 @router.post("/v2/sandboxes", status_code=201)
 async def e2b_create(body: NewSandbox, caller: Caller, request: Request, key: routing.IdempotencyKey = None) -> Reply:
+    if body.network.allow_public_traffic and not caller.fleet.preview_domain:
+        advice = "The gateway needs a preview domain for it. `sandlot url ID PORT` gives a port's URL without one."
+        raise NotSupportedError("Exposing ports (allowPublicTraffic)", advice)
     template, snapshot = await templates.resolve(caller, body.template_id)
     labels, metadata = split_metadata(body.metadata)
     limits = {"cpu": body.cpu_count, "memory": body.memory_mb and f"{body.memory_mb}Mi"}
@@ -74,7 +81,11 @@ async def e2b_create(body: NewSandbox, caller: Caller, request: Request, key: ro
         on_expiry="pause" if body.auto_pause else None,
     )
     settings = Settings(
-        template_id=body.template_id, timeout=body.timeout, auto_resume=body.auto_resume.enabled, metadata=metadata
+        template_id=body.template_id,
+        timeout=body.timeout,
+        auto_resume=body.auto_resume.enabled,
+        allow_public_traffic=body.network.allow_public_traffic is not False,
+        metadata=metadata,
     )
     annotations = settings.as_annotations() | tokens.mark_for(caller)
     creating = caller.sandboxes.create(wanted, idempotency_key=key, annotations=annotations)

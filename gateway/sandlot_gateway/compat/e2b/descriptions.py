@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from sandlot.models.fields import amount
-from sandlot_core.resources.objects import Object, name_of
+from sandlot_core.resources.objects import Object
 from sandlot_core.resources.origins import origin_of
-from sandlot_gateway.compat.e2b import lifetimes
+from sandlot_gateway.auth.context import Tenant
+from sandlot_gateway.compat.e2b import hosts, lifetimes
 from sandlot_gateway.compat.e2b.network import Rules
 from sandlot_gateway.compat.e2b.settings import Settings
 from sandlot_gateway.services.sandbox_changes import user_labels
@@ -18,17 +19,18 @@ _NEVER = "2200-01-01T00:00:00Z"
 Reply = dict[str, Any]
 
 
-def detail(sandbox: Object) -> Reply:
+def detail(caller: Tenant, sandbox: Object) -> Reply:
     info, settings = describe(sandbox), Settings.of(sandbox)
     limits = {name: amount(info.resources.get(name, "0")) for name in ("cpu", "memory", "disk")}
     is_paused, pauses = lifetimes.is_paused(sandbox), info.on_expiry == "pause"
+    sandbox_id, domain = hosts.id_and_domain(caller, sandbox)
+    incoming = {"allowPublicTraffic": hosts.is_public(sandbox)} if caller.fleet.preview_domain else {}
     return {
-        "sandboxID": name_of(sandbox),
+        "sandboxID": sandbox_id,
         "templateID": template_id(sandbox),
         "clientID": "sandlot",
         "envdVersion": ENVD_VERSION,
-        # Without one, a client that ignores E2B_SANDBOX_URL would send its code and its token to E2B's own hosts.
-        "domain": "sandlot.invalid",
+        "domain": domain,
         "state": "paused" if is_paused else "running",
         "startedAt": info.created_at,
         "endAt": info.expires_at or _NEVER,
@@ -39,7 +41,7 @@ def detail(sandbox: Object) -> Reply:
         "diskSizeMB": int(limits["disk"]) // 2**20,
         "metadata": metadata(sandbox),
         "allowInternetAccess": bool(info.network and info.network.allow),
-        "network": Rules.of(info.network).model_dump(by_alias=True),
+        "network": Rules.of(info.network).model_dump(by_alias=True) | incoming,
         "lifecycle": {
             "onTimeout": "pause" if pauses else "kill",
             "autoResume": bool(settings and settings.auto_resume),

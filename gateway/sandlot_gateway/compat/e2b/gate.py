@@ -3,6 +3,7 @@
 The first two are separate applications, so no token reaches a route that is meant for a key.
 """
 
+import re
 from functools import partial
 from urllib.parse import urlencode
 
@@ -15,13 +16,14 @@ from sandlot_gateway.auth import admission
 from sandlot_gateway.auth.api_keys import ApiKey
 from sandlot_gateway.auth.authentication import check_key
 from sandlot_gateway.auth.context import Fleet
-from sandlot_gateway.auth.ticket_gate import admit
-from sandlot_gateway.compat.e2b import envelopes, tokens
+from sandlot_gateway.auth.ticket_gate import admit, key_of
+from sandlot_gateway.auth.tickets import Ticket
+from sandlot_gateway.compat.e2b import envelopes, hosts, tokens
 from sandlot_gateway.compat.e2b.early_refusals import after_the_body
 from sandlot_gateway.compat.e2b.errors import NotSupportedError, failure
 from sandlot_gateway.compat.e2b.signatures import Signed, Signers
 
-_ENVD_PORT, _INTERPRETER_PORT = "49983", "49999"
+_ID_IN_PATH = re.compile(r"(?<=/sandboxes/)[^/]+")
 # The SDKs leave the prefix out of a signed URL.
 _SIGNED_PATHS = ("/files", "/e2b/files")
 # Pages of any origin are given these URLs, and one that has no signature gains nothing.
@@ -54,10 +56,15 @@ class E2bGate:
         state["is_stream"] = headers.get("content-type") == envelopes.MEDIA_TYPE
         try:
             if "e2b-sandbox-id" in headers and "x-api-key" not in headers:
-                state["sandbox"] = headers["e2b-sandbox-id"]
-                key, app = await self._key_of_token(headers), apps.in_sandbox(scope["app"])
+                state["sandbox"] = headers["e2b-sandbox-id"]  # An error's status depends on whether it is set.
+                state["sandbox"], key = await self._admit_token(headers)
+                app = apps.in_sandbox(scope["app"])
             else:
                 key, app = await self._key(headers), apps.control_plane(scope["app"])
+                # The routes take names, so an id's secret reaches no message and no log.
+                scope["path"] = _ID_IN_PATH.sub(
+                    lambda found: hosts.name_in(found[0], self._fleet, key.namespace), scope["path"], count=1
+                )
         except SandlotError as error:
             await failure(scope, error)(scope, receive, send)
             return
@@ -86,13 +93,16 @@ class E2bGate:
             raise AuthenticationError("This needs a Sandlot key in E2B_API_KEY, which is the header `X-API-KEY`.")
         return await check_key(self._fleet, given)
 
-    async def _key_of_token(self, headers: Headers) -> ApiKey:
+    async def _admit_token(self, headers: Headers) -> tuple[str, ApiKey]:
+        """The sandbox's name, and the key that the token came from."""
         if not (token := headers.get("x-access-token") or headers.get("e2b-traffic-access-token")):
             raise AuthenticationError("This needs the sandbox's token, from a create or a connect.")
-        _, key = await admit(self._fleet, token, tokens.PURPOSE, headers["e2b-sandbox-id"])
-        if headers.get("e2b-sandbox-port", _ENVD_PORT) not in (_ENVD_PORT, _INTERPRETER_PORT):
+        ticket = Ticket.read(token, self._fleet.ring)
+        name = hosts.name_in(headers["e2b-sandbox-id"], self._fleet, ticket.namespace)
+        key = await key_of(self._fleet, ticket, tokens.PURPOSE, name)
+        if headers.get("e2b-sandbox-port") not in (None, *hosts.OWN_PORTS):
             raise NotSupportedError("A sandbox's own port at this address", "See docs/ports.md for how to reach one.")
-        return key
+        return name, key
 
 
 async def _send_to_any_origin(send: Send, message: Message) -> None:

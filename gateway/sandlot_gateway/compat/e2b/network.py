@@ -3,7 +3,7 @@
 import ipaddress
 from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from sandlot.models.sandboxes import Network
 from sandlot_gateway.compat.e2b.bodies import Body
@@ -16,13 +16,6 @@ Entries = Annotated[list[Annotated[str, Field(max_length=260)]], Field(max_lengt
 class Rules(Body):
     allow_out: Entries = Field(default_factory=list)
     deny_out: Entries = Field(default_factory=list)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_no_public_ports(cls, given: object) -> object:
-        if isinstance(given, dict) and given.get("allowPublicTraffic"):
-            raise NotSupportedError("Exposing ports (allowPublicTraffic)", "`sandlot url ID PORT` gives a port's URL.")
-        return given
 
     def within(self, ceiling: Network | None, has_internet: bool) -> Network:
         """With no rule, all that the template allows."""

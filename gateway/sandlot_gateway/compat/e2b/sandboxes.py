@@ -32,7 +32,7 @@ _CLOCK_SKEW_SECONDS = 60
 
 async def with_tokens(caller: Tenant, sandbox: Object) -> Reply:
     token = await tokens.issue(caller, sandbox)
-    return {**descriptions.detail(sandbox), "envdAccessToken": token, "trafficAccessToken": token}
+    return {**descriptions.detail(caller, sandbox), "envdAccessToken": token, "trafficAccessToken": token}
 
 
 @router.get("/v2/sandboxes")
@@ -59,12 +59,12 @@ async def e2b_list(
         )
 
     page = caller.sandboxes.page(after, limit, sort="createdAt" if order == "asc" else "-createdAt", where=is_wanted)
-    return [descriptions.detail(sandbox) for sandbox in with_next_token(response, page)]
+    return [descriptions.detail(caller, sandbox) for sandbox in with_next_token(response, page)]
 
 
 @router.get("/sandboxes/{name}")
 async def e2b_get_info(name: str, caller: Caller) -> Reply:
-    return descriptions.detail(await caller.sandboxes.living(name))
+    return descriptions.detail(caller, await caller.sandboxes.living(name))
 
 
 @router.delete("/sandboxes/{name}", status_code=204)

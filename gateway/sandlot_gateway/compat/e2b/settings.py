@@ -18,6 +18,8 @@ class Settings(Model):
     timeout: int
     """What it gets again when a call wakes it."""
     auto_resume: bool = False
+    allow_public_traffic: bool = True
+    """Whether its hosts under the preview domain work without its token."""
     metadata: dict[str, str] = Field(default_factory=dict)
     """The entries that cannot be labels."""
 

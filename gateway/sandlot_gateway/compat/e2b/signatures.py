@@ -21,6 +21,7 @@ from starlette.datastructures import QueryParams
 from sandlot.errors import AuthenticationError, RateLimitError
 from sandlot_core.resources.objects import SANDBOX, Kind, Object, annotations_of, uid_of
 from sandlot_gateway.auth.context import Fleet
+from sandlot_gateway.auth.ticket_gate import CACHE_LAG_SECONDS
 from sandlot_gateway.compat.e2b import tokens
 
 _OPERATIONS = {"GET": "read", "POST": "write"}
@@ -29,8 +30,6 @@ _TRIES_PER_TURN = 1000
 # For each unit of time that it works, a search rests for this many.
 _REST = 4
 _MAX_SEARCHES = 32
-# Another replica may have issued the token a moment ago.
-_CACHE_LAG_SECONDS = 0.25
 _MAX_PATH = 4096
 
 
@@ -90,7 +89,7 @@ class Signers:
 
     async def token_of(self, signed: Signed) -> str:
         if not (token := signed.token_among(reversed(self._recent)) or await self._search(signed)):
-            await asyncio.sleep(_CACHE_LAG_SECONDS)
+            await asyncio.sleep(CACHE_LAG_SECONDS)
             if not (token := signed.token_among(reversed(self._recent))):
                 raise _invalid()
         self._remember(token)

@@ -13,6 +13,7 @@ from sandlot.models.spelling import suggestion
 from sandlot.models.templates import TemplateInfo
 from sandlot_core.resources.objects import Object, name_of
 from sandlot_gateway.auth.context import Caller, Tenant
+from sandlot_gateway.compat.e2b import hosts
 from sandlot_gateway.compat.e2b.bodies import Body
 from sandlot_gateway.compat.e2b.descriptions import Reply
 from sandlot_gateway.compat.e2b.errors import NotSupportedError
@@ -73,9 +74,11 @@ async def e2b_list_snapshots(
     limit: Limit = 100,
     after: NextToken = "",
 ) -> list[Reply]:
+    source = sandbox and hosts.name_in(sandbox, caller.fleet, caller.namespace)
+
     def is_wanted(snapshot: Object) -> bool:
         info = snapshots.describe(snapshot)
-        return info.phase == "Ready" and sandbox in (None, info.sandbox) and name in (None, info.name)
+        return info.phase == "Ready" and source in (None, info.sandbox) and name in (None, info.name)
 
     page = caller.snapshots.page(after, limit, sort="-createdAt", where=is_wanted)
     return [_describe(snapshot) for snapshot in with_next_token(response, page)]

@@ -38,6 +38,13 @@ def issued(sandbox: Object, ring: KeyRing) -> list[str]:
     return [_token(sandbox, mark, ring) for mark in marks_of(sandbox)]
 
 
+def first_of(caller: Tenant, sandbox: Object) -> str:
+    """The caller's oldest token that still works, or the one that it would be issued. A rotation does not change it."""
+    ring = caller.fleet.ring
+    own = {f"{_MARK}{caller.key_id}.{ring_key}" for ring_key in ring.ids}
+    return _token(sandbox, next(mark for mark in (*marks_of(sandbox), *mark_for(caller)) if mark in own), ring)
+
+
 def _token(sandbox: Object, mark: str, ring: KeyRing) -> str:
     key_id, _, ring_key = mark.removeprefix(_MARK).rpartition(".")
     return token_for(sandbox, key_id, ring, ring_key)
