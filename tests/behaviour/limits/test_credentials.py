@@ -40,8 +40,7 @@ for process in glob.glob("/proc/[0-9]*"):
     except OSError:
         continue
     for start, end in (region.split()[0].split("-") for region in regions if region.split()[1].startswith("rw")):
-        place = "the guest's memory" if process == "/proc/1" else "memory"
-        search(place, lambda: os.pread(memory, int(end, 16) - int(start, 16), int(start, 16)))
+        search("memory", lambda: os.pread(memory, int(end, 16) - int(start, 16), int(start, 16)))
 result = sorted(result)
 """
 MODELS = """
@@ -117,7 +116,7 @@ def test_the_openai_client_streams_and_the_anthropic_client_answers(agent, tls_w
     # It stays, so that the search below covers its memory.
     client, said = agent.start(["/tmp/v/bin/python", "-c", code]), ""
     while "\n" not in said:
-        output = client.read(wait=120)
+        output = client.read(wait=30)
         said += output.stdout + output.stderr
     assert said == "one two three hello\n"
 
@@ -127,7 +126,7 @@ def test_the_token_is_in_no_variable_file_or_memory(agent, gateway, tls_world):
     assert agent.python(SEARCH, timeout=120).result == []
     with gateway.create(env={"TOKEN": f"hush-{secrets.token_hex(16)}"}) as control:
         control.exec("echo $TOKEN >copy")
-        assert control.python(SEARCH, timeout=120).result == ["files", "memory", "the guest's memory", "variables"]
+        assert control.python(SEARCH, timeout=120).result == ["files", "memory", "variables"]
 
 
 def test_a_second_allowed_host_gets_only_the_placeholder(agent, tls_world):
@@ -165,9 +164,9 @@ def test_a_placeholder_lasts_through_a_pause_and_is_of_no_use_in_a_fork(gateway,
             assert curl(fork, f"https://{tls_world.host}/private").stdout == "welcome"
             assert "certificate" in curl(fork, f"--cacert ca.pem https://{tls_world.host}/private").stderr
         box.update(network=None)
-        with box.create_alike() as alike:
-            for closed in (box, alike):
-                assert curl(closed, f"https://{tls_world.host}/private").error.type == "NetworkRefused"
+        assert curl(box, f"https://{tls_world.host}/private").error.type == "NetworkRefused"
+        with box.fork() as fork:
+            assert (len(fork.info.credentials), fork.info.network) == (1, None)
 
 
 @pytest.mark.thorough_on_cluster
