@@ -442,14 +442,15 @@ spec:
                 - sha256
                 properties:
                   name:
-                    description: The object's name.
+                    description: The object's name. If it ends in .enc1 the object is encrypted, and the name has
+                      its key's fingerprint.
                     type: string
                   version:
                     description: 'Of its format: 1 is /workspace, 2 is the changes to a whole file system, and 3
                       is /workspace and /home.'
                     type: integer
                   size:
-                    description: In bytes, compressed.
+                    description: In bytes, compressed and not yet encrypted.
                     type: integer
                   sha256:
                     description: Of those bytes.

@@ -32,7 +32,7 @@ defaultQuota:
   limits.cpu: "100"
   limits.memory: 64Gi
 
-# What a tenant may use of each replica of the gateway or the proxy. The last four count what it has stored in all.
+# What a tenant may use of each replica of the gateway or the proxy. The last five count what it has stored in all.
 defaultLimits:
   bodySize: 32Mi
   jsonDepth: 200
@@ -46,6 +46,8 @@ defaultLimits:
   executions: 30000
   snapshots: 1000
   stored: 256Mi
+  # Its share of the store of snapshots. By default the tenants get equal parts of a volume, and a bucket has no limit.
+  # snapshotStorage: 50Gi
 
 # Each becomes a SandboxTemplate in every tenant that does not list its own.
 templates:
@@ -154,12 +156,12 @@ snapshots:
   # An S3 bucket's region, if it is not us-east-1.
   region: ""
   # A Secret in the release's namespace, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or for gs://
-  # GOOGLE_SERVICE_ACCOUNT_KEY. Only the operator sees it. With workload identity, leave it empty.
+  # GOOGLE_SERVICE_ACCOUNT_KEY. Only the operator and the gateway see it. With workload identity, leave it empty.
   secret: ""
   volume:
     # With null, there is one if a class or a claim is named, the claim exists, or the cluster has a default StorageClass.
     enabled: null
-    # For all tenants together.
+    # For all tenants together. Each has its `snapshotStorage` of it.
     size: 20Gi
     # The cluster's default, if empty.
     storageClassName: ""
@@ -208,6 +210,8 @@ operator:
 
 gateway:
   replicas: 2
+  # For workload identity, with which it can read `snapshots.url`, for `sandlot snapshot decrypt`.
+  serviceAccountAnnotations: {}
   service:
     type: ClusterIP
     port: 8080

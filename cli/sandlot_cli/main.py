@@ -24,7 +24,7 @@ COMMANDS = {
     "pause": ("sandlot_cli.commands.pause", "Save a sandbox's files, and free its pod."),
     "resume": ("sandlot_cli.commands.resume", "Wake a paused sandbox."),
     "fork": ("sandlot_cli.commands.fork", "Start a sandbox with another's files."),
-    "snapshot": ("sandlot_cli.commands.snapshot", "Take, list and delete named snapshots."),
+    "snapshot": ("sandlot_cli.commands.snapshot", "Take, list, decrypt and delete named snapshots."),
     "build": ("sandlot_cli.commands.build", "Run a Dockerfile, and save the result as a snapshot."),
     "exec": ("sandlot_cli.commands.exec", "Run a command in a sandbox."),
     "start": ("sandlot_cli.commands.start", "Start a command in the background, and wait for its port."),

@@ -36,6 +36,8 @@ class TenantLimits(Request):
     executions: Count = 30_000
     snapshots: Count = 1000
     stored: Disk = "256Mi"
+    snapshot_storage: Disk | None = None
+    """Its share of the store of snapshots. By default, an equal part of a volume, and no limit in a bucket."""
 
 
 class TenantConfig(Request):

@@ -1,6 +1,9 @@
-"""The secrets from which guests' keys, tickets and egress credentials are derived.
+"""The secrets from which guests' keys, tickets, egress credentials and the keys of snapshots are derived.
 
 New things are made with the current key. What an older key made works for as long as that key is in the ring.
+
+Each key's snapshot key is stored beside it, and stays when the key is retired. So no retirement can lose a snapshot,
+not even one that is still being saved. Nothing else can be derived from a snapshot key.
 """
 
 import asyncio
@@ -9,6 +12,7 @@ import json
 import logging
 import secrets
 from collections.abc import Callable
+from typing import NamedTuple
 
 from sandlot.errors import ConflictError, NotFoundError, SandlotError
 from sandlot_core.resources.objects import Object
@@ -22,23 +26,44 @@ _REFRESH_SECONDS = 3.0
 _log = logging.getLogger(__name__)
 
 
+class SnapshotKey(NamedTuple):
+    secret: bytes
+
+    @property
+    def fingerprint(self) -> str:
+        """Unlike a key's id, it differs in a ring that was lost and made anew."""
+        return hmac.new(self.secret, b"fingerprint", "sha256").hexdigest()[:16]
+
+
 class KeyRing:
-    def __init__(self, keys: dict[str, str], current: str = FIRST_KEY) -> None:
+    def __init__(
+        self, keys: dict[str, str], current: str = FIRST_KEY, snapshot_keys: dict[str, str] | None = None
+    ) -> None:
         self._keys = keys
         self.current = current
+        derived = {key_id: self.derive(key_id, "snapshots") for key_id in keys}
+        self.snapshot_keys = {
+            key_id: SnapshotKey(bytes.fromhex(text)) for key_id, text in ((snapshot_keys or {}) | derived).items()
+        }
 
     @classmethod
     async def load(cls, store: Store, namespace: str) -> "KeyRing":
         """The first program to find it empty fills it."""
         document = _document(store, namespace)
-        ring = await document.read() or await document.change(_fill)
-        return cls(ring["keys"], ring["current"])
+        ring = await document.read()
+        if not ring or ring["keys"].keys() - ring.get("snapshotKeys", {}).keys():
+            ring = await document.change(_fill)
+        return cls._of(ring)
 
     @classmethod
     async def read(cls, store: Store, namespace: str) -> "KeyRing | None":
         """For a program that may not fill it."""
         ring = await _document(store, namespace).read()
-        return cls(ring["keys"], ring["current"]) if ring else None
+        return cls._of(ring) if ring else None
+
+    @classmethod
+    def _of(cls, ring: Object) -> "KeyRing":
+        return cls(ring["keys"], ring["current"], ring.get("snapshotKeys"))
 
     async def follow(self, store: Store, namespace: str, on_rotation: Callable[[], object] = lambda: None) -> None:
         """While the Store is unreachable, the last known ring is used."""
@@ -50,6 +75,7 @@ class KeyRing:
                 _log.warning("Cannot read the key ring: %s", error)
                 continue
             before, self._keys, self.current = self.current, latest._keys, latest.current
+            self.snapshot_keys = latest.snapshot_keys
             if self.current != before:
                 on_rotation()
 
@@ -80,6 +106,7 @@ async def rotate(store: Store, namespace: str) -> str:
     def add(ring: Object) -> None:
         _fill(ring)
         ring["keys"][str(_newest(ring) + 1)] = secrets.token_hex(32)
+        _fill(ring)
 
     document = _document(store, namespace)
     added = str(_newest(await document.change(add)))
@@ -101,6 +128,7 @@ async def retire(store: Store, namespace: str, key_id: str) -> None:
             raise NotFoundError(f'The ring has no key "{key_id}".')
         if key_id == ring["current"]:
             raise ConflictError(f"Key {key_id} is the current one. Rotate first.")
+        _fill(ring)
         del ring["keys"][key_id]
 
     await _document(store, namespace).change(remove)
@@ -111,9 +139,10 @@ def _document(store: Store, namespace: str) -> SecretDocument:
 
 
 def _newest(ring: Object) -> int:
-    return max(map(int, ring["keys"]))
+    return max(map(int, ring["snapshotKeys"]))
 
 
 def _fill(ring: Object) -> None:
     if not ring:
         ring.update(current=FIRST_KEY, keys={FIRST_KEY: secrets.token_hex(32)})
+    ring["snapshotKeys"] = {key_id: key.secret.hex() for key_id, key in KeyRing._of(ring).snapshot_keys.items()}

@@ -48,6 +48,6 @@ tenants:
   - namespace: sandboxes-c
     podSecurity: baseline
     quota: {pods: "2"}
-    limits: {calls: 20, requestsPerSecond: 50, burst: 100, sandboxes: 10}
+    limits: {calls: 20, requestsPerSecond: 50, burst: 100, sandboxes: 10, snapshotStorage: 16Mi}
     templates:
       python: {warm: 0, allowedSecrets: [token]}

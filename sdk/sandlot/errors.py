@@ -204,7 +204,7 @@ class PauseError(SandlotError):
 
 
 class SnapshotError(SandlotError):
-    """A named snapshot could not be taken. An older one of that name is as it was. The message says why."""
+    """A named snapshot could not be taken or read. An older one of that name is as it was. The message says why."""
 
     code, status = "snapshot_failed", 503
 

@@ -9,7 +9,8 @@ from websockets.sync.client import connect
 
 from sandlot import Sandbox
 from support.audit import audit_lines
-from support.control_plane import create_key, keys, logs_of, status_with
+from support.control_plane import create_key, in_release, keys, logs_of, replicas_of, status_with
+from support.decrypting import decrypted
 from support.tenant import Tenant, unique
 from support.waiting import wait_until
 
@@ -71,6 +72,39 @@ def test_the_ring_rotates_under_running_sandboxes(cluster, tenant, tenant_gatewa
     with connect(ticket, proxy=None) as terminal:
         assert terminal.recv(60)
     assert "is in use by" in keys(cluster, "ring", "retire", old, check=False).stderr
+
+
+@pytest.mark.thorough
+@pytest.mark.alone
+def test_snapshots_hold_back_a_keys_retirement_and_outlive_it(cluster, cluster_gateway, tmp_path):
+    def row():
+        return next((line.split()[1:] for line in listing() if line.startswith(f"{old} ")), None)
+
+    def listing():
+        return keys(cluster, "ring", "list").stdout.splitlines()
+
+    old, name = keys(cluster, "ring", "rotate").stdout.strip(), unique("snapshot")
+    with cluster_gateway.create() as box:
+        box.files.write("notes", "kept")
+        box.snapshot(name)
+        box.pause()
+        keys(cluster, "ring", "rotate")
+        assert row() == ["no", "0", "2"]
+        refusal = keys(cluster, "ring", "retire", old, check=False).stderr
+        assert f"Sandbox {cluster.namespace}/{box.name}, SandboxSnapshot {cluster.namespace}/{name}." in refusal
+
+        keys(cluster, "ring", "retire", old, "--keep-snapshots")
+        assert row() == ["retired", "0", "2"]
+        # So that no pod remembers the key.
+        for component in ("operator", "gateway"):
+            in_release(cluster, "rollout", "restart", f"deploy/sandlot-{component}")
+            in_release(cluster, "rollout", "status", f"deploy/sandlot-{component}")
+            replicas_of(cluster, component)
+        assert decrypted(cluster_gateway, tmp_path, name) == {"notes": b"kept"}
+        assert box.files.read_text("notes") == "kept"
+        box.snapshot(name, replace=True)
+        assert row() is None
+        Sandbox.delete_snapshot(name, **cluster_gateway.access)
 
 
 def test_key_reaches_only_its_own_tenant(cluster, cluster_gateway, tenant, tenant_gateway, shared):

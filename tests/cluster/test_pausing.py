@@ -2,8 +2,9 @@
 
 import pytest
 
-from sandlot import Sandbox
-from support.control_plane import in_release
+from sandlot import PauseError, Sandbox
+from support.control_plane import gateway_for, in_release
+from support.decrypting import refusal_to_decrypt
 from support.tenant import condition
 from support.trees import make_tree, tree_of
 from support.waiting import wait_until
@@ -39,6 +40,18 @@ def test_a_manifest_takes_a_named_snapshot_and_starts_from_it(tight):
     started = tight.sandbox("python", snapshot=snapshot)
     assert tight.run(started, shell="cat note")["stdout"] == "kept\n"
     assert "cannot change" in tight.patch("sandbox", started, check=False, snapshot="other").stderr
+
+
+def test_a_full_tenant_fails_only_its_own_pause_and_reads_only_its_own_files(cluster, tight, cluster_gateway, tmp_path):
+    fill = "head -c 20M /dev/urandom > data; md5sum data > sum"
+    with gateway_for(cluster, tight.namespace) as own, own.create() as full, cluster_gateway.create() as other:
+        assert (full.exec(fill).ok, other.exec(fill).ok) == (True, True)
+        with pytest.raises(PauseError, match=r"has 16\.0Mi.*snapshotStorage"):
+            full.pause()
+        assert other.pause().phase == "Paused"
+        assert full.exec("md5sum -c sum && rm data").ok
+        assert full.pause().phase == "Paused"
+        assert "There is no Sandbox" in refusal_to_decrypt(own, tmp_path, "--sandbox", other.name)
 
 
 @pytest.mark.thorough

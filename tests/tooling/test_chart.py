@@ -331,7 +331,7 @@ def test_pull_secrets_reach_every_pod() -> None:
     assert [pod["spec"]["imagePullSecrets"] for pod in pods(manifests).values()] == [[{"name": "pull"}]] * 4
 
 
-def test_the_volume_has_one_pod_that_only_the_operator_reaches() -> None:
+def test_the_volume_has_one_pod_that_only_the_operator_and_the_gateway_reach() -> None:
     placed = {"nodeSelector": {"pool": "system"}}
     manifests = render(snapshots={"volume": {"storageClassName": "fast", "size": "1Ti"}}, operator=placed)
     kinds = ("PersistentVolumeClaim", "Deployment", "Service", "NetworkPolicy")
@@ -340,9 +340,9 @@ def test_the_volume_has_one_pod_that_only_the_operator_reaches() -> None:
     assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
     assert deployment["template"]["spec"]["nodeSelector"] == placed["nodeSelector"]
     assert policy["podSelector"] == deployment["selector"] == {"matchLabels": service["selector"]}
-    operator = of_kind(manifests, "Deployment")["sandlot-operator"]["spec"]["selector"]
+    clients = [of_kind(manifests, "Deployment")[f"sandlot-{name}"]["spec"] for name in ("operator", "gateway")]
     ports = [{"protocol": "TCP", "port": SNAPSHOTS_PORT}]
-    assert policy["ingress"] == [{"from": [{"podSelector": operator}], "ports": ports}]
+    assert policy["ingress"] == [{"from": [{"podSelector": each["selector"]} for each in clients], "ports": ports}]
     assert service["ports"][0]["port"] == SNAPSHOTS_PORT
     assert [name for name, pod in pods(manifests).items() if "claimName" in json.dumps(pod)] == ["sandlot-snapshots"]
     assert grants(manifests, "sandlot-snapshots", "sandlot-system") == {"secrets:sandlot-key-ring": {"get"}}
@@ -369,15 +369,35 @@ def test_there_is_a_volume_only_where_it_can_be_bound(volume: Manifest, made: li
     assert config(manifests)["snapshots"]["volume"] == bool(mounted)
 
 
-def test_only_the_operator_gets_a_buckets_credentials() -> None:
+def test_only_the_operator_and_the_gateway_get_a_buckets_credentials() -> None:
     bucket = {"url": "s3://bucket/fleet", "endpoint": "http://store.example:8333", "region": "eu-west-1"}
     snapshots = {**bucket, "secret": "bucket-login", "volume": {"storageClassName": "fast"}}
-    manifests = render(snapshots=snapshots, operator={"serviceAccountAnnotations": {"role": "mine"}})
+    roles = {name: {"serviceAccountAnnotations": {"role": name}} for name in ("operator", "gateway")}
+    manifests = render(snapshots=snapshots, **roles)
     assert config(manifests)["snapshots"] == {**bucket, "volume": False}
-    assert json.dumps(manifests).count("bucket-login") == 1
-    container = pods(manifests)["sandlot-operator"]["spec"]["containers"][0]
-    assert container["envFrom"] == [{"secretRef": {"name": "bucket-login"}}]
-    assert of_kind(manifests, "ServiceAccount")["sandlot-operator"]["metadata"]["annotations"] == {"role": "mine"}
+    assert json.dumps(manifests).count("bucket-login") == 2
+    for name in roles:
+        container = pods(manifests)[f"sandlot-{name}"]["spec"]["containers"][0]
+        assert container["envFrom"] == [{"secretRef": {"name": "bucket-login"}}]
+        assert of_kind(manifests, "ServiceAccount")[f"sandlot-{name}"]["metadata"]["annotations"] == {"role": name}
+
+
+@pytest.mark.parametrize(
+    ("size", "shares", "fits"),
+    [
+        ("20Gi", ["9Gi", "9Gi"], True),
+        ("20G", ["9Gi", "9Gi"], False),
+        ("20Gi", ["18Gi", None], False),
+        ("1.5Ti", ["1Ti", None], True),
+        (2**30, ["900Mi", "20Mi"], True),
+        ("20Gi", ["20Gi"], True),
+    ],
+)
+def test_the_tenants_shares_must_fit_the_volume(size: str | int, shares: list[str | None], fits: bool) -> None:
+    limits = [{"snapshotStorage": share} if share else {} for share in shares]
+    tenants = [{"namespace": f"t{number}", "limits": each} for number, each in enumerate(limits)]
+    done = helm_template({"tenants": tenants, "snapshots": {"volume": {"enabled": True, "size": size}}})
+    assert (done.returncode == 0, "must fit" in done.stderr) == (fits, not fits), done.stderr
 
 
 def test_prometheus_and_grafana_are_served_only_when_asked(default: list[Manifest]) -> None:
@@ -430,6 +450,7 @@ def test_prometheus_and_grafana_are_served_only_when_asked(default: list[Manifes
         ({"tenants": [{"namespace": "a", "limits": {"bodySize": "1MB"}}]}, "bodySize"),
         ({"templates": {"python": {"allowedSecrets": ["a/b"]}}}, "allowedSecrets"),
         ({"snapshots": {"url": "ftp://bucket"}}, "url"),
+        ({"defaultLimits": {"snapshotStorage": "10"}}, "snapshotStorage"),
         ({"snapshots": {"secret": "login"}}, "snapshots.url"),
         ({"snapshots": {"url": "s3://bucket", "volume": {"enabled": True}}}, "one place"),
         ({"ingress": {"enabled": True}}, "ingress.host"),

@@ -40,3 +40,28 @@
 {{- dict "url" ($snapshots.url | default "") "endpoint" ($snapshots.endpoint | default "")
   "region" ($snapshots.region | default "") "volume" (include "sandlot.snapshotClaim" . | empty | not) | toJson -}}
 {{- end }}
+
+{{/* Refuses shares that do not fit a volume. The operator keeps a tenth of it for planned stops. Takes (list $ SIZE). */}}
+{{- define "sandlot.checkShares" -}}
+{{- $values := (first .).Values -}}
+{{- $left := include "sandlot.bytes" (last .) | float64 | mulf 0.9 -}}
+{{- $needed := 0.0 -}}
+{{- range $values.tenants -}}
+  {{- $share := (.limits).snapshotStorage | default ($values.defaultLimits).snapshotStorage | default "1Mi" -}}
+  {{- $needed = include "sandlot.bytes" $share | addf $needed -}}
+{{- end -}}
+{{- if and (gt (len $values.tenants) 1) (gt $needed $left) -}}
+  {{- fail (printf "The tenants' snapshotStorage limits must fit in 90%% of snapshots.volume.size (%s), and leave room for the tenants that have none. Lower them, or enlarge the volume." (include "sandlot.quantity" (last .))) -}}
+{{- end -}}
+{{- end }}
+
+{{/* The number of bytes in a quantity. */}}
+{{- define "sandlot.bytes" -}}
+{{- $text := include "sandlot.quantity" . -}}
+{{- $bytes := regexFind "^[0-9.]+" $text | float64 -}}
+{{- $unit := regexFind "[A-Za-z]*$" $text -}}
+{{- range until (get (dict "k" 1 "K" 1 "M" 2 "G" 3 "T" 4 "P" 5 "E" 6) (trimSuffix "i" $unit) | int) -}}
+  {{- $bytes = hasSuffix "i" $unit | ternary 1024 1000 | mulf $bytes -}}
+{{- end -}}
+{{- printf "%.0f" $bytes -}}
+{{- end }}

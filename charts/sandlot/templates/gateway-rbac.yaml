@@ -4,6 +4,9 @@ metadata:
   name: sandlot-gateway
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "sandlot.labels" . | nindent 4 }}
+  {{- with .Values.gateway.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 {{ include "sandlot.role" (list $ "gateway" .Release.Namespace) }}
 rules:

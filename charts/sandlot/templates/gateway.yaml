@@ -39,6 +39,10 @@ spec:
             - {name: previews-https, containerPort: 8453}
             {{- end }}
           {{- include "sandlot.container" (list $ "gateway") | nindent 10 }}
+          {{- with (.Values.snapshots | default dict).secret }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           {{- include "sandlot.probes" . | nindent 10 }}
           readinessProbe:
             httpGet: {path: /readyz, port: http}

@@ -2,6 +2,7 @@
 {{- with $claim := include "sandlot.snapshotClaim" . }}
 {{- $volume := ($.Values.snapshots | default dict).volume | default dict }}
 {{- if not $volume.existingClaim }}
+{{- include "sandlot.checkShares" (list $ ($volume.size | default "20Gi")) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -42,6 +43,8 @@ spec:
     - from:
         - podSelector:
             matchLabels: {{- include "sandlot.selector" "operator" | nindent 14 }}
+        - podSelector:
+            matchLabels: {{- include "sandlot.selector" "gateway" | nindent 14 }}
       ports:
         - {protocol: TCP, port: 8082}
 ---

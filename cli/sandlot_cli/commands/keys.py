@@ -4,9 +4,11 @@ import asyncio
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
+from itertools import product
 from typing import TypeVar
 
 import click
@@ -19,10 +21,13 @@ from sandlot_core.config import Config
 from sandlot_core.key_ring import FIRST_KEY, KeyRing
 from sandlot_core.resources.lifecycle import state_of
 from sandlot_core.resources.objects import SANDBOX, Key, Kind, name_of
+from sandlot_core.resources.snapshots import OWNERS, object_named_by
+from sandlot_core.snapshots.object_names import fingerprint_in
 from sandlot_core.store.kubernetes import KubernetesStore
 from sandlot_gateway.auth.api_keys import ApiKeys
 
 T = TypeVar("T")
+_ByKey = defaultdict[str, list[str]]
 _CONFIG_MAP = Kind("ConfigMap", "configmaps", "v1", cached=False)
 
 
@@ -105,47 +110,69 @@ def revoke(name: str) -> None:
 
 @command.group()
 def ring() -> None:
-    """The key ring, from which sandboxes' keys and tickets are derived."""
+    """The key ring, from which tickets and the keys of sandboxes and snapshots are derived."""
 
 
 @ring.command("list")
 def list_ring() -> None:
-    """Show each key, and how many running sandboxes need it."""
+    """Show each key, and how many running sandboxes and snapshots need it."""
 
     async def rows(store: KubernetesStore, config: Config) -> list[list[str]]:
-        key_ring = await KeyRing.load(store, config.namespace)
-        users = await _ring_users(store, config)
-        return [[key, "yes" if key == key_ring.current else "no", str(len(users.get(key, ())))] for key in key_ring.ids]
+        keys = await KeyRing.load(store, config.namespace)
+        running, saved = await _ring_users(store, config, keys)
+        states = dict.fromkeys(saved, "retired") | dict.fromkeys(keys.ids, "no") | {keys.current: "yes"}
+        return [[key, states[key], str(len(running[key])), str(len(saved[key]))] for key in sorted(states, key=int)]
 
-    display.table(["KEY", "CURRENT", "SANDBOXES"], _on_cluster(rows))
+    display.table(["KEY", "CURRENT", "SANDBOXES", "SNAPSHOTS"], _on_cluster(rows))
 
 
 @ring.command()
 def rotate() -> None:
-    """Make a new key the current one, and print its id. Running sandboxes and tickets keep the old one."""
+    """Make a new key the current one, and print its id. What exists already keeps the old one."""
     click.echo(_on_cluster(lambda store, config: key_ring.rotate(store, config.namespace)))
 
 
 @ring.command()
 @click.argument("key_id", metavar="KEY")
-def retire(key_id: str) -> None:
-    """Remove an old key, once no sandbox needs it. The tickets that it signed stop working."""
+@click.option(
+    "--keep-snapshots", is_flag=True, help="Retire it although snapshots are encrypted with it. They still open."
+)
+def retire(key_id: str, keep_snapshots: bool) -> None:
+    """Remove an old key, once no sandbox or snapshot needs it. The tickets that it signed stop working."""
 
     async def remove(store: KubernetesStore, config: Config) -> None:
-        if users := (await _ring_users(store, config)).get(key_id):
-            named = ", ".join(users[:10]) + (f" and {len(users) - 10} more" if users[10:] else "")
-            raise ConflictError(f"Key {key_id} is in use by {named}. Rotate, then delete them or wait for them to end.")
+        keys = await KeyRing.load(store, config.namespace)
+        running, saved = await _ring_users(store, config, keys)
+        if users := running[key_id]:
+            raise ConflictError(
+                f"Key {key_id} is in use by {_some(users)}. Rotate, then pause or delete them, or wait for them to end."
+            )
+        if (owners := saved[key_id]) and not keep_snapshots and key_id in keys.ids and key_id != keys.current:
+            raise ConflictError(
+                f"Key {key_id} encrypts the snapshots of {_some(owners)}. To free it, resume or delete those "
+                "sandboxes, and delete those snapshots or take them again from a running sandbox. Or add "
+                "--keep-snapshots: they then still open, also for anyone who has this key and can read the store."
+            )
         await key_ring.retire(store, config.namespace, key_id)
 
     _on_cluster(remove)
 
 
-async def _ring_users(store: KubernetesStore, config: Config) -> dict[str, list[str]]:
-    users: dict[str, list[str]] = {}
-    for namespace in config.namespaces:
-        await store.relist(SANDBOX, namespace)
-        for sandbox in store.cache.all(SANDBOX, namespace):
-            if state_of(sandbox).is_up:
-                key_id = sandbox["status"]["pod"].get("ringKey", FIRST_KEY)
-                users.setdefault(key_id, []).append(f"{namespace}/{name_of(sandbox)}")
-    return users
+async def _ring_users(store: KubernetesStore, config: Config, keys: KeyRing) -> tuple[_ByKey, _ByKey]:
+    """The sandboxes that run with each key, and the resources whose saved files are encrypted with it."""
+    running: _ByKey = defaultdict(list)
+    saved: _ByKey = defaultdict(list)
+    ids = {key.fingerprint: key_id for key_id, key in keys.snapshot_keys.items()}
+    for namespace, kind in product(config.namespaces, OWNERS):
+        await store.relist(kind, namespace)
+        for owner in store.cache.all(kind, namespace):
+            name = f"{namespace}/{name_of(owner)}"
+            if kind is SANDBOX and state_of(owner).is_up:
+                running[owner["status"]["pod"].get("ringKey", FIRST_KEY)].append(name)
+            if (fingerprint := fingerprint_in(object_named_by(owner) or "")) in ids:
+                saved[ids[fingerprint]].append(f"{kind.name} {name}")
+    return running, saved
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")

@@ -1,4 +1,4 @@
-"""`sandlot snapshot`: take, list and delete named snapshots."""
+"""`sandlot snapshot`: take, list, decrypt and delete named snapshots."""
 
 import asyncio
 import json
@@ -6,10 +6,16 @@ import sys
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 
 import click
+from pydantic import TypeAdapter
 
-from sandlot import NotFoundError, Sandbox, SandlotError, SnapshotInfo
+from sandlot import GatewayError, NotFoundError, Sandbox, SandlotError, SnapshotInfo
+from sandlot.connection import Connection, Dropped, checked
+from sandlot.endpoint import Endpoint
+from sandlot.files import save_whole
+from sandlot.models.fields import Name
 from sandlot_cli.options import arguments
 from sandlot_cli.output import display
 
@@ -65,6 +71,46 @@ def rm(names: Sequence[str], force: bool, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps({"deleted": deleted}))
     sys.exit(int(failed))
+
+
+@command.command()
+@click.argument("name", shell_complete=arguments.complete_snapshot)
+@click.option("--sandbox", "is_sandbox", is_flag=True, help="NAME is a paused sandbox, which stays paused.")
+@click.option("-o", "--output", type=click.Path(), help="The file or folder to write to. [default: NAME.tar.gz]")
+@arguments.as_json
+def decrypt(name: str, is_sandbox: bool, output: str | None, as_json: bool) -> None:
+    """Write a snapshot's files to a gzipped tar archive, and print its path. It appears whole or not at all."""
+    if output == "-":
+        raise click.BadParameter("name a file, since a pipe cannot take back a damaged archive.", param_hint="--output")
+    with checked():
+        TypeAdapter(Name).validate_python(name)
+    route = f"/{'sandboxes' if is_sandbox else 'snapshots'}/{name}/archive"
+    try:
+        path = asyncio.run(_download(route, f"{name}.tar.gz", output or "."))
+    except NotFoundError as error:
+        if is_sandbox:
+            raise
+        raise NotFoundError(f"{error} For a paused sandbox, add --sandbox.") from None
+    except SandlotError:
+        raise
+    except OSError as error:
+        raise SandlotError(f"{error.filename or output or name}: {error.strerror}") from None
+    click.echo(json.dumps({"path": str(path)}) if as_json else path)
+
+
+async def _download(route: str, file_name: str, output: str) -> Path:
+    has_begun = False
+    try:
+        async with Connection(Endpoint.find()).stream("GET", route) as response:
+            has_begun = True
+            return await save_whole(file_name, output, response.aiter_bytes())
+    except Dropped:
+        if not has_begun:
+            raise
+        raise GatewayError(
+            "The archive broke off, so nothing was written. Try again. If it happens again, the snapshot is damaged "
+            "or the store is failing, and the gateway's log says which."
+        ) from None
 
 
 def _row(info: SnapshotInfo) -> tuple[str, ...]:

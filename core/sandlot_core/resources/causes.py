@@ -55,6 +55,7 @@ class Cause(StrEnum):
     SNAPSHOT_FAILED = "SnapshotFailed"
     SNAPSHOT_STORE_FAILED = "SnapshotStoreFailed"
     SNAPSHOT_DAMAGED = "SnapshotDamaged"
+    SNAPSHOT_KEY_MISSING = "SnapshotKeyMissing"
     RESTORE_FAILED = "RestoreFailed"
 
     # A named snapshot.

@@ -1,9 +1,17 @@
-"""Read a SandboxSnapshot: what it has stored, which may be older than what its spec asks for."""
+"""Read what a resource has in the store of snapshots. A SandboxSnapshot's may be older than its spec asks for."""
 
 import json
 
 from sandlot.models.snapshots import SnapshotStatus
-from sandlot_core.resources.objects import Object, generation_of
+from sandlot_core.resources.objects import SANDBOX, SNAPSHOT, Object, generation_of
+
+OWNERS = (SANDBOX, SNAPSHOT)
+"""The kinds whose statuses keep an object in the store."""
+
+
+def object_named_by(owner: Object | None) -> str | None:
+    name: str | None = (((owner or {}).get("status") or {}).get("snapshot") or {}).get("name")
+    return name
 
 
 def snapshot_status(resource: Object) -> SnapshotStatus:

@@ -1,18 +1,53 @@
-"""Take, list, read and delete named snapshots."""
+"""Take, list, read and delete named snapshots, and download their archives and those of paused sandboxes."""
 
+import logging
+from contextlib import aclosing, suppress
 from typing import Annotated
 
-from fastapi import Request
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
+from sandlot.errors import SandlotError
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS
 from sandlot.models.snapshots import CreateSnapshot, SnapshotInfo, SnapshotList
+from sandlot_core.resources.objects import Object
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Search, Wait, sort_by
-from sandlot_gateway.auth.context import Caller
+from sandlot_gateway.auth.context import Caller, Fleet
 from sandlot_gateway.server import routing
-from sandlot_gateway.services.snapshots import describe
+from sandlot_gateway.services.snapshots import archive_of, describe, saved_files
 
 router = routing.router("/api/v1", "Snapshots")
 Sort = Annotated[str, sort_by("name", "phase", "template", "sandbox", "createdAt", "expiresAt")]
+_GZIP = "application/gzip"
+_ARCHIVE = {"content": {_GZIP: {"schema": {"type": "string", "format": "binary"}}}}
+_log = logging.getLogger(__name__)
+
+
+class _Archive(Response):
+    """The status waits for the first chunk. A later failure cuts the connection, short of the Content-Length."""
+
+    def __init__(self, owner: Object, fleet: Fleet) -> None:
+        headers = {"Content-Length": str(saved_files(owner).size), "X-Content-Type-Options": "nosniff"}
+        super().__init__(headers=headers, media_type=_GZIP)
+        self._chunks = archive_of(owner, fleet.snapshot_store, fleet.ring)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(ClientDisconnect):
+            async with aclosing(self._chunks):
+                await routing.while_connected(receive, self._forward(send))
+
+    async def _forward(self, send: Send) -> None:
+        chunk = await anext(self._chunks, b"")
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        try:
+            while chunk:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                chunk = await anext(self._chunks, b"")
+        except SandlotError as error:
+            _log.warning("%s", error)
+            raise
+        await send({"type": "http.response.body"})
 
 
 @router.post("/sandboxes/{name}/snapshots", status_code=201)
@@ -40,6 +75,20 @@ async def list_snapshots(
 @router.get("/snapshots/{name}")
 async def read_snapshot(name: str, caller: Caller) -> SnapshotInfo:
     return describe(await caller.snapshots.get(name))
+
+
+@router.get("/snapshots/{name}/archive", response_class=Response, responses={200: _ARCHIVE})
+async def decrypt_snapshot(name: str, caller: Caller) -> Response:
+    """Its files, as a gzipped tar archive. A sandbox made it, so unpack it as one that may be hostile."""
+    return _Archive(await caller.snapshots.get(name), caller.fleet)
+
+
+@router.get("/sandboxes/{name}/archive", response_class=Response, responses={200: _ARCHIVE})
+async def decrypt_paused_sandbox(name: str, caller: Caller) -> Response:
+    """The same for a paused sandbox, which stays paused."""
+    known = await caller.sandboxes.get(name)
+    # Another replica may have paused it a moment ago.
+    return _Archive(await caller.fleet.store.fetch(caller.sandboxes.key(name)) or known, caller.fleet)
 
 
 @router.delete("/snapshots/{name}", status_code=204)

@@ -1,15 +1,21 @@
-"""A tenant's named snapshots: take or replace one and wait for it, and describe it. The operator stores the files."""
+"""A tenant's named snapshots: take or replace one and wait for it, describe it and read it. The operator stores it."""
 
 import asyncio
 import uuid
-from contextlib import suppress
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 
 from sandlot.errors import ConflictError, SandlotError, SnapshotError
-from sandlot.models.sandboxes import Origin
-from sandlot.models.snapshots import CreateSnapshot, SnapshotInfo, SnapshotSpec
+from sandlot.models.sandboxes import Origin, Snapshot
+from sandlot.models.snapshots import CreateSnapshot, SnapshotInfo, SnapshotSpec, SnapshotStatus
+from sandlot_core.guests.link import status_of
+from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.causes import Cause, cause_of
-from sandlot_core.resources.objects import SNAPSHOT, Object, digest, name_of
+from sandlot_core.resources.lifecycle import state_of
+from sandlot_core.resources.objects import SNAPSHOT, Object, digest, name_of, namespace_of
 from sandlot_core.resources.snapshots import is_observed, snapshot_status, stored_spec
+from sandlot_core.snapshots.archives import Unreadable, read_archive
+from sandlot_core.snapshots.stores.base import SnapshotStore, StoreFailed
 from sandlot_core.store.base import Conflict, Missing
 from sandlot_gateway.services.records import NAME_TAKEN, Records, key_reused
 
@@ -53,7 +59,7 @@ class Snapshots(Records):
         """Raises unless a sandbox can start from it now."""
         status = snapshot_status(await self.get(name))
         if not status.origin:
-            raise ConflictError(f'Snapshot "{name}" is {status.phase}: {status.message}', code="snapshot_not_ready")
+            raise _not_ready(name, status)
         return status.origin
 
     async def _ask(self, request: CreateSnapshot, spec: Object, idempotency_key: str | None) -> Object:
@@ -90,6 +96,33 @@ class Snapshots(Records):
         return None
 
 
+def saved_files(owner: Object) -> Snapshot:
+    """Of a SandboxSnapshot, or of a Sandbox that has no machine."""
+    name = name_of(owner)
+    if owner["kind"] == SNAPSHOT.name:
+        if not (named := snapshot_status(owner)).snapshot:
+            raise _not_ready(name, named)
+        return named.snapshot
+    if not (status := status_of(owner)).snapshot:
+        message = f'Sandbox "{name}" is {status.phase}, and has no saved files.'
+        advice = " Pause it first, or take a named snapshot." * state_of(owner).is_up
+        raise ConflictError(message + advice, code="sandbox_not_paused")
+    return status.snapshot
+
+
+async def archive_of(owner: Object, store: SnapshotStore, ring: KeyRing) -> AsyncGenerator[bytes, None]:
+    """Its saved files, decrypted."""
+    failure = f'{owner["kind"]} "{name_of(owner)}" cannot be decrypted'
+    try:
+        async with aclosing(read_archive(store, ring, namespace_of(owner), saved_files(owner))) as chunks:
+            async for chunk in chunks:
+                yield chunk
+    except Unreadable as error:
+        raise ConflictError(f"{failure}: {error}", code="snapshot_unreadable") from None
+    except StoreFailed as error:
+        raise SnapshotError(f"{failure}, since the gateway cannot read the store: {error}") from None
+
+
 def describe(snapshot: Object) -> SnapshotInfo:
     status, spec = snapshot_status(snapshot), stored_spec(snapshot) or snapshot["spec"]
     origin = status.origin or Origin()
@@ -111,6 +144,10 @@ def describe(snapshot: Object) -> SnapshotInfo:
         created_at=status.taken_at or snapshot["metadata"]["creationTimestamp"],
         ttl_seconds=spec.get("ttlSeconds"),
     )
+
+
+def _not_ready(name: str, status: SnapshotStatus) -> ConflictError:
+    return ConflictError(f'Snapshot "{name}" is {status.phase}: {status.message}', code="snapshot_not_ready")
 
 
 def _mark(spec: Object | None) -> str | None:

@@ -82,7 +82,13 @@ async def _control(store: KubernetesStore, config: Config) -> None:
     controller = Controller(store, machines, config, snapshots)
     await retry_until_available(lambda: _resync(store, config))
     await controller.start()
-    following = spawn("key ring", ring.follow(store, config.namespace, controller.renew_pools))
+
+    def rotated() -> None:
+        controller.renew_pools()
+        # Loading stores the new snapshot key, which `sandlot keys` of release 0.1.0 does not.
+        spawn("snapshot key", retry_until_available(lambda: KeyRing.load(store, config.namespace)))
+
+    following = spawn("key ring", ring.follow(store, config.namespace, rotated))
     try:
         while True:
             await asyncio.sleep(_RESYNC_SECONDS)

@@ -31,6 +31,7 @@ from sandlot_core.store.cache import Cache
 from sandlot_operator.controller.work_queue import WorkQueue
 from sandlot_operator.pools.reconciler import Pools
 from sandlot_operator.reconcilers.tenants import TENANT
+from sandlot_operator.snapshots.shares import Shares
 
 MAX_TEMPLATES = 32
 """How many of a tenant's templates get series of their own. Its admins can make any number."""
@@ -40,11 +41,12 @@ _LEADER = Gauge("sandlot_operator_leader", "1 while this operator leads and reco
 
 
 class OperatorMetrics(Collector):
-    def __init__(self, cache: Cache, namespaces: Sequence[str], pools: Pools, queue: WorkQueue) -> None:
+    def __init__(self, cache: Cache, namespaces: Sequence[str], pools: Pools, queue: WorkQueue, shares: Shares) -> None:
         self._cache = cache
         self._namespaces = namespaces
         self._pools = pools
         self._queue = queue
+        self._shares = shares
         self._named: collections.defaultdict[str, set[str]] = collections.defaultdict(set)
         # By UID. A creationTimestamp has whole seconds only, so a claim is timed from our first sight of it.
         self._pending_since: dict[str, float] = {}
@@ -75,6 +77,7 @@ class OperatorMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._pool_depths()
         yield from self._sandboxes()
+        yield from self._snapshot_storage()
         yield self._queue_depth()
         yield from self._claims.collect()
         yield from self._executions.collect()
@@ -143,6 +146,14 @@ class OperatorMetrics(Collector):
                 by_phase.add_metric([namespace, phase.value], counts[phase])
             waiting.add_metric([namespace], sum(cause_of(each) is Cause.QUOTA_EXCEEDED for each in sandboxes))
         yield from (by_phase, waiting)
+
+    def _snapshot_storage(self) -> Iterator[Metric]:
+        used = GaugeMetricFamily("sandlot_snapshot_bytes", "In use in the store of snapshots.", labels=["tenant"])
+        allowed = GaugeMetricFamily("sandlot_snapshot_share_bytes", "The share of that store.", labels=["tenant"])
+        for namespace, share in self._shares.of_tenants.items():
+            used.add_metric([namespace], self._shares.used(namespace))
+            allowed.add_metric([namespace], share.usual)
+        yield from (used, allowed)
 
     def _queue_depth(self) -> Metric:
         depth = GaugeMetricFamily(

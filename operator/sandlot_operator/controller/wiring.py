@@ -16,6 +16,7 @@ from sandlot_core.resources.objects import (
     namespace_of,
     selectors_of,
 )
+from sandlot_core.resources.snapshots import OWNERS
 from sandlot_core.snapshots.stores.base import SnapshotStore
 from sandlot_core.store.base import Store
 from sandlot_operator.controller.metrics import OperatorMetrics
@@ -30,7 +31,7 @@ from sandlot_operator.reconcilers.sandboxes.reconciler import Sandboxes
 from sandlot_operator.reconcilers.sandboxes.sources import Sources
 from sandlot_operator.reconcilers.sandboxes.specs import Specs
 from sandlot_operator.reconcilers.tenants import TENANT, Tenants
-from sandlot_operator.snapshots.transfers import OWNERS, SWEEP, Snapshots
+from sandlot_operator.snapshots.transfers import SWEEP, Snapshots
 
 
 class Controller:
@@ -42,8 +43,8 @@ class Controller:
         self._executions = Executions(store, machines.ring, self._queue.add)
         self._pools = pools = Pools(store, machines, self._queue.add)
         self._quota_queues = QuotaQueues(self._queue.add)
-        self._snapshots = Snapshots(snapshots, store, len(config.tenants), self._queue.add)
-        self._metrics = OperatorMetrics(store.cache, config.namespaces, pools, self._queue)
+        self._snapshots = Snapshots(snapshots, store, machines.ring, config.tenants, self._queue.add)
+        self._metrics = OperatorMetrics(store.cache, config.namespaces, pools, self._queue, self._snapshots.shares)
         tenants = Tenants(store, machines, config)
         specs, sources = Specs(store, machines, tenants), Sources(store, machines.ring, self._snapshots)
         self._reconcilers: dict[Kind, Reconcile] = {

@@ -1,22 +1,28 @@
-"""Carry files between guests and the store, as bytes that are counted and hashed but never opened."""
+"""Carry files between guests and the store, as bytes that are counted, hashed and encrypted but never unpacked."""
 
 import asyncio
 import hashlib
 import logging
 import math
 import time
-import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from weakref import WeakValueDictionary
 
 from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Origin, Snapshot
+from sandlot_core.config import TenantConfig
+from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.causes import Cause
-from sandlot_core.resources.objects import SANDBOX, SNAPSHOT, Key, Kind, Object, namespace_of
-from sandlot_core.snapshots.stores.base import NotStored, SnapshotStore, StoreFailed
+from sandlot_core.resources.objects import Key, Kind, Object, namespace_of
+from sandlot_core.resources.snapshots import OWNERS, object_named_by
+from sandlot_core.snapshots.archives import Unreadable, encrypted, read_archive
+from sandlot_core.snapshots.object_names import is_known_format, new_name
+from sandlot_core.snapshots.stores.base import SnapshotStore, StoreFailed
 from sandlot_core.store.base import Store
 from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
+from sandlot_operator.snapshots.shares import Shares
 from sandlot_operator.statuses import ReconcileError
 from sandlot_protocol.client import Guest
 from sandlot_protocol.constants import ROOT_SNAPSHOT_VERSION, SNAPSHOT_VERSION, USER_SNAPSHOT_VERSION
@@ -25,11 +31,6 @@ from sandlot_protocol.messages.control import Restore, Save
 
 SWEEP = Kind("Snapshots", "snapshots")
 """Only a key for the work queue."""
-OWNERS = (SANDBOX, SNAPSHOT)
-"""The kinds whose statuses keep a file in the store."""
-_SUFFIXES = {
-    version: f".v{version}.tar.gz" for version in (SNAPSHOT_VERSION, ROOT_SNAPSHOT_VERSION, USER_SNAPSHOT_VERSION)
-}
 _TRANSFER_SECONDS = 3600
 _SWEEP_SECONDS = 600
 # A status that names a new snapshot may have been written, though its reply was lost. The cache shows it within this.
@@ -52,16 +53,25 @@ def format_of(origin: Origin) -> int:
 
 
 class Snapshots:
-    def __init__(self, store: SnapshotStore, resources: Store, tenants: int, wake: Callable[[Key], None]) -> None:
+    def __init__(
+        self,
+        store: SnapshotStore,
+        resources: Store,
+        ring: KeyRing,
+        tenants: Sequence[TenantConfig],
+        wake: Callable[[Key], None],
+    ) -> None:
         self._store = store
+        self._ring = ring
+        self.shares = Shares(store, tenants)
         self._cache = resources.cache
         self._wake = wake
         self._protected: dict[tuple[Key, str], float] = {}
         # A guest makes one save at a time, and is silent about the next until then.
         self._guest_locks: WeakValueDictionary[Guest, asyncio.Lock] = WeakValueDictionary()
-        self._saves = FairSemaphore(_SAVES_AT_ONCE, tenants)
-        self._restores = FairSemaphore(_RESTORES_AT_ONCE, tenants)
-        self._trials = FairSemaphore(_TRIALS_AT_ONCE, tenants)
+        self._saves = FairSemaphore(_SAVES_AT_ONCE, len(tenants))
+        self._restores = FairSemaphore(_RESTORES_AT_ONCE, len(tenants))
+        self._trials = FairSemaphore(_TRIALS_AT_ONCE, len(tenants))
         # What the last leader protected is not known, and a status that it wrote may be still on its way.
         self._first_sweep_at = time.monotonic() + resources.late_write_seconds
 
@@ -73,16 +83,17 @@ class Snapshots:
 
         try:
             async with self._trials.acquire(namespace):
-                await self._store.put(namespace, name := uuid.uuid4().hex + _SUFFIXES[SNAPSHOT_VERSION], nothing())
-                await self._store.delete(namespace, name)
+                await self._store.put(namespace, name := new_name(SNAPSHOT_VERSION, "0"), nothing())
+                await self.shares.delete(namespace, name)
         except StoreFailed as error:
             raise _store_failed(error) from None
 
     async def save(
-        self, owner: Key, guest: Guest, request: Save, disk: str, version: int = SNAPSHOT_VERSION
+        self, owner: Key, guest: Guest, request: Save, disk: str, version: int, *, is_planned_stop: bool = False
     ) -> Snapshot:
         """`owner` is the resource whose status is to name it. The guest hears nothing until its turn has come."""
-        name, checksum, size = uuid.uuid4().hex + _SUFFIXES[version], hashlib.sha256(), 0
+        namespace, key = owner.namespace, self._ring.snapshot_keys[self._ring.current]
+        name, checksum, size = new_name(version, key.fingerprint), hashlib.sha256(), 0
 
         async def counted(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             nonlocal size
@@ -98,11 +109,17 @@ class Snapshots:
         try:
             async with (
                 self._guest_locks.setdefault(guest, asyncio.Lock()),
-                self._saves.acquire(owner.namespace),
+                self._saves.acquire(namespace),
                 asyncio.timeout(_TRANSFER_SECONDS),
-                guest.download(request) as chunks,
             ):
-                await self._store.put(owner.namespace, name, counted(_gathered(chunks)))
+                await self.shares.measure()
+                if self.shares.of_tenants[namespace].usual < math.inf:
+                    # What the tenant has just deleted must not count against it.
+                    await self._delete_unneeded(namespace)
+                with self.shares.writing(namespace, name, is_planned_stop=is_planned_stop) as grow_to:
+                    async with guest.download(request) as chunks:
+                        sealed = encrypted(key, namespace, name, counted(_gathered(chunks)))
+                        await self._store.put(namespace, name, _reporting_size(sealed, grow_to))
         except StoreFailed as error:
             raise _store_failed(error) from None
         except Refusal as refusal:
@@ -123,60 +140,55 @@ class Snapshots:
     async def restore(self, namespace: str, guest: Guest, snapshot: Snapshot, *, on_other_image: bool = False) -> None:
         """After a `ReconcileError` the guest may hold a part of the files, so it must get no call."""
         request = Restore(version=snapshot.version, is_own=snapshot.is_own, is_on_other_image=on_other_image)
+        archive = partial(read_archive, self._store, self._ring, namespace, snapshot)
         try:
             async with self._restores.acquire(namespace), asyncio.timeout(_TRANSFER_SECONDS):
                 try:
-                    async with aclosing(self._checked(namespace, snapshot)) as chunks:
+                    async with aclosing(archive()) as chunks:
                         # What the sockets hold may be minutes of work, if it is many small files.
                         await guest.upload(request, chunks, is_slow=True)
                 except Refusal as refusal:
-                    async for _ in self._checked(namespace, snapshot):
+                    async for _ in archive():
                         pass  # The guest may have met the damage before the checksum could show it.
                     raise ReconcileError(
                         Cause.RESTORE_FAILED, f"its files cannot be put back: {refusal}", final=True
                     ) from None
-        except NotStored:
-            raise _damaged(snapshot, "is missing from the store") from None
+        except Unreadable as error:
+            raise ReconcileError(error.cause, f"nothing was restored: {error}", final=True) from None
         except StoreFailed as error:
             raise _store_failed(error) from None
         except OSError as error:
             raise ReconcileError(Cause.RESUMING, f"its guest did not take its files: {_why(error)}.") from None
 
     def owner_changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
-        before, now = _named_by(old), _named_by(new)
+        before, now = object_named_by(old), object_named_by(new)
         if new and now:
             self._protected.pop((kind.key(new), now), None)
         if old and before and before != now:
             self._wake(Key(SWEEP, namespace_of(old), ""))
 
     async def sweep(self, key: Key) -> float:
-        """Delete those that no Sandbox or SandboxSnapshot names."""
-        if (wait := self._first_sweep_at - time.monotonic()) > 0:
-            return wait
+        began = time.monotonic()
         try:
-            for name in set(await self._store.names(key.namespace)) - self._needed(key.namespace):
-                # It may have come into use during the deletions before it.
-                if name.endswith(tuple(_SUFFIXES.values())) and name not in self._needed(key.namespace):
-                    await self._store.delete(key.namespace, name)
+            await self._delete_unneeded(key.namespace)
+            await self.shares.measure()
         except StoreFailed as error:
             _log.warning("Cannot sweep the snapshots of %s: %s", key.namespace, error)
         self._protected = {entry: until for entry, until in self._protected.items() if until > time.monotonic()}
-        return _SWEEP_SECONDS
+        return wait if (wait := self._first_sweep_at - began) > 0 else _SWEEP_SECONDS
+
+    async def _delete_unneeded(self, namespace: str) -> None:
+        """Count the tenant's objects, and delete those that no Sandbox or SandboxSnapshot names."""
+        may_delete = time.monotonic() >= self._first_sweep_at
+        for name in set(await self.shares.count(namespace)) - self._needed(namespace):
+            # It may have come into use during the deletions before it.
+            if may_delete and is_known_format(name) and name not in self._needed(namespace):
+                await self.shares.delete(namespace, name)
 
     def _needed(self, namespace: str) -> set[str | None]:
         now = time.monotonic()
         protected = (name for (_, name), until in self._protected.items() if until > now)
-        return {*protected, *(_named_by(owner) for kind in OWNERS for owner in self._cache.all(kind, namespace))}
-
-    async def _checked(self, namespace: str, snapshot: Snapshot) -> AsyncGenerator[bytes, None]:
-        checksum, size = hashlib.sha256(), 0
-        async for chunk in self._store.get(namespace, snapshot.name):
-            checksum.update(chunk)
-            if (size := size + len(chunk)) > snapshot.size:
-                break
-            yield chunk
-        if (size, checksum.hexdigest()) != (snapshot.size, snapshot.sha256):
-            raise _damaged(snapshot, "does not match its checksum")
+        return {*protected, *(object_named_by(owner) for kind in OWNERS for owner in self._cache.all(kind, namespace))}
 
 
 async def _gathered(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -190,21 +202,16 @@ async def _gathered(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield bytes(piece)
 
 
+async def _reporting_size(chunks: AsyncIterator[bytes], report: Callable[[int], None]) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in chunks:
+        report(size := size + len(chunk))
+        yield chunk
+
+
 def _why(error: OSError) -> str:
     return str(error) or "it is silent"
 
 
-def _named_by(owner: Object | None) -> str | None:
-    name: str | None = (((owner or {}).get("status") or {}).get("snapshot") or {}).get("name")
-    return name
-
-
 def _store_failed(error: StoreFailed) -> ReconcileError:
     return ReconcileError(Cause.SNAPSHOT_STORE_FAILED, f"the store of snapshots failed: {error}")
-
-
-def _damaged(snapshot: Snapshot, how: str) -> ReconcileError:
-    message = (
-        f'its snapshot "{snapshot.name}" {how}, so nothing was restored. Put it back from a backup, and call again.'
-    )
-    return ReconcileError(Cause.SNAPSHOT_DAMAGED, message, final=True)

@@ -271,11 +271,11 @@ class Snapshot(Model):
     """A sandbox's files in the store of snapshots."""
 
     name: str
-    """The object's name."""
+    """The object's name. If it ends in .enc1 the object is encrypted, and the name has its key's fingerprint."""
     version: int
     """Of its format: 1 is /workspace, 2 is the changes to a whole file system, and 3 is /workspace and /home."""
     size: int
-    """In bytes, compressed."""
+    """In bytes, compressed and not yet encrypted."""
     sha256: str
     """Of those bytes."""
     is_own: bool = True

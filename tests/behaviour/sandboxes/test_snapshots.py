@@ -16,6 +16,7 @@ from sandlot import (
     SnapshotError,
     sandboxed,
 )
+from support.decrypting import decrypted, refusal_to_decrypt
 from support.replies import problem, success
 from support.waiting import wait_until
 
@@ -66,6 +67,21 @@ def test_it_outlives_its_source_and_sandboxes_from_it_outlive_it(gateway, name):
         show = "echo $(cat notes): $A $B $C"
         assert first.exec(show).stdout == "set up, changed: source snapshot first\n"
         assert stack.enter_context(second.fork()).exec(show).stdout == "set up: source snapshot second\n"
+
+
+def test_its_owner_decrypts_a_snapshot_and_a_paused_sandbox(gateway, fresh_box, name, tmp_path):
+    data = secrets.token_bytes(3_000_000)
+    fresh_box.files.write("data", data)
+    fresh_box.snapshot(name)
+    fresh_box.files.write("later", "too")
+    assert "Pause it first" in refusal_to_decrypt(gateway, tmp_path, "--sandbox", fresh_box.name)
+    assert "add --sandbox" in refusal_to_decrypt(gateway, tmp_path, fresh_box.name)
+    fresh_box.pause()
+
+    assert decrypted(gateway, tmp_path, name) == {"data": data}
+    assert decrypted(gateway, tmp_path / "box.tgz", "--sandbox", fresh_box.name) == {"data": data, "later": b"too"}
+    assert {file.name for file in tmp_path.iterdir()} == {f"{name}.tar.gz", "box.tgz"}
+    assert fresh_box.refresh().phase == "Paused"
 
 
 @pytest.mark.thorough_on_cluster

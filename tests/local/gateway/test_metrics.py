@@ -19,6 +19,7 @@ from sandlot_core.config import Config, TenantConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.metrics import OTHER, exposition
 from sandlot_core.resources.objects import RECEIPT, SANDBOX, SECRET, TEMPLATE
+from sandlot_core.snapshots.stores.absent import AbsentStore
 from sandlot_core.store.cache import Cache
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_gateway.app import create_app
@@ -27,6 +28,7 @@ from sandlot_gateway.auth.context import Fleet
 from sandlot_gateway.server.listener import Server, listen
 from sandlot_operator.controller.metrics import MAX_TEMPLATES, OperatorMetrics
 from sandlot_operator.controller.work_queue import WorkQueue
+from sandlot_operator.snapshots.shares import Shares
 from support.audit import audit_lines
 from support.metrics import Scrape
 from support.paths import ROOT
@@ -172,7 +174,9 @@ def test_the_dashboard_and_the_docs_name_only_what_is_exported(used, cluster_lik
 def leading():
     """An operator's metrics, over a cache that the test writes to. Each pool has one machine, and wants two."""
     cache, queue = Cache(), WorkQueue(None)
-    metrics = OperatorMetrics(cache, ["t"], SimpleNamespace(ready=lambda _: 1, wanted=lambda _: 2), queue)
+    metrics = OperatorMetrics(
+        cache, ["t"], SimpleNamespace(ready=lambda _: 1, wanted=lambda _: 2), queue, Shares(AbsentStore(), [])
+    )
     metrics.start()
     try:
         yield cache, queue

@@ -14,6 +14,7 @@ from sandlot import Sandbox
 from sandlot.models.executions import ExecutionStatus
 from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SECRET, TEMPLATE, Key
 from sandlot_core.store.sqlite import SqliteStore
+from support.decrypting import decrypted
 from support.fixtures.gateway import Gateway, serve
 from support.paths import PROGRAMS
 from support.replies import problem
@@ -84,6 +85,7 @@ def test_what_it_stored_opens_whole(release):
         with gateway.http:
             box = Sandbox.connect("kept", **gateway.access)
             assert box.info.phase == "Paused"
+            assert "héllo".encode() in decrypted(gateway, release, "--sandbox", "kept")["twin"]
             assert box.exec("python3 link; echo $A; ls project").stdout == "héllo\n1\nempty\nrun.py\n"
             assert box.exec("stat -c '%a %h %Y' twin; readlink link").stdout == "755 2 1700000000\nproject/run.py\n"
             again = gateway.http.post(

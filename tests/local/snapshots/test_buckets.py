@@ -143,7 +143,7 @@ async def read(store, name):
 
 
 def every_call(store):
-    return store.put("red", "a", of(b"x")), read(store, "a"), store.delete("red", "a"), store.names("red")
+    return store.put("red", "a", of(b"x")), read(store, "a"), store.delete("red", "a"), store.sizes("red")
 
 
 def helm_template(**snapshots):
@@ -158,7 +158,7 @@ async def test_a_google_bucket_needs_no_stored_key(cloud, tmp_path):
     await store.put("red", "empty", of())
     await store.put("red-2", "other", of(b"x"))
     assert set(cloud.objects) == {"fleet/red/big", "fleet/red/empty", "fleet/red-2/other"}
-    assert [await read(store, name) for name in await store.names("red")] == [big, b""]
+    assert [await read(store, name) for name in sorted(await store.sizes("red"))] == [big, b""]
 
     await store.delete("red", "big")
     await store.delete("red", "big")

@@ -1,7 +1,6 @@
 """The real reconcilers and real sandboxes, while the operator dies or the store fails at each step."""
 
 import asyncio
-import gzip
 import io
 import itertools
 import tarfile
@@ -16,6 +15,7 @@ from sandlot_cli.servers import local_fleet as wiring
 from sandlot_core.guests.link import status_of
 from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_core.resources.objects import SANDBOX
+from sandlot_core.snapshots.archives import read_archive
 from sandlot_core.snapshots.stores.base import StoreFailed
 from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_gateway.services.sandboxes import Sandboxes
@@ -215,11 +215,14 @@ def test_a_damaged_snapshot_is_reported_and_a_mended_one_is_restored_only_once(r
             await rig.sandboxes.pause(NAME, 60)
             (file,) = rig.folder.iterdir()
             whole = file.read_bytes()
-            with tarfile.open(fileobj=io.BytesIO(whole)) as archive:
+            files = read_archive(rig, rig.fleet.ring, wiring.NAMESPACE, rig.status.snapshot)
+            plain = b"".join([chunk async for chunk in files])
+            with tarfile.open(fileobj=io.BytesIO(plain)) as archive:
                 assert archive.getnames() == [".", "data", "sum"]
+            assert plain[1000:1032] not in whole
             flipped = whole[:100_000] + bytes([whole[100_000] ^ 1]) + whole[100_001:]
-            # The third is a sound archive, which only the checksum tells from the right one.
-            for damaged in (flipped, whole[:-500_000], gzip.compress(gzip.decompress(whole), 0), None):
+            # The third is the right archive, but not encrypted.
+            for damaged in (flipped, whole[:-500_000], plain, None):
                 file.write_bytes(damaged) if damaged else file.unlink()
                 with pytest.raises(SandboxStartError, match="SnapshotDamaged"):
                     await rig.run("true")
@@ -229,7 +232,7 @@ def test_a_damaged_snapshot_is_reported_and_a_mended_one_is_restored_only_once(r
 
             # As an operator does that got no reply when it wrote `Running`, and whose cache lags.
             async def again():
-                yield whole
+                yield plain
 
             link = await rig.sandboxes.link(NAME)
             await link.guest.upload(Restore(version=1, is_own=True), again())

@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import math
 import os
 import random
+import shutil
 import socket
 import stat
 import subprocess
@@ -25,6 +27,7 @@ from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_core.snapshots.stores.volume import VolumeStore
 from sandlot_core.snapshots.stores.volume_server import serving
 from sandlot_core.snapshots.stores.volume_tokens import authorization
+from support.decrypting import decrypted
 from support.fixtures.gateway import serve
 from support.fixtures.s3 import free_ports
 
@@ -151,16 +154,16 @@ async def test_a_large_snapshot_comes_back_as_it_went(store):
 
 
 async def test_objects_are_listed_replaced_and_deleted_by_tenant(store):
-    assert await store.names("red") == []
+    assert await store.sizes("red") == {}
     await store.put("red", "a", of(b"first"))
     await store.put("red", "a", of(b"sec", b"", b"ond"))
     await store.put("red", "empty", of())
     await store.put("red-2", "a", of(b"other"))
-    assert [await read(store, name) for name in await store.names("red")] == [b"second", b""]
+    assert [await read(store, name) for name in sorted(await store.sizes("red"))] == [b"second", b""]
 
     await store.delete("red", "a")
     await store.delete("red", "a")
-    assert await store.names("red") == ["empty"]
+    assert await store.sizes("red") == {"empty": 0}
     assert await read(store, "a", "red-2") == b"other"
     with pytest.raises(NotStored):
         await read(store, "a")
@@ -186,17 +189,17 @@ async def test_a_source_that_raises_changes_nothing(place, store):
 async def test_a_cancelled_put_stores_nothing(place, store):
     putting = asyncio.create_task(store.put("red", "a", blocks(1, asyncio.Event().wait)))
     await until(place.unfinished)
-    assert await store.names("red") == []
+    assert await store.sizes("red") == {}
     putting.cancel()
     with pytest.raises(asyncio.CancelledError):
         await putting
     await until(lambda: not place.unfinished())
-    assert await store.names("red") == []
+    assert await store.sizes("red") == {}
 
 
 @pytest.mark.parametrize("name", ["..", "../blue/a", ".partial", "a\n", ""])
 async def test_a_name_is_one_plain_segment(store, name):
-    for call in (store.put("red", name, of(b"x")), read(store, name), store.delete(name, "a"), store.names(name)):
+    for call in (store.put("red", name, of(b"x")), read(store, name), store.delete(name, "a"), store.sizes(name)):
         with pytest.raises(StoreFailed, match="not a name"):
             await call
 
@@ -209,13 +212,18 @@ async def test_a_store_that_stops_midway_fails_every_call_and_works_again(place,
 
     with pytest.raises(StoreFailed):
         await store.put("red", "cut", blocks(10, place.stop, more=10_000))
-    calls = (digest(reading), read(store, "kept"), store.names("red"), store.delete("red", "kept"))
+    calls = (digest(reading), read(store, "kept"), store.sizes("red"), store.delete("red", "kept"))
     errors = await asyncio.gather(*calls, store.put("red", "new", of(b"x")), return_exceptions=True)
     assert [type(error) for error in errors] == [StoreFailed] * 5
 
     await place.start()
-    assert await store.names("red") == ["kept"]
+    assert list(await store.sizes("red")) == ["kept"]
     assert await digest(store.get("red", "kept")) == await digest(blocks(30))
+
+
+async def test_a_disk_says_how_much_is_free_and_a_bucket_has_no_end(place, store, tmp_path):
+    expected = math.inf if isinstance(place, Bucket) else shutil.disk_usage(tmp_path).free
+    assert await store.free_bytes() == pytest.approx(expected, rel=0.2)
 
 
 @only("folder")
@@ -229,7 +237,7 @@ async def test_only_its_owner_can_read_a_folder(place, store):
 async def test_what_a_crash_left_is_swept_but_not_what_is_being_written(place, store):
     async def sweep():
         (place.folder / ".partial/left").write_bytes(b"half")
-        await FolderStore(place.folder).names("red")
+        await FolderStore(place.folder).sizes("red")
         assert place.unfinished() == 1
 
     await store.put("red", "a", blocks(1, sweep, more=1))
@@ -251,13 +259,13 @@ async def test_the_volume_takes_any_key_of_the_ring_and_no_other(place, store):
         stranger.put("red", "b", of()),
         read(stranger, "a"),
         stranger.delete("red", "a"),
-        stranger.names("red"),
+        stranger.sizes("red"),
     ):
         with pytest.raises(StoreFailed, match="does not know the operator's key"):
             await call
     async with aiohttp.request("GET", f"{place.url}/v1/red/a") as response:
         assert response.status == 401
-    assert await store.names("red") == ["a"]
+    assert await store.sizes("red") == {"a": 1}
 
 
 @only("volume")
@@ -272,7 +280,7 @@ async def test_the_volumes_server_checks_names_itself(place, store):
 async def test_wrong_credentials_are_not_echoed(s3_env, wrong, monkeypatch, tmp_path, caplog):
     monkeypatch.setenv(wrong, "not-the-right-one")
     store = local_store(tmp_path)
-    for call in (store.put("red", "a", of(b"x")), read(store, "a"), store.delete("red", "a"), store.names("red")):
+    for call in (store.put("red", "a", of(b"x")), read(store, "a"), store.delete("red", "a"), store.sizes("red")):
         with pytest.raises(StoreFailed, match=r"request: (InvalidAccessKeyId|SignatureDoesNotMatch)\.$") as raised:
             await call
         shown = "".join(traceback.format_exception(raised.value)) + caplog.text
@@ -290,15 +298,15 @@ async def test_a_cluster_uses_the_charts_endpoint_and_prefix(s3_env, monkeypatch
     await local_store(tmp_path).put("red", "a", of(b"x"))
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
     url, given = s3_env.env["SANDLOT_SNAPSHOTS"], {"endpoint": s3_env.endpoint, "region": "eu-west-1"}
-    assert await cluster(url=f"{url}/", **given).names("red") == ["a"]
-    assert await cluster(url=f"{url}-other", **given).names("red") == []
+    assert await cluster(url=f"{url}/", **given).sizes("red") == {"a": 1}
+    assert await cluster(url=f"{url}-other", **given).sizes("red") == {}
 
 
 async def test_a_cluster_with_no_store_says_what_to_set():
     for call in (cluster().put("red", "a", of(b"x")), read(cluster(), "a")):
         with pytest.raises(StoreFailed, match=r"snapshots\.url"):
             await call
-    assert await cluster().names("red") == []
+    assert await cluster().sizes("red") == {}
     assert isinstance(cluster(volume=True), VolumeStore)
 
 
@@ -331,6 +339,7 @@ def test_a_sandbox_is_paused_into_a_bucket_that_stops_and_comes_back(s3, sandlot
             box.pause()
         s3.start()
         assert box.pause().phase == "Paused"
-        assert not list(gateway.state.rglob("*.tar.gz"))
+        assert not list(gateway.state.rglob("*.tar.gz*"))
+        assert decrypted(gateway, tmp_path, "--sandbox", box.name).keys() == {"data", "sum"}
         assert box.exec("md5sum -c sum").ok
         assert s3.env["AWS_SECRET_ACCESS_KEY"] not in box.exec("cat /proc/*/environ").stdout

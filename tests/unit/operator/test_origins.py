@@ -57,7 +57,7 @@ class Fleet:
         return self.get(TEMPLATE, "python")["status"]
 
     def stored(self):
-        return [path.name for path in self.mock.snapshots.rglob("*.gz")]
+        return [path.name for path in self.mock.snapshots.rglob("*.enc1")]
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_only_a_root_sandbox_stays_on_its_templates_earlier_image(fleet):
     boxes = [fleet.create(root=True), fleet.create()]
     for box in boxes:
         box.pause()
-    assert sorted(name.partition(".")[2] for name in fleet.stored()) == ["v1.tar.gz", "v2.tar.gz"]
+    assert sorted(name.split(".")[1] for name in fleet.stored()) == ["v1", "v2"]
     fleet.edit(TEMPLATE, "python", image="newer")
     for box in boxes:
         box.resume()

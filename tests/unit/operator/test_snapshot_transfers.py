@@ -6,19 +6,23 @@ from unittest.mock import patch
 
 import pytest
 
+from sandlot_core.config import TenantConfig
 from sandlot_core.guests.link import status_of
+from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX, Key
+from sandlot_core.resources.snapshots import OWNERS
 from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_core.store.sqlite import SqliteStore
 from sandlot_operator.reconcilers.sandboxes import reconciler
 from sandlot_operator.snapshots.fair_semaphore import FairSemaphore
-from sandlot_operator.snapshots.transfers import OWNERS, SWEEP, Snapshots
+from sandlot_operator.snapshots.transfers import SWEEP, Snapshots
 from sandlot_protocol import client
 from sandlot_protocol.framing import Frame
 from support.mocks.fleet import NAMESPACE, assembled
 from support.mocks.guest import body, frame, honest, message, write
 
 pytestmark = pytest.mark.anyio
+RING, TENANTS = KeyRing({"1": "key"}), [TenantConfig(namespace=NAMESPACE)]
 
 
 @pytest.fixture
@@ -259,7 +263,8 @@ async def test_a_store_gets_no_tiny_pieces(fleet, monkeypatch):
     await fleet.begin_pause("box")
     fleet.go.set()
     await fleet.reaches("box", "Paused")
-    assert sizes == [1000]
+    assert len(sizes) == 2  # The second ends the encrypted stream.
+    assert sum(sizes) > 1000
 
 
 @pytest.fixture
@@ -273,21 +278,21 @@ async def test_a_new_leader_sweeps_nothing_that_a_late_write_may_name(resources,
     (tmp_path / NAMESPACE).mkdir()
     (stray := tmp_path / NAMESPACE / "0.v1.tar.gz").touch()
     resources.late_write_seconds = 90
-    snapshots = Snapshots(FolderStore(tmp_path), resources, 1, lambda _: None)
+    snapshots = Snapshots(FolderStore(tmp_path), resources, RING, TENANTS, lambda _: None)
     assert 0 < await snapshots.sweep(Key(SWEEP, NAMESPACE, "")) <= 90
     assert stray.exists()
 
 
 async def test_a_sweep_does_not_read_every_sandbox_again_for_each_snapshot(resources, tmp_path):
     class Full(FolderStore):
-        async def names(self, namespace):
-            return names
+        async def sizes(self, namespace):
+            return dict.fromkeys(names, 1)
 
     names = [f"{number}.v1.tar.gz" for number in range(50)]
     for name in names:
         await resources.create(SANDBOX, SANDBOX.new(NAMESPACE, name, status={"snapshot": {"name": name}}))
     with patch.object(resources.cache, "all", wraps=resources.cache.all) as listing:
-        await Snapshots(Full(tmp_path), resources, 1, lambda _: None).sweep(Key(SWEEP, NAMESPACE, ""))
+        await Snapshots(Full(tmp_path), resources, RING, TENANTS, lambda _: None).sweep(Key(SWEEP, NAMESPACE, ""))
     assert listing.call_count == len(OWNERS)
 
 

@@ -1,7 +1,8 @@
 """What every store of snapshots does. Nothing here looks inside one."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable
 
 
 class StoreFailed(Exception):
@@ -20,14 +21,18 @@ class SnapshotStore(ABC):
         """It is durable once this returns. If `chunks` raises, that same error is raised, and nothing is stored."""
 
     @abstractmethod
-    def get(self, namespace: str, name: str) -> AsyncIterator[bytes]: ...
+    def get(self, namespace: str, name: str) -> AsyncGenerator[bytes, None]: ...
 
     @abstractmethod
     async def delete(self, namespace: str, name: str) -> None:
         """It may be gone already."""
 
     @abstractmethod
-    async def names(self, namespace: str) -> list[str]: ...
+    async def sizes(self, namespace: str) -> dict[str, int]:
+        """The tenant's objects, with their sizes in bytes."""
+
+    async def free_bytes(self) -> float:
+        return math.inf
 
     async def aclose(self) -> None:
         return

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import os
 import re
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -75,7 +75,7 @@ class BucketStore(SnapshotStore):
 
         await relay(chunks, upload)
 
-    async def get(self, namespace: str, name: str) -> AsyncIterator[bytes]:
+    async def get(self, namespace: str, name: str) -> AsyncGenerator[bytes, None]:
         async with _translating_errors(name):
             stream = (await obstore.get_async(self._bucket, path_of(namespace, name))).stream(_CHUNK_BYTES)
         while True:
@@ -90,15 +90,15 @@ class BucketStore(SnapshotStore):
             async with _translating_errors(name):
                 await obstore.delete_async(self._bucket, path_of(namespace, name))
 
-    async def names(self, namespace: str) -> list[str]:
+    async def sizes(self, namespace: str) -> dict[str, int]:
         pages = obstore.list(self._bucket, path_of(namespace))
-        found: list[str] = []
+        found: dict[str, int] = {}
         while True:
             async with _translating_errors():
                 page = await anext(pages, None)
             if page is None:
-                return sorted(filter(is_name, found))
-            found += (entry["path"].removeprefix(f"{namespace}/") for entry in page)
+                return {name: size for name, size in found.items() if is_name(name)}
+            found |= {entry["path"].removeprefix(f"{namespace}/"): entry["size"] for entry in page}
 
 
 def _s3_config(endpoint: str, region: str) -> "S3Config":

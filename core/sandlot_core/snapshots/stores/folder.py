@@ -3,8 +3,9 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -35,7 +36,7 @@ class FolderStore(SnapshotStore):
                 await disk.do(file.write, chunk)
             await disk.do(_commit, file, path, target)
 
-    async def get(self, namespace: str, name: str) -> AsyncIterator[bytes]:
+    async def get(self, namespace: str, name: str) -> AsyncGenerator[bytes, None]:
         path = self._folder / path_of(namespace, name)
         async with _DiskThread() as disk:
             file = await disk.do(_open, path, disk.undo)
@@ -46,11 +47,16 @@ class FolderStore(SnapshotStore):
         async with _DiskThread() as disk:
             await disk.do((self._folder / path_of(namespace, name)).unlink, missing_ok=True)
 
-    async def names(self, namespace: str) -> list[str]:
+    async def sizes(self, namespace: str) -> dict[str, int]:
         async with _DiskThread() as disk:
             # Whoever lists is looking for what to delete, and may never write again.
             await disk.do(self._sweep)
-            return sorted(filter(is_name, await disk.do(_entries, self._folder / path_of(namespace))))
+            return await disk.do(_sizes, self._folder / path_of(namespace))
+
+    async def free_bytes(self) -> float:
+        async with _DiskThread() as disk:
+            await disk.do(_make_folder, self._folder)
+            return (await disk.do(shutil.disk_usage, self._folder)).free
 
     def _begin(self, undo: ExitStack) -> tuple[BinaryIO, Path]:
         _make_folder(self._partial)
@@ -119,6 +125,14 @@ def _entries(folder: Path) -> list[str]:
         return os.listdir(folder)
     except FileNotFoundError:
         return []
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    sizes = {}
+    for name in filter(is_name, _entries(folder)):
+        with suppress(FileNotFoundError):
+            sizes[name] = (folder / name).stat().st_size
+    return sizes
 
 
 def _make_folder(folder: Path) -> None:

@@ -1,6 +1,6 @@
 """Snapshots on a cluster's volume, through the server that mounts it."""
 
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -30,7 +30,7 @@ class VolumeStore(SnapshotStore):
 
         await relay(chunks, upload)
 
-    async def get(self, namespace: str, name: str) -> AsyncIterator[bytes]:
+    async def get(self, namespace: str, name: str) -> AsyncGenerator[bytes, None]:
         async with self._request("GET", path_of(namespace, name)) as response:
             async for chunk in response.content.iter_any():
                 yield chunk
@@ -39,9 +39,15 @@ class VolumeStore(SnapshotStore):
         async with self._request("DELETE", path_of(namespace, name)):
             pass
 
-    async def names(self, namespace: str) -> list[str]:
+    async def sizes(self, namespace: str) -> dict[str, int]:
         async with self._request("GET", path_of(namespace)) as response:
-            return list(await response.json())
+            if not isinstance(sizes := await response.json(), dict):
+                raise StoreFailed("The store of snapshots, the Deployment sandlot-snapshots, is not upgraded yet.")
+            return sizes
+
+    async def free_bytes(self) -> float:
+        async with self._request("GET", "") as response:
+            return int((await response.json())["freeBytes"])
 
     @asynccontextmanager
     async def _request(

@@ -1,4 +1,4 @@
-"""Serves a store over HTTP, so that operators on any node can use a volume that only one node can mount."""
+"""Serves a store over HTTP, so that pods on any node can use a volume that only one node can mount."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ async def serving(
     one = "/v1/{namespace}/{name}"
     # Not PUT, which a client may send again by itself, with what is left of the body.
     app.add_routes([web.post(one, _put), web.get(one, _get), web.delete(one, _delete)])
-    app.add_routes([web.get("/v1/{namespace}", _names)])
+    app.add_routes([web.get("/v1/{namespace}", _sizes), web.get("/v1/", _free_bytes)])
     # aiohttp waits this long twice, and takes 0 for no limit.
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=max(drain_seconds / 2, 0.01))
     await runner.setup()
@@ -83,5 +83,9 @@ async def _delete(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-async def _names(request: web.Request) -> web.Response:
-    return web.json_response(await request.app[_STORE].names(request.match_info["namespace"]))
+async def _sizes(request: web.Request) -> web.Response:
+    return web.json_response(await request.app[_STORE].sizes(request.match_info["namespace"]))
+
+
+async def _free_bytes(request: web.Request) -> web.Response:
+    return web.json_response({"freeBytes": await request.app[_STORE].free_bytes()})

@@ -1,4 +1,4 @@
-"""How the operator proves itself to the volume's server."""
+"""How the operator and the gateway prove themselves to the volume's server."""
 
 import hmac
 

@@ -61,7 +61,7 @@ class PlannedStops:
         give_up_at = time.monotonic() + _STORE_SECONDS
         while True:
             try:
-                return await self._snapshots.save(key, guest, Save(freeze=True), disk, version)
+                return await self._snapshots.save(key, guest, Save(freeze=True), disk, version, is_planned_stop=True)
             except ReconcileError as failure:
                 if failure.cause is not Cause.SNAPSHOT_STORE_FAILED or time.monotonic() > give_up_at:
                     raise
