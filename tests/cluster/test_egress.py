@@ -28,6 +28,8 @@ def test_an_edit_applies_to_a_running_sandbox_within_the_ceiling(tenant, cluster
     assert status(tenant, sandbox, cluster_world.allowed_url) == "403"
     tenant.patch("sandbox", sandbox, network={"allow": ["allowed.test"]})
     wait_until(lambda: status(tenant, sandbox, cluster_world.allowed_url) == "200", "the host to open")
+    # This tenant's pods are `restricted`, and the guest still binds ports 53 and 80.
+    assert status(tenant, sandbox, cluster_world.allowed_url, "--noproxy '*'") == "200"
     tenant.patch("sandbox", sandbox, network={"allow": ["other.test"]})
     assert tenant.reaches("sandbox", sandbox, "ChangeNotApplied")["status"]["network"]["allow"] == ["allowed.test"]
     assert status(tenant, sandbox, cluster_world.other_url) == "403"

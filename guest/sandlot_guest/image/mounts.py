@@ -88,7 +88,7 @@ def _image_volumes(layout: Layout) -> frozenset[str]:
 def _use_changing_root(volume: str | None) -> None:
     if volume:
         _mount_overlay(volume)
-        system_calls.drop_sys_admin()
+        system_calls.drop_admin_capabilities()
     elif _mounted()["/"] != "overlay":
         sys.exit("`root` needs runsc's overlay on the root file system. Remove overlay2=none from the node's runsc.")
     os.setgroups([])

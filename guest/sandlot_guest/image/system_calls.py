@@ -11,7 +11,7 @@ from typing import Any
 READ_ONLY, BIND, RECURSIVE = 1, 4096, 16384
 _DETACH = 2
 _DROP_FROM_BOUNDING_SET, _NO_NEW_PRIVILEGES = 24, 38
-_CAPABILITY_VERSION, _SYS_ADMIN = 0x20080522, 21
+_CAPABILITY_VERSION, _NET_ADMIN, _SYS_ADMIN = 0x20080522, 12, 21
 
 
 def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
@@ -41,12 +41,14 @@ def make_root(folder: str) -> None:
     os.chdir("/")
 
 
-def drop_sys_admin() -> None:
+def drop_admin_capabilities() -> None:
     """For good, and for every child."""
     with open("/proc/self/status") as status:
         held = next(int(line.split()[1], 16) for line in status if line.startswith("CapPrm:"))
-    _call("prctl", _DROP_FROM_BOUNDING_SET, _SYS_ADMIN, 0, 0, 0)
-    high, low = divmod(held & ~(1 << _SYS_ADMIN), 2**32)
+    for capability in (_NET_ADMIN, _SYS_ADMIN):
+        _call("prctl", _DROP_FROM_BOUNDING_SET, capability, 0, 0, 0)
+        held &= ~(1 << capability)
+    high, low = divmod(held, 2**32)
     _call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), struct.pack("6I", low, low, 0, high, high, 0))
 
 

@@ -1,4 +1,4 @@
-"""Offer the egress proxy on loopback: each connection is passed on, after a line that says whose it is.
+"""Pass the sandbox's connections on to the egress proxy, each after a line that says whose it is.
 
 Nothing is decided here. User code can replace the guest, so the proxy enforces the allow-list.
 """
@@ -6,22 +6,37 @@ Nothing is decided here. User code can replace the guest, so the proxy enforces 
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import re
+import socket
+import struct
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from sandlot_guest.network.refused_hosts import RefusedHosts
-from sandlot_protocol.egress import HOST, HOST_HEADER, NPM_PATH, PORT, PYPI_PATH, SIGNATURE, URL
+from sandlot_protocol.egress import HOST, HOST_HEADER, NAMES_PATH, NPM_PATH, PORT, PYPI_PATH, SIGNATURE, URL
 from sandlot_protocol.messages.control import ProxyAccess
 from sandlot_protocol.tasks import spawn
 
 _REFUSAL = f"HTTP/1.1 403 {SIGNATURE}".encode()
 _HOST = re.compile(rf"\r\n{HOST_HEADER}: (\S+)\r\n".encode())
-_UNREACHABLE = f"HTTP/1.1 502 {SIGNATURE}The egress proxy does not answer.\r\nContent-Length: 0\r\n\r\n".encode()
+_NO_ANSWER = "The egress proxy does not answer."
+_UNREACHABLE = f"HTTP/1.1 502 {SIGNATURE}{_NO_ANSWER}\r\nContent-Length: 0\r\n\r\n".encode()
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox")
 _CHUNK_BYTES = 128 * 1024
 _CONNECT_SECONDS = 10
+_LOOKUP_SECONDS = 4  # Most resolvers wait for five.
+_TUNNEL_SECONDS = 60  # The proxy looks the host up, and tries three of its addresses.
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class ProxyError(Exception):
+    """The proxy has turned a request down, or has not answered. The reason has been noted."""
+
+    def __init__(self, is_refusal: bool) -> None:
+        self.is_refusal = is_refusal
 
 
 def environment() -> dict[str, str]:
@@ -66,16 +81,58 @@ class Egress:
             writer.write(_UNREACHABLE)
             writer.close()
             return
-        sending = spawn("egress", _send(reader, requests))
-        try:
-            with suppress(OSError):
-                await self._receive(replies, writer)
-        finally:
-            sending.cancel()
-            requests.transport.abort()
-            writer.close()
+        await _relay((reader, writer), (replies, requests), self._note_if_refusal)
 
-    async def _dial(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def allowed_ports(self, host: str) -> tuple[set[int], bool]:
+        """Those that are listed for it, and whether every other is allowed too."""
+        replies, requests = await self._ask(f"GET {NAMES_PATH}{host}", HOST, _LOOKUP_SECONDS)
+        try:
+            ports = json.loads(await asyncio.wait_for(replies.readuntil(b"}"), _LOOKUP_SECONDS))
+        except (OSError, EOFError, asyncio.TimeoutError):
+            raise self._failure(_UNREACHABLE) from None
+        finally:
+            requests.close()
+        return set(ports["listed"]), ports["any"]
+
+    async def hand_over(self, host: str, port: int, connection: socket.socket) -> None:
+        """For a client that believes that it has reached that host. It learns of a failure only by a reset."""
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        reader, writer = await asyncio.open_connection(sock=connection, limit=_CHUNK_BYTES)
+        try:
+            tunnel = await self._ask(f"CONNECT {host}:{port}", f"{host}:{port}", _TUNNEL_SECONDS)
+        except ProxyError:
+            with suppress(OSError):  # The client may have gone.
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            writer.transport.abort()
+        else:
+            await _relay((reader, writer), tunnel)
+
+    async def _ask(self, request: str, authority: str, seconds: float) -> _Streams:
+        """Return the connection, read up to the end of the head of a reply that grants the request."""
+        head = _UNREACHABLE
+        with suppress(OSError, EOFError, asyncio.TimeoutError, asyncio.LimitOverrunError), ExitStack() as on_failure:
+            replies, requests = await asyncio.wait_for(self._dial(), min(seconds, _CONNECT_SECONDS))
+            on_failure.callback(requests.close)
+            requests.write(f"{request} HTTP/1.1\r\nHost: {authority}\r\n\r\n".encode())
+            head = await asyncio.wait_for(replies.readuntil(b"\r\n\r\n"), seconds)
+            if head.startswith(b"HTTP/1.1 200 "):
+                on_failure.pop_all()
+                return replies, requests
+        raise self._failure(head)
+
+    def _failure(self, head: bytes) -> ProxyError:
+        if not (is_refusal := self._note_if_refusal(head)):
+            self._note_refusal(_reason(head))
+        return ProxyError(is_refusal)
+
+    def _note_if_refusal(self, reply: bytes) -> bool:
+        """pip, uv and curl hide the reason for a refusal, so it goes into the run's Result too."""
+        if is_refusal := reply.startswith(_REFUSAL):
+            self._note_refusal(reason := _reason(reply))
+            self.refused.note(host[1].decode(errors="replace") if (host := _HOST.search(reply)) else None, reason)
+        return is_refusal
+
+    async def _dial(self) -> _Streams:
         if not self.proxy:
             raise ConnectionRefusedError
         address = self.proxy.address
@@ -87,15 +144,25 @@ class Egress:
         writer.write(f"{self.proxy.credential}\n".encode())
         return reader, writer
 
-    async def _receive(self, replies: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        while chunk := await replies.read(_CHUNK_BYTES):
-            # pip, uv and curl hide the reason for a refusal, so it goes into the run's Result too.
-            if chunk.startswith(_REFUSAL):
-                reason = chunk[len(_REFUSAL) : 1024].partition(b"\r")[0].decode(errors="replace")
-                self._note_refusal(reason)
-                self.refused.note(host[1].decode(errors="replace") if (host := _HOST.search(chunk)) else None, reason)
-            writer.write(chunk)
-            await writer.drain()
+
+def _reason(reply: bytes) -> str:
+    return reply[len(b"HTTP/1.1 403 ") : 1024].partition(b"\r")[0].decode(errors="replace").removeprefix(SIGNATURE)
+
+
+async def _relay(client: _Streams, proxy: _Streams, inspect: Callable[[bytes], object] | None = None) -> None:
+    (reader, writer), (replies, requests) = client, proxy
+    sending = spawn("egress", _send(reader, requests))
+    try:
+        with suppress(OSError):
+            while chunk := await replies.read(_CHUNK_BYTES):
+                if inspect:
+                    inspect(chunk)
+                writer.write(chunk)
+                await writer.drain()
+    finally:
+        sending.cancel()
+        requests.transport.abort()
+        writer.close()
 
 
 async def _send(reader: asyncio.StreamReader, requests: asyncio.StreamWriter) -> None:

@@ -6,6 +6,7 @@ import asyncio
 import gc
 import json
 import os
+import resource
 import signal
 import socket
 import time
@@ -22,7 +23,8 @@ from sandlot_guest.limits.usage import UsageMeter
 from sandlot_guest.limits.watchdog import Watchdog
 from sandlot_guest.mcp.servers import McpServers
 from sandlot_guest.namespaces import separation
-from sandlot_guest.network import egress, proxy_settings
+from sandlot_guest.network import egress, interface, proxy_settings
+from sandlot_guest.network.name_server import NameServer
 from sandlot_guest.processes import process_name
 from sandlot_guest.processes.children import Children
 from sandlot_guest.python.separate_children import SeparateChildren
@@ -50,6 +52,7 @@ _BACKLOG = 512
 _NOT_HANDLED = {signal.SIGKILL, signal.SIGSTOP, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _REUSED_BYTES = 2 * 1024 * 1024
+_OPEN_FILES = 65_536
 
 
 def main() -> None:
@@ -61,6 +64,7 @@ def main() -> None:
     # A run could not mount its own /proc if a part of this one were covered.
     if settings.user is not None and not settings.is_shared:
         meminfo.cover(settings.memory)
+        interface.add_addresses()
     mounted = mounts.set_up(layout, settings.user) if layout else None
     if settings.account and settings.user:
         mounts.split_workspace(settings.user)
@@ -85,6 +89,9 @@ def _survive_signals() -> None:
 
 
 def _tune_process() -> None:
+    # A pod may start with 1,024, and each host that is looked up takes some.
+    files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, min(most, _OPEN_FILES)), most))
     with suppress(ImportError, AttributeError):
         import ctypes
 
@@ -132,6 +139,8 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     # Until it is configured it has no files to save, and no user who could have sent the signal.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: outbound.proxy or os._exit(0))
     await outbound.listen()
+    if not settings.is_shared:
+        NameServer(outbound, runs.note_refusal).listen()
     if desktop:
         await desktop.start()
         spawn("thread counter", watchdog.watch_threads())

@@ -71,6 +71,19 @@ def test_a_watch_shows_each_kind_of_change(gateway, root, folder):
         assert_shows_each_kind_of_change(box, folder)
 
 
+def test_a_connection_by_name_goes_to_the_proxy_and_not_to_the_sandboxs_own_server(gateway):
+    code = """
+import socket
+own = socket.create_server(("", 80))
+(found,) = socket.getaddrinfo("a.test", 80, socket.AF_INET, socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG)
+socket.create_connection(found[4], 30).recv(1)
+"""
+    with gateway.create(network={"allow": ["a.test:81"]}) as box:
+        error = box.python(code).error
+    assert error.type == "ConnectionResetError"
+    assert "may not reach a.test." in error.message
+
+
 def test_files_outlast_a_pause(gateway):
     with gateway.create() as box:
         box.files.write("kept", "yes")

@@ -140,9 +140,9 @@ def _volumes(custom: Custom | None) -> dict[str, str]:
 
 
 def _process(command: Sequence[str], env: Mapping[str, str], custom: Custom | None) -> dict[str, Any]:
-    # Rootless, only user 0 can bind a socket on the host. The guest does that and makes its mounts. Then it becomes
-    # USER_ID for good, or with `root` gives up SYS_ADMIN.
-    names = ["SYS_ADMIN", *(ROOT_CAPABILITIES if custom and custom.root else ("SETUID", "SETGID"))]
+    # Rootless, only user 0 can bind a socket on the host. The guest does that, and sets up its mounts and its
+    # addresses. Then it becomes USER_ID for good, or with `root` gives up the first two.
+    names = ["NET_ADMIN", "SYS_ADMIN", *(ROOT_CAPABILITIES if custom and custom.root else ("SETUID", "SETGID"))]
     capabilities = [f"CAP_{name}" for name in names]
     image_env = dict(entry.partition("=")[::2] for entry in custom.env) if custom else {}
     return {

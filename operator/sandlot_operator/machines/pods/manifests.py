@@ -30,7 +30,7 @@ def pod_spec(config: Config, shape: Shape, guest_key: str) -> Object:
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "hostname": "sandbox",
-        # The cluster's DNS is out of reach. With a resolver that refuses, a lookup fails at once.
+        # The cluster's DNS is out of reach, and the guest answers.
         "dnsPolicy": "None",
         "dnsConfig": {"nameservers": ["127.0.0.1"]},
         "securityContext": {

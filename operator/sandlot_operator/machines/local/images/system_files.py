@@ -23,7 +23,7 @@ _FILES = {
     "etc/pam.d/common-password": "password required pam_unix.so\n",
     "etc/pam.d/common-session": _SESSION,
     "etc/pam.d/common-session-noninteractive": _SESSION,
-    "etc/resolv.conf": "",
+    "etc/resolv.conf": "nameserver 127.0.0.1\n",
     "etc/shells": "/bin/sh\n/bin/bash\n/usr/bin/sh\n/usr/bin/bash\n",
     # As in Debian's container images, installing a server does not start it.
     "usr/sbin/policy-rc.d": "#!/bin/sh\nexit 101\n",

@@ -14,7 +14,7 @@ import msgspec
 from sandlot.home import home
 from sandlot.models.images import ImageName
 
-FORMAT = "v1"
+FORMAT = "v2"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ from sandlot_operator.machines.local.oci.tree import File, Folder, Tree
 
 _FOLDERS = {b"proc": 0o555, b"sys": 0o555, b"dev": 0o755, b"tmp": 0o1777, b"workspace": 0o755}
 _OWN_FOLDER = b".sandlot"
-_FILES = {b"/etc/hosts": b"127.0.0.1 localhost sandbox\n::1 localhost\n", b"/etc/hostname": b"sandbox\n"}
+_FILES = {
+    b"/etc/hosts": b"127.0.0.1 localhost sandbox\n::1 localhost\n",
+    b"/etc/hostname": b"sandbox\n",
+    b"/etc/resolv.conf": b"nameserver 127.0.0.1\n",
+}
 
 
 def add_mount_points(tree: Tree, writer: ErofsWriter, workdir: str) -> None:
