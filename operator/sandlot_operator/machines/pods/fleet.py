@@ -76,7 +76,7 @@ class PodMachines(Machines):
             await self._keep_direct_policies(namespace)
 
     async def proxy_address(self) -> str:
-        """An address, since a sandbox has no DNS."""
+        """An address, since a sandbox cannot reach the cluster's DNS."""
         if time.monotonic() > self._proxy_address_until:
             if not (service := await self.store.fetch(Key(_SERVICE, self._config.namespace, _PROXY_NAME))):
                 raise ReconcileError(
