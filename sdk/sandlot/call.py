@@ -14,8 +14,8 @@ from sandlot.errors import SandlotError
 from sandlot.models.fields import Model
 from sandlot.models.results import Result
 from sandlot.models.work import ExecRequest, PythonRequest
+from sandlot.ndjson import NDJSON, lines
 
-NDJSON = "application/x-ndjson"
 _CANCEL_SECONDS = 5
 _GRACE_SECONDS = 60
 
@@ -128,15 +128,3 @@ class Call:
         async for chunk in chunks:
             self._chunks_received += 1
             yield chunk
-
-
-async def lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """httpx's own line reader also splits at Unicode's line separators, which JSON strings may hold."""
-    pending: list[bytes] = []
-    async for chunk in chunks:
-        *ended, rest = chunk.split(b"\n")
-        for part in ended:
-            if (line := b"".join([*pending, part])).strip():
-                yield line
-            pending.clear()
-        pending.append(rest)

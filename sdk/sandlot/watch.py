@@ -10,21 +10,16 @@ from sandlot.blocking import blocking
 from sandlot.connection import Connection, Dropped, parse
 from sandlot.models.fields import Model
 from sandlot.models.files import FileChange
+from sandlot.ndjson import Problem, lines
 
 # Beyond these, changes wait in the sandbox, which says so if it has to drop any.
 _READ_AHEAD = 1000
 
 
-class _Problem(Model):
-    code: str
-    detail: str
-    status: int
-
-
 class _Line(Model):
     type: str
     path: str = ""
-    error: _Problem | None = None
+    error: Problem | None = None
 
 
 class AsyncWatch:
@@ -92,7 +87,7 @@ class AsyncWatch:
             while True:
                 try:
                     async with connection.stream("GET", route, params=query) as response:
-                        async for line in response.aiter_lines():
+                        async for line in lines(response.aiter_bytes()):
                             await self._take(line)
                     raise Dropped("The gateway closed the connection.")
                 except Dropped as error:
@@ -105,11 +100,9 @@ class AsyncWatch:
             self._started.set()
             self._wake_reader()
 
-    async def _take(self, text: str) -> None:
-        if not text:
-            return
+    async def _take(self, text: bytes) -> None:
         if (line := parse(_Line, text)).error:
-            raise errors.from_code(line.error.code, line.error.detail, line.error.status)
+            raise line.error.as_error()
         if line.type == "watching":
             self._path = line.path
             self._started.set()

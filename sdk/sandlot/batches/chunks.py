@@ -9,26 +9,20 @@ from dataclasses import dataclass
 
 from sandlot import errors
 from sandlot.batches.options import Encoded, Settings
-from sandlot.call import lines
 from sandlot.connection import Dropped, parse
 from sandlot.models.fields import Model
 from sandlot.models.results import Result
+from sandlot.ndjson import Problem, lines
 
 _PASSING = ("rate_limited", "no_capacity", "sandbox_unavailable", "superseded")
 # A reply that stayed open for this long was cut on the way, perhaps by a proxy's time limit, and was not failing.
 _HEALTHY_SECONDS = 1.0
 
 
-class _Problem(Model):
-    code: str
-    detail: str
-    status: int
-
-
 class _Line(Model):
     index: int = -1
     result: Result | None = None
-    problem: _Problem | None = None
+    problem: Problem | None = None
 
 
 @dataclass
@@ -124,7 +118,6 @@ class Chunk:
     def _take(self, text: bytes) -> None:
         line = parse(_Line, text)
         if problem := line.problem:
-            error = errors.from_code(problem.code, problem.detail, problem.status)
-            raise Dropped(problem.detail) if problem.code == Dropped.code else error
+            raise Dropped(problem.detail) if problem.code == Dropped.code else problem.as_error()
         if line.result and (run := self._pending.pop(line.index, None)):
             self._sender.on_result(run.index, run.program.decoded(line.result), len(text))

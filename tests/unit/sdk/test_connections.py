@@ -11,7 +11,8 @@ import pytest
 from sandlot import AsyncSandbox, connection
 from sandlot.connection import Connection, Dropped
 from sandlot.endpoint import Endpoint
-from sandlot.errors import SandlotError
+from sandlot.errors import FileMissingError, SandlotError
+from sandlot.files import AsyncFiles
 from sandlot_protocol.client import Guest
 from sandlot_protocol.framing import Channel, Frame
 from sandlot_protocol.handshake import greet_caller
@@ -154,6 +155,22 @@ def test_tls_needs_a_trusted_certificate_for_that_host(tmp_path, monkeypatch):
     assert asyncio.run(main("127.0.0.1")) == b"hello"
     with pytest.raises(Dropped, match="mismatch"):
         asyncio.run(main("localhost"))
+
+
+def test_a_watch_reads_an_error_that_holds_a_unicode_line_separator():
+    problem = {"code": "file_not_found", "status": 404, "detail": "/a\u2028b is gone."}
+    events = [{"type": "watching", "path": "/a\u2028b"}, {"type": "error", "error": problem}]
+    body = f"{json.dumps(events[0])}\n\n{json.dumps(events[1], ensure_ascii=False)}\n".encode()
+
+    async def main():
+        async with (
+            listening(replying(OK + b"Content-Length: %d\r\n\r\n" % len(body) + body)) as (port, _),
+            AsyncFiles(to(port), "box").watch() as watch,
+        ):
+            await watch.read()
+
+    with pytest.raises(FileMissingError, match="/a\u2028b is gone"):
+        asyncio.run(main())
 
 
 class Number(Message):
