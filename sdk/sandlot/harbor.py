@@ -13,7 +13,7 @@ from harbor.models.task.config import NetworkMode, NetworkPolicy
 from pydantic import Field
 
 from sandlot.builds.errors import BuildError
-from sandlot.builds.steps import BUSYBOX
+from sandlot.busybox import BUSYBOX, shell_command
 from sandlot.connection import checked
 from sandlot.containers import compose, compose_files, images
 from sandlot.containers.container import Container
@@ -115,7 +115,7 @@ class SandlotEnvironment(BaseEnvironment):
         box, target = self._container.box, self._container.path(target_path)
         await box.files.upload(source_path, target)
         mode = f"{stat.S_IMODE(os.stat(source_path).st_mode):o}"
-        await box.exec([BUSYBOX, "sh", "-c", _CHMOD, "sh", mode, target, Path(source_path).name], cwd="/")
+        await box.exec(shell_command(_CHMOD, mode, target, Path(source_path).name), cwd="/")
 
     async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
         await self._container.box.files.upload(source_dir, self._container.path(target_dir))

@@ -8,7 +8,7 @@ from sandlot.async_sandbox import AsyncSandbox
 from sandlot.builds.archives import Fetched
 from sandlot.builds.context import WILDCARD
 from sandlot.builds.errors import BuildError
-from sandlot.builds.steps import BUSYBOX
+from sandlot.busybox import BUSYBOX, shell_command
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.work import ExecRequest
 
@@ -42,7 +42,7 @@ async def fetch(start: Start, image: str, patterns: list[str], folder: Path, max
 
 async def _find(box: AsyncSandbox, image: str, pattern: str) -> list[tuple[str, str, bool]]:
     """As in Docker, a path starts at the image's root, and a pattern may match nothing."""
-    result = await box.exec([BUSYBOX, "sh", "-c", _FIND, "sh", posixpath.normpath("/" + pattern.lstrip("/"))], cwd="/")
+    result = await box.exec(shell_command(_FIND, posixpath.normpath("/" + pattern.lstrip("/"))), cwd="/")
     if not result.ok or result.truncated:
         raise BuildError(f"{pattern} could not be listed in {image}. If it matches very many files, copy their folder.")
     words = result.stdout.split("\0")[:-1]

@@ -11,7 +11,8 @@ from sandlot.async_sandbox import AsyncSandbox
 from sandlot.builds import archives, other_image
 from sandlot.builds.context import Context
 from sandlot.builds.errors import BuildError
-from sandlot.builds.steps import BUSYBOX, Action, Base, Copy, MakeFolder, Run
+from sandlot.builds.steps import Action, Base, Copy, MakeFolder, Run
+from sandlot.busybox import BUSYBOX
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS, amount
 from sandlot.models.results import Result
 from sandlot.threads import in_thread

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-BUSYBOX = "/.sandlot/bin/busybox"
-
 
 @dataclass(frozen=True)
 class Run:

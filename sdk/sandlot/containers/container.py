@@ -11,7 +11,8 @@ from typing import Any, Self
 from sandlot import standard_input
 from sandlot.builds.errors import BuildError
 from sandlot.builds.planner import check_platform
-from sandlot.builds.steps import BUSYBOX, Plan
+from sandlot.builds.steps import Plan
+from sandlot.busybox import BUSYBOX
 from sandlot.call import OnOutput
 from sandlot.containers import templates
 from sandlot.containers.images import Built

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentLimits
 
-from sandlot.builds.steps import BUSYBOX
+from sandlot.busybox import BUSYBOX, shell_command
 from sandlot.containers.container import Container
 from sandlot.errors import FileError, FileKindError, FileMissingError, FilePermissionError, TooLargeError
 from sandlot.models.results import Result
@@ -34,7 +34,7 @@ async def read(container: Container, file: str, user: str | None) -> bytes:
                 return await container.box.files.read(path, limit=limit)
             except FileError as error:
                 raise await _as_builtin(container, error, file) from None
-        command = _shell(_READ, path, str(limit + 1))
+        command = shell_command(_READ, path, str(limit + 1))
         result = await container.exec(command, cwd="/", user=user, max_output_bytes=limit + 1)
         if len(data := _checked(result, file).stdout_bytes) <= limit:
             return data
@@ -44,7 +44,7 @@ async def read(container: Container, file: str, user: str | None) -> bytes:
 async def write(container: Container, file: str, contents: str | bytes, user: str | None) -> None:
     path = container.path(file)
     if not _is_the_guests(container, user):
-        command = _shell(_WRITE, posixpath.dirname(path), path)
+        command = shell_command(_WRITE, posixpath.dirname(path), path)
         _checked(await container.exec(command, stdin=contents, cwd="/", user=user), file)
         return
     try:
@@ -57,10 +57,6 @@ def _is_the_guests(container: Container, user: str | None) -> bool:
     """The files API acts as the sandbox's own user. Any other needs a process."""
     user = user or container.user
     return not user or (container.box.info.root and user in ("root", "0"))
-
-
-def _shell(script: str, *arguments: str) -> list[str]:
-    return [BUSYBOX, "sh", "-c", script, "sh", *arguments]
 
 
 def _checked(result: Result, file: str) -> Result:

@@ -12,7 +12,7 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from sandlot.builds.steps import BUSYBOX
+from sandlot.busybox import BUSYBOX
 from sandlot.containers.container import CANNOT_EXECUTE, Container
 from sandlot.inspect import config as configs
 from sandlot.inspect import files
