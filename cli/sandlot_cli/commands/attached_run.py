@@ -13,7 +13,7 @@ from sandlot.models.sandboxes import default_wait
 from sandlot.models.work import ExecRequest, PythonRequest
 from sandlot_cli.main import RUN_FAILED
 from sandlot_cli.output import signals, windows_console
-from sandlot_cli.output.standard_streams import stdin_pieces, write_all
+from sandlot_cli.output.standard_streams import stdin_pieces, write_stream
 
 # The sandbox expires this long after the longest start and run, in case this process is killed before it cleans up.
 _SPARE_SECONDS = 60
@@ -90,12 +90,8 @@ class _AttachedRun:
             self._work.cancel()
 
     async def _on_output(self, stream: str, data: bytes) -> None:
-        file = getattr(sys, stream)
-        if not (self._show_output and file):
-            return
         try:
-            await write_all(file.fileno(), data)
+            if self._show_output:
+                await write_stream(stream, data)
         except BrokenPipeError:
             self._end(signals.SIGPIPE)
-        except OSError as error:
-            raise SandlotError(f"Cannot write to {stream}: {error.strerror}") from None

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -19,7 +18,7 @@ from sandlot.connection import Connection, parse
 from sandlot.endpoint import OWNER_HEADER, Endpoint
 from sandlot.errors import GatewayError, SandboxNotFoundError, SandlotError
 from sandlot.models.sandboxes import DEFAULT_TEMPLATE, CreateSandbox, Phase
-from sandlot_cli.output import signals
+from sandlot_cli.output import display, signals
 from sandlot_protocol.tasks import spawn
 
 M = TypeVar("M", bound=BaseModel)
@@ -115,7 +114,7 @@ class _Bridge:
         try:
             return await self._listed(f"/s/{await self._default.name()}/mcp") if self._default.is_worth_listing else []
         except SandlotError as error:
-            print(f"sandlot: {error}", file=sys.stderr)  # The first call tells the model the same.
+            display.complain(error)  # The first call tells the model the same.
             return []
 
     async def _listed(self, path: str) -> list[Tool]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from typing import Any
 
 import click
@@ -14,7 +13,7 @@ from sandlot.models.work import PythonRequest
 from sandlot.standard_input import LARGE_BYTES
 from sandlot_cli.options import sandbox_options
 from sandlot_cli.output import display, signals
-from sandlot_cli.output.standard_streams import stdin_pieces, write_all
+from sandlot_cli.output.standard_streams import stdin_pieces, write_stream
 
 _SANDBOX_ONLY = {
     "secrets": "--secret",
@@ -39,16 +38,14 @@ async def _run(request: PythonRequest, show_output: bool, settings: Settings) ->
     if request.keep_stdin_open and not os.isatty(0):
         body["stdin"] = await _whole_stdin()
     result = await run_one(body, settings, key=None)
-    for name, data in (("stdout", result.stdout_bytes), ("stderr", result.stderr_bytes)):
+    if show_output:
         try:
-            if show_output and (file := getattr(sys, name)):
-                await write_all(file.fileno(), data)
+            await write_stream("stdout", result.stdout_bytes)
+            await write_stream("stderr", result.stderr_bytes)
         except BrokenPipeError:
             signals.die_of(signals.SIGPIPE)
-        except OSError as error:
-            raise SandlotError(f"Cannot write to {name}: {error.strerror}") from None
-    if show_output and result.truncated:
-        display.complain("There was more output than a run in namespaces keeps, and some is left out.")
+        if result.truncated:
+            display.complain("There was more output than a run in namespaces keeps, and some is left out.")
     return result
 
 
@@ -57,7 +54,8 @@ async def _whole_stdin() -> bytes:
     timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, display.complain, notice)
     data = bytearray()
     async for piece in stdin_pieces():
-        if len(data := data + piece) > LARGE_BYTES:
+        data += piece
+        if len(data) > LARGE_BYTES:
             raise SandlotError(f"With --isolation namespace, standard input is at most {display.size(LARGE_BYTES)}.")
     timer.cancel()
     return bytes(data)

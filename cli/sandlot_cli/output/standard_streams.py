@@ -6,12 +6,24 @@ import select
 import sys
 from collections.abc import AsyncIterator
 
+from sandlot.errors import SandlotError
 from sandlot.standard_input import read_ahead
 from sandlot.threads import in_thread
 
 
 async def write_all(fd: int, data: bytes) -> None:
     await in_thread(lambda: _write_all(fd, data))
+
+
+async def write_stream(name: str, data: bytes) -> None:
+    """To stdout or stderr, if this process has it. A BrokenPipeError is the caller's to handle."""
+    try:
+        if file := getattr(sys, name):
+            await write_all(file.fileno(), data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SandlotError(f"Cannot write to {name}: {error.strerror}") from None
 
 
 def stdin_pieces() -> AsyncIterator[bytes]:
