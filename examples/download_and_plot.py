@@ -38,12 +38,9 @@ def plot(box: Sandbox, path: str, task: str, model: str) -> bytes:
 
 def main(page_url: str, link_text: str, task: str, model: str, sandbox: str | None) -> None:
     box = Sandbox.connect(sandbox) if sandbox else Sandbox.create("browser", network={"allow": ["*"]})
-    try:
+    with box:  # This deletes only a sandbox that `create` made.
         Path("plot.png").write_bytes(plot(box, download(box, page_url, link_text), task, model))
         print("The plot is in plot.png")
-    finally:
-        if not sandbox:
-            box.delete()
 
 
 if __name__ == "__main__":

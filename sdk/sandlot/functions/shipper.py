@@ -108,11 +108,9 @@ class Shipper(Encoder):
             tree = self.encode(value)
         finally:
             self._depth = depth
-        if id(value) in self._numbers or not isinstance(tree, list):
-            return ["node", self._numbers[id(value)][0]] if id(value) in self._numbers else tree
-        with self._node(value, "value") as (node, reference):
-            node["value"] = tree
-        return reference
+        if id(value) in self._numbers:
+            return ["node", self._numbers[id(value)][0]]
+        return self._shared_value(value, tree) if isinstance(tree, list) else tree
 
     def _fragment_with_values(
         self, source: Source, part: Any, scope: dict[str, Any], cells: Mapping[str, types.CellType], is_function: bool
@@ -237,11 +235,7 @@ class Shipper(Encoder):
             raise Unencodable("is part of Sandlot itself, which sandboxes do not have")
         if not name or origins.is_own_module(name[0], self._home):
             return None
-        if not isinstance(value, type):
-            return ["import", *name]
-        with self._node(value, "value") as (node, reference):
-            node["value"] = ["import", *name]
-        return reference
+        return self._shared_value(value, ["import", *name]) if isinstance(value, type) else ["import", *name]
 
     def _module(self, module: types.ModuleType, paths: Iterable[tuple[str, ...]]) -> Tree:
         """Of the caller's own module, only what the code reads from it."""
