@@ -127,7 +127,8 @@ class Parcel:
 
 async def collect(box: _Sandbox, pid: int, timeout: float | None, classes: Mapping[int, type]) -> Reply:
     code = "from sandlot_guest.functions.jobs import wait\nresult = wait(pid)"
-    waited = await box.python(code, {"pid": pid}, timeout=MAX_TIMEOUT_SECONDS if timeout is None else timeout)
+    timeout = MAX_TIMEOUT_SECONDS if timeout is None else timeout
+    waited = await box.python(code, {"pid": pid}, timeout=timeout)
     if waited.status == "timeout":
         raise FunctionTimeoutError(f"Background call {pid} is still running after {timeout:g} s.", result=waited)
     folder = f"{JOBS_FOLDER}/{pid}"
