@@ -37,8 +37,11 @@ def read(path: Path, variables: Mapping[str, str]) -> Any:
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    with path.open(encoding="utf-8-sig") as file:
-        return {name: value for name, value in dotenv_values(stream=file).items() if value is not None}
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return {name: value for name, value in dotenv_values(stream=file).items() if value is not None}
+    except UnicodeDecodeError:
+        raise InvalidRequestError(f"{path} is not UTF-8. Save it as UTF-8.") from None
 
 
 def _filled(value: Any, variables: Mapping[str, str]) -> Any:

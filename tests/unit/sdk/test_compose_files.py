@@ -109,3 +109,9 @@ def test_the_network_is_as_in_docker(read, text, network):
 def test_what_a_sandbox_cannot_do_is_refused_by_name(read, text, message):
     with pytest.raises(InvalidRequestError, match=message):
         read(text)
+
+
+def test_an_env_file_that_is_not_utf8_is_named(tmp_path):
+    (tmp_path / "wide.env").write_text("A=1", encoding="utf-16")
+    with pytest.raises(InvalidRequestError, match=r"wide\.env is not UTF-8"):
+        compose.translate({"services": {"main": {"env_file": "wide.env"}}}, tmp_path, "compose.yaml", "python")
