@@ -30,9 +30,7 @@ from sandlot.models.processes import (
     StartRequest,
 )
 from sandlot.models.results import Result
-from sandlot.models.sandboxes import (
-    SandboxInfo,
-)
+from sandlot.models.sandboxes import SandboxInfo
 from sandlot.models.terminal import TerminalRequest
 from sandlot.models.work import DEFAULT_OUTPUT_BYTES, DEFAULT_TIMEOUT_SECONDS, ExecRequest, PythonRequest
 from sandlot.opening import Opening

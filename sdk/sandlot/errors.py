@@ -66,7 +66,7 @@ class AuthenticationError(SandlotError):
 
 
 class NotFoundError(SandlotError):
-    """There is no such Execution, run or route."""
+    """There is no such snapshot, Execution, run, environment or route."""
 
     code, status = "not_found", 404
 

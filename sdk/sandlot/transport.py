@@ -163,15 +163,15 @@ class _Body(httpx.AsyncByteStream):
     def __init__(
         self, connection: _HttpConnection, seconds: float | None, release: Callable[[_HttpConnection], None]
     ) -> None:
-        self._wire = connection
+        self._connection = connection
         self._seconds = seconds
         self._release = release
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._wire.body(self._seconds)
+        return self._connection.body(self._seconds)
 
     async def aclose(self) -> None:
-        self._release(self._wire)
+        self._release(self._connection)
 
 
 class DirectTransport(httpx.AsyncBaseTransport):

@@ -55,7 +55,7 @@ class _DefaultSandbox:
         if self._wanted.name:
             return self._wanted.name
         async with self._lock:
-            if self._box and not await _is_running(self._box):
+            if self._box and not await _is_usable(self._box):
                 await self._box.delete()
                 self._box, self.was_replaced = None, True
             if not self._box:
@@ -155,7 +155,7 @@ async def serve(wanted: CreateSandbox) -> None:
         await default.delete()
 
 
-async def _is_running(box: AsyncSandbox) -> bool:
+async def _is_usable(box: AsyncSandbox) -> bool:
     try:
         return (await box.refresh()).phase != Phase.FAILED
     except SandboxNotFoundError:

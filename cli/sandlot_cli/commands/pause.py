@@ -9,5 +9,5 @@ from sandlot_cli.options import arguments
 @click.command("pause")
 @arguments.name
 def command(name: str) -> None:
-    """Save a sandbox's home folder, and free its pod. Its processes end. The next call wakes it."""
+    """Save a sandbox's files, and free its pod. Its processes end. The next call wakes it."""
     Sandbox.connect(name).pause()

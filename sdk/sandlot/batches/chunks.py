@@ -14,7 +14,7 @@ from sandlot.models.fields import Model
 from sandlot.models.results import Result
 from sandlot.ndjson import Problem, lines
 
-_PASSING = ("rate_limited", "no_capacity", "sandbox_unavailable", "superseded")
+_TRANSIENT_CODES = ("rate_limited", "no_capacity", "sandbox_unavailable", "superseded")
 # A reply that stayed open for this long was cut on the way, perhaps by a proxy's time limit, and was not failing.
 _HEALTHY_SECONDS = 1.0
 
@@ -74,7 +74,7 @@ class Chunk:
             try:
                 await self._read_reply()
             except errors.SandlotError as error:
-                if not (isinstance(error, Dropped) or error.code in _PASSING):
+                if not (isinstance(error, Dropped) or error.code in _TRANSIENT_CODES):
                     raise
                 # While the batch's other runs hold the quota, there will be room again.
                 is_full = isinstance(error, errors.CapacityError)

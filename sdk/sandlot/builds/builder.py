@@ -85,7 +85,7 @@ class Builder:
     async def build_in(self, box: AsyncSandbox) -> SnapshotInfo:
         """`box` is a new root sandbox of `image`."""
         request = self._request
-        runner = Runner(box, self._context, self._log.output, functools.partial(self._start_beside, box))
+        runner = Runner(box, self._context, self._log.output, functools.partial(self._start_other_image, box))
         with blamed_on(self.image_place):
             base = await runner.base()
         plan = planner.plan(self._dockerfile, request.build_args, base)
@@ -97,7 +97,7 @@ class Builder:
             self._log.remark(remark)
         self._log.remark(f"Saving the snapshot {self.name}.")
         # If a file was edited meanwhile, nobody knows which version was copied.
-        revision = self._revision if await self._is_as_it_was() else None
+        revision = self._revision if await self._inputs_are_unchanged() else None
         return await box.snapshot(
             self.name,
             replace=True,
@@ -117,7 +117,7 @@ class Builder:
                 limit = f"{self._request.timeout_seconds:g} s"
                 raise BuildError(f"the build was stopped after {limit}. Give it a longer --timeout.") from None
 
-    async def _start_beside(self, box: AsyncSandbox, image: str) -> AsyncSandbox:
+    async def _start_other_image(self, box: AsyncSandbox, image: str) -> AsyncSandbox:
         """For COPY --from. With the build's labels, whatever cleans up after a killed build finds this one too."""
         return await AsyncSandbox.create(
             template=box.info.template,
@@ -156,7 +156,7 @@ class Builder:
         options = [request.build_args, request.ttl_seconds, *map(request.sandbox.get, _LASTING_OPTIONS)]
         return revision_of(self.draft, self._context, options)
 
-    async def _is_as_it_was(self) -> bool:
+    async def _inputs_are_unchanged(self) -> bool:
         try:
             return await in_thread(self._read_revision) == self._revision
         except BuildError:

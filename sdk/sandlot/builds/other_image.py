@@ -24,7 +24,8 @@ for path in $1; do
 done
 true
 """
-_NOT_THE_IMAGES = ("", "proc", "sys", "dev", ".sandlot")
+# These are mounts of the sandbox, or hold them, and are no part of the image.
+_REFUSED_FOLDERS = ("", "proc", "sys", "dev", ".sandlot")
 
 
 async def fetch(start: Start, image: str, patterns: list[str], folder: Path, max_bytes: int) -> list[Fetched]:
@@ -49,7 +50,7 @@ async def _find(box: AsyncSandbox, image: str, pattern: str) -> list[tuple[str, 
     found = [(name, path, kind == "d") for name, path, kind in zip(words[::3], words[1::3], words[2::3], strict=True)]
     if not found and not WILDCARD.search(pattern):
         raise BuildError(f"{pattern} is not in {image}.")
-    if any(path.lstrip("/").partition("/")[0] in _NOT_THE_IMAGES for _, path, _ in found):
+    if any(path.lstrip("/").partition("/")[0] in _REFUSED_FOLDERS for _, path, _ in found):
         raise BuildError(f"{pattern} would take in /proc or its like. Name the image's files or folders one by one.")
     return found
 

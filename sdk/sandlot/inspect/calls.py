@@ -16,7 +16,7 @@ T = TypeVar("T")
 _NO_SUCH_USER = re.compile("can run a command as|has no (user|group)")
 
 
-async def apart(work: Coroutine[Any, Any, T]) -> T:
+async def in_own_task(work: Coroutine[Any, Any, T]) -> T:
     """anyio cancels every `await` in a cancelled scope. In a task of its own, the SDK can still stop remote work."""
     task = asyncio.create_task(work)
     try:
@@ -31,7 +31,7 @@ async def apart(work: Coroutine[Any, Any, T]) -> T:
 async def in_sandbox(work: Coroutine[Any, Any, T]) -> T:
     """Inspect shows the model these errors, and ends the sample for any other."""
     try:
-        return await apart(work)
+        return await in_own_task(work)
     except (errors.SandboxUnavailableError, errors.SandboxNotFoundError) as error:
         raise SandboxUnavailableError(str(error)) from error
     except errors.InvalidRequestError as error:

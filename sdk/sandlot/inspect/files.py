@@ -29,7 +29,7 @@ _MESSAGES = {
 async def read(container: Container, file: str, user: str | None) -> bytes:
     path, limit = container.path(file), SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
     with suppress(TooLargeError):
-        if _is_the_guests(container, user):
+        if _is_sandbox_user(container, user):
             try:
                 return await container.box.files.read(path, limit=limit)
             except FileError as error:
@@ -43,7 +43,7 @@ async def read(container: Container, file: str, user: str | None) -> bytes:
 
 async def write(container: Container, file: str, contents: str | bytes, user: str | None) -> None:
     path = container.path(file)
-    if not _is_the_guests(container, user):
+    if not _is_sandbox_user(container, user):
         command = shell_command(_WRITE, posixpath.dirname(path), path)
         _checked(await container.exec(command, stdin=contents, cwd="/", user=user), file)
         return
@@ -53,7 +53,7 @@ async def write(container: Container, file: str, contents: str | bytes, user: st
         raise await _as_builtin(container, error, file) from None
 
 
-def _is_the_guests(container: Container, user: str | None) -> bool:
+def _is_sandbox_user(container: Container, user: str | None) -> bool:
     """The files API acts as the sandbox's own user. Any other needs a process."""
     user = user or container.user
     return not user or (container.box.info.root and user in ("root", "0"))

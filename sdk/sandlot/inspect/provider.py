@@ -16,7 +16,7 @@ from sandlot.busybox import BUSYBOX
 from sandlot.containers.container import CANNOT_EXECUTE, Container
 from sandlot.inspect import config as configs
 from sandlot.inspect import files
-from sandlot.inspect.calls import apart, in_sandbox
+from sandlot.inspect.calls import in_own_task, in_sandbox
 from sandlot.inspect.runs import Run, delete_leftovers
 
 
@@ -46,25 +46,25 @@ class SandlotSandboxEnvironment(SandboxEnvironment):
     @classmethod
     async def task_init(cls, task_name: str, config: object) -> None:
         if not configs.varies_by_sample(config):
-            await apart(cls._run.prepare(configs.read(config, {})[1]))
+            await in_own_task(cls._run.prepare(configs.read(config, {})[1]))
 
     @classmethod
     async def sample_init(cls, task_name: str, config: object, metadata: dict[str, Any]) -> dict[str, Any]:
         name, spec = configs.read(config, metadata)
-        return {name: cls(await apart(cls._run.start(task_name, spec, metadata)))}
+        return {name: cls(await in_own_task(cls._run.start(task_name, spec, metadata)))}
 
     @classmethod
     async def sample_cleanup(
         cls, task_name: str, config: object, environments: dict[str, Any], interrupted: bool
     ) -> None:
         for environment in environments.values():
-            await apart(cls._run.delete(environment.as_type(cls)._container))
+            await in_own_task(cls._run.delete(environment.as_type(cls)._container))
 
     @classmethod
     async def task_cleanup(cls, task_name: str, config: object, cleanup: bool) -> None:
         """Inspect calls this for each configuration, once all of the evaluation's tasks have ended."""
         ended, cls._run = cls._run, Run()
-        await apart(ended.end(cleanup))
+        await in_own_task(ended.end(cleanup))
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
