@@ -14,10 +14,8 @@ from sandlot_protocol.archives import staging
 
 def locate(path: str, user: str | None) -> str:
     """The paths of a user that a request names start at that user's home."""
-    if not user or not (account := accounts.acting_as(user)):
-        return paths.resolve(path)
-    home = account.variables["HOME"]
-    return os.path.join(home, "." if path == "~" else path.removeprefix("~/"))
+    account = accounts.acting_as(user) if user else None
+    return paths.resolve(path, account.variables["HOME"] if account else None)
 
 
 class Owner:

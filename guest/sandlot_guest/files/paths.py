@@ -50,10 +50,13 @@ def _home_folders() -> tuple[str, ...]:
     return (HOMES, home) if home and not accounts.default() else ()
 
 
-def resolve(path: str) -> str:
-    if path == "~" or path.startswith("~/"):
-        return os.path.join(_user_home, path[2:] if path[1:] else ".")
-    return os.path.join(_workdir, path.removeprefix("./"))
+def resolve(path: str, home: str | None = None) -> str:
+    """With another account's `home`, both `~` and relative paths start there."""
+    first, slash, rest = path.partition("/")
+    start = home or (_user_home if first == "~" else _workdir)
+    if first in ("~", "."):
+        path = rest.lstrip("/") if slash else "."  # A second slash would make it absolute.
+    return os.path.join(start, path)
 
 
 def normalize(path: str) -> str:
