@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from sandlot_guest.files import inotify, paths
 from sandlot_guest.files.transfers import REPLACEMENT
+from sandlot_guest.processes.pipes import waiting_bytes
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.files import ChangeKind
 from sandlot_protocol.time_slices import Steps
@@ -52,7 +53,7 @@ class ChangeReader:
         """All that has happened until now."""
         with paths.errors_as_refusals(self._root):
             is_gone = self._is_gone()
-            if (waiting := self.source.waiting_bytes()) > _MAX_UNREAD_BYTES:
+            if (waiting := waiting_bytes(self.source.fd)) > _MAX_UNREAD_BYTES:
                 raise overflow(self._root)
             for event in self.source.read(waiting):
                 if event.mask & inotify.OVERFLOW:

@@ -14,7 +14,6 @@ CREATE, DELETE, DELETE_SELF, MOVE_SELF = 0x100, 0x200, 0x400, 0x800
 OVERFLOW, IGNORED, IS_FOLDER = 0x4000, 0x8000, 0x40000000
 _ONLY_FOLDER, _DO_NOT_FOLLOW, _NOT_ONCE_DELETED = 0x1000000, 0x2000000, 0x4000000
 _WANTED = MODIFY | ATTRIB | CLOSE_WRITE | MOVED_FROM | MOVED_TO | CREATE | DELETE | DELETE_SELF | MOVE_SELF
-_FIONREAD = 0x541B
 _HEAD = struct.Struct("iIII")
 
 
@@ -41,11 +40,6 @@ class Inotify:
 
     def remove(self, folder: int) -> None:
         self._libc.inotify_rm_watch(self.fd, folder)
-
-    def waiting_bytes(self) -> int:
-        count = self._ctypes.c_int()
-        self._checked(self._libc.ioctl(self.fd, self._ctypes.c_ulong(_FIONREAD), self._ctypes.byref(count)))
-        return count.value
 
     def read(self, count: int) -> Iterator[Event]:
         data, at = os.read(self.fd, count) if count else b"", 0

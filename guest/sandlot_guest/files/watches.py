@@ -16,6 +16,7 @@ from sandlot_protocol.decoding import MAX_DOCUMENT_BYTES
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.framing import CHUNK_BYTES, Channel
 from sandlot_protocol.messages.files import Change, ChangeKind, Changes, WatchFolder, Watching
+from sandlot_protocol.tasks import spawn
 from sandlot_protocol.time_slices import Steps, run_in_slices
 
 _MAX_WATCHES = 64
@@ -70,7 +71,7 @@ class Watch:
             self._listen()
 
         asyncio.get_running_loop().remove_reader(self._reader.source.fd)
-        self._reading = asyncio.ensure_future(read())
+        spawn("read changes", read())
 
     async def _read(self) -> None:
         async with self._lock:
@@ -146,7 +147,7 @@ class Watches:
         if (left := watch.taken_at + _ABANDONED_SECONDS - time.monotonic()) > 0:
             asyncio.get_running_loop().call_later(left, self._end_if_abandoned, watch_id)
         else:
-            asyncio.ensure_future(self.end(watch_id))  # noqa: RUF006
+            spawn("end a watch", self.end(watch_id))
 
 
 async def _stream(channel: Channel, watch: Watch) -> None:

@@ -11,6 +11,10 @@ import termios
 from sandlot_protocol.framing import CHUNK_BYTES
 
 
+def waiting_bytes(fd: int) -> int:
+    return int(struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0])
+
+
 class _End:
     def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
@@ -68,7 +72,7 @@ class ReadEnd(_End):
         chunks = [self.take()]
         if len(chunks[0]) < CHUNK_BYTES:
             return chunks
-        waiting = struct.unpack("i", fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)))[0]
+        waiting = waiting_bytes(self._fd)
         while waiting > 0 and (chunk := self.take(min(waiting, CHUNK_BYTES))):
             chunks.append(chunk)
             waiting -= len(chunk)
