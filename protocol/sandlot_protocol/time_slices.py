@@ -41,6 +41,12 @@ async def run_to_completion(steps: Steps[None]) -> None:
                 await asyncio.sleep(0)
 
 
+def run_blocking(steps: Steps[None]) -> None:
+    """With no pause, for a thread or for a caller that must not wait."""
+    for _ in steps:
+        pass
+
+
 def _run_slice(steps: Steps[T]) -> None:
     deadline = time.monotonic() + _SLICE_SECONDS
     next(steps)

@@ -20,6 +20,7 @@ from sandlot_guest.files import tree_edits
 from sandlot_guest.files.tree_walk import Cursor, TreeWalk
 from sandlot_guest.image.mounts import Mounts
 from sandlot_guest.snapshots import packing, unpacking
+from sandlot_protocol.time_slices import run_blocking
 
 _NAMES_HEADER = "SANDLOT.names"
 _ATTRIBUTE_HEADER = "SANDLOT.xattr."  # Then its name. Both that and the value are in hex.
@@ -119,8 +120,7 @@ def _remove(here: Cursor, name: str) -> None:
     except FileNotFoundError:
         return
     except (IsADirectoryError, PermissionError):
-        for _ in tree_edits.remove(here.short_path(name)):
-            pass
+        run_blocking(tree_edits.remove(here.short_path(name)))
 
 
 def _finish(here: Cursor, member: tarfile.TarInfo) -> None:

@@ -19,6 +19,7 @@ from sandlot_guest.files import sparse_files, tree_edits
 from sandlot_guest.files.tree_walk import Cursor, TreeWalk
 from sandlot_guest.snapshots import RUNS_HEADER
 from sandlot_protocol.framing import CHUNK_BYTES
+from sandlot_protocol.time_slices import run_blocking
 
 ERRORS = (tarfile.TarError, zlib.error, EOFError, KeyError, ValueError)
 """What a malformed snapshot raises, besides `OSError`."""
@@ -68,8 +69,8 @@ def _replace_content(root: str, archive: tarfile.TarFile) -> None:
 
 
 def empty(root: str) -> None:
-    for _ in tree_edits.empty(root, force=True):
-        pass  # Of the image, of the new browser's profile, or of an attempt that was cut short.
+    """It may hold the image's files, the new browser's profile, or those of an attempt that was cut short."""
+    run_blocking(tree_edits.empty(root, force=True))
 
 
 def fill(root: str, wanted: Iterable[tarfile.TarInfo], archive: tarfile.TarFile) -> None:
@@ -107,8 +108,7 @@ def make(here: Cursor, name: str, member: tarfile.TarInfo, archive: tarfile.TarF
         os.mkfifo(name, dir_fd=here.fd)
     elif content := archive.extractfile(member):
         with open(name, "xb", opener=partial(os.open, mode=0o600, dir_fd=here.fd)) as file:
-            for _ in sparse_files.copy(content, file):
-                pass
+            run_blocking(sparse_files.copy(content, file))
 
 
 def finish(here: Cursor, name: str, mode: int | None, time: int) -> None:

@@ -10,6 +10,7 @@ from itertools import groupby
 from sandlot_guest.files import paths, tree_edits
 from sandlot_guest.snapshots import packing, unpacking
 from sandlot_protocol.constants import HOMES
+from sandlot_protocol.time_slices import run_blocking
 
 _FOLDERS = {folder.removeprefix("/"): folder for folder in (paths.HOME, HOMES)}
 
@@ -34,6 +35,5 @@ def _inside(top: str, members: Iterable[tarfile.TarInfo]) -> Iterator[tarfile.Ta
         # /home is not emptied, since with `root` it has the homes of the image's other users.
         if _FOLDERS[top] == HOMES and "/" not in member.name:
             with suppress(FileNotFoundError):
-                for _ in tree_edits.remove(f"{HOMES}/{member.name}", force=True):
-                    pass
+                run_blocking(tree_edits.remove(f"{HOMES}/{member.name}", force=True))
         yield member

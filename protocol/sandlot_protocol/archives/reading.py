@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from sandlot_protocol.archives.staging import Entry, StagedArchive
 from sandlot_protocol.framing import Channel
-from sandlot_protocol.time_slices import Steps, run_in_slices, run_to_completion
+from sandlot_protocol.time_slices import Steps, run_blocking, run_in_slices, run_to_completion
 
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_HEADER_BYTES = 64 * 1024
@@ -130,8 +130,7 @@ async def unpack(
         if caller:
             await run_to_completion(archive.finish())
         else:
-            for _ in archive.finish():
-                pass
+            run_blocking(archive.finish())
 
 
 async def _stage(reader: _Reader, staging: str, outward_links: bool) -> tuple[dict[str, Entry], list[str]]:
