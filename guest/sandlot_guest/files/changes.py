@@ -10,6 +10,7 @@ from contextlib import suppress
 from sandlot_guest.files import inotify, paths
 from sandlot_guest.files.transfers import REPLACEMENT
 from sandlot_guest.processes.pipes import waiting_bytes
+from sandlot_protocol.archives.staging import TEMPORARY_NAME
 from sandlot_protocol.errors import Refusal
 from sandlot_protocol.messages.files import ChangeKind
 from sandlot_protocol.time_slices import Steps
@@ -17,7 +18,7 @@ from sandlot_protocol.time_slices import Steps
 _MAX_FOLDERS = 20_000
 # gVisor's own queue has no limit, and counts as the sandbox's memory.
 _MAX_UNREAD_BYTES = 8 * 1024 * 1024
-_TEMPORARY = re.compile(rf"\.sandlot-[0-9a-f]{{16}}({re.escape(REPLACEMENT)})?")
+_TEMPORARY = re.compile(f"{TEMPORARY_NAME}({re.escape(REPLACEMENT)})?")
 _KINDS: dict[int, ChangeKind] = {
     inotify.CREATE: "create",
     inotify.MODIFY: "write",

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from sandlot_guest.files.patterns import as_text
 from sandlot_guest.image import accounts
+from sandlot_protocol.archives.staging import temporary_path
 from sandlot_protocol.constants import HOMES
 from sandlot_protocol.errors import Refusal, RefusalCode
 
@@ -65,7 +66,7 @@ def normalize(path: str) -> str:
 
 
 def temporary_sibling(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".sandlot-{os.urandom(8).hex()}")
+    return temporary_path(os.path.dirname(path))
 
 
 @contextmanager

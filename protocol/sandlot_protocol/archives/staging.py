@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from sandlot_protocol.time_slices import Steps
 
+TEMPORARY_NAME = r"\.sandlot-[0-9a-f]{16}"
+"""The pattern of the names from `temporary_path`. A watch does not show them."""
 _JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT: a link on Windows that `lstat` calls a folder.
 
 
@@ -25,7 +27,7 @@ class StagedArchive:
 
     def __init__(self, root: str, claim: Callable[[str], object]) -> None:
         """`claim` is called with each file and folder that it adds."""
-        self.staging = os.path.join(root, f".sandlot-{os.urandom(8).hex()}")
+        self.staging = temporary_path(root)
         self._root = root
         self._claim = claim
         self._is_new = {"": False}  # For each name that is known to be a folder.
@@ -96,6 +98,10 @@ class StagedArchive:
                 return
         os.replace(staged, path)
         self._undo.append(partial(os.unlink, path))
+
+
+def temporary_path(folder: str) -> str:
+    return os.path.join(folder, f".sandlot-{os.urandom(8).hex()}")
 
 
 def make_folders(path: str) -> list[str]:
