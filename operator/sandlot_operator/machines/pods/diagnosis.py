@@ -90,7 +90,7 @@ def is_past_init(pod: Object) -> bool:
 
 def check_is_late(pod: Object, now: float) -> bool:
     """Whether its network check has run for long enough to have logged why."""
-    started = ((_network_check(pod).get("state") or {}).get("running") or {}).get("startedAt")
+    started = ((_container(pod, NETWORK_CHECK).get("state") or {}).get("running") or {}).get("startedAt")
     return started is not None and now > latest_time_of(started) + network_check.QUIET_SECONDS
 
 
@@ -99,7 +99,7 @@ def of_check_log(last_line: str) -> ReconcileError | None:
 
 
 def reaches_node(pod: Object) -> bool:
-    return _terminated(_network_check(pod)).get("message") == network_check.NODE_IS_OPEN
+    return _terminated(_container(pod, NETWORK_CHECK)).get("message") == network_check.NODE_IS_OPEN
 
 
 def of_disruption(pod: Object) -> ReconcileError | None:
@@ -111,13 +111,9 @@ def of_disruption(pod: Object) -> ReconcileError | None:
     return None
 
 
-def _network_check(pod: Object) -> Object:
-    statuses = (pod.get("status") or {}).get("initContainerStatuses") or ()
-    return next((each for each in statuses if each["name"] == NETWORK_CHECK), {})
-
-
 def _container(pod: Object, name: str) -> Object:
-    statuses = (pod.get("status") or {}).get("containerStatuses") or ()
+    status = pod.get("status") or {}
+    statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
     return next((each for each in statuses if each["name"] == name), {})
 
 
