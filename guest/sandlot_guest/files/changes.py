@@ -48,7 +48,7 @@ class ChangeReader:
             self._top = self.source.add(self._root, follow=True)
             self._folders[self._top] = ""
             if self._is_recursive:
-                yield from self._take_in(self._scan("", is_new=False), is_new=False)
+                yield from self._watch_trees(self._scan("", is_new=False), is_new=False)
 
     def read(self) -> Steps[None]:
         """All that has happened until now."""
@@ -87,18 +87,18 @@ class ChangeReader:
         if _TEMPORARY.fullmatch(event.name):
             return
         if action == inotify.MOVED_TO:
-            self._arrive(event, name)
+            self._report_move_in(event, name)
         elif action in _KINDS:
             self._report(_KINDS[action], name)
         elif self._was_emptied(event, name):
             self._report("write", name)
         if self._is_recursive and event.mask & inotify.IS_FOLDER:
             if action == inotify.MOVED_FROM:
-                self._let_go(name)
+                self._unwatch_tree(name)
             elif action in (inotify.CREATE, inotify.MOVED_TO) or name in self._unreadable:
-                yield from self._take_in([name], is_new=True)
+                yield from self._watch_trees([name], is_new=True)
 
-    def _arrive(self, event: inotify.Event, name: str) -> None:
+    def _report_move_in(self, event: inotify.Event, name: str) -> None:
         """An upload is a move from a temporary name, and is shown as if the file had been written in place."""
         source = self._moved.name if self._moved.cookie == event.cookie else None
         temporary = _TEMPORARY.fullmatch(source or "")
@@ -115,7 +115,7 @@ class ChangeReader:
                 return not os.lstat(os.path.join(self._root, name)).st_size
         return False
 
-    def _take_in(self, pending: list[str], *, is_new: bool) -> Steps[None]:
+    def _watch_trees(self, pending: list[str], *, is_new: bool) -> Steps[None]:
         """A folder is watched before it is read, so a file in it may be reported twice, but is never missed."""
         while pending:
             self._unreadable.discard(name := pending.pop())
@@ -147,7 +147,7 @@ class ChangeReader:
                         self._report("write", name)
         return folders
 
-    def _let_go(self, moved: str) -> None:
+    def _unwatch_tree(self, moved: str) -> None:
         for number in [number for number, name in self._folders.items() if f"{name}/".startswith(f"{moved}/")]:
             self.source.remove(number)
             del self._folders[number]

@@ -35,7 +35,7 @@ class Separation:
         self._filled: list[str] = []
         self._hidden = list(filter(os.path.isdir, _HIDDEN))
         _new_user_namespace(_MOUNT)
-        self._is_first_protected = self._survives_own_signal()
+        self._is_pid_1_unkillable = self._survives_own_signal()
 
     def close_files(self) -> None:
         """In the server, once its modules are imported, since some write a cache."""
@@ -63,9 +63,9 @@ class Separation:
         system_calls.drop_all_capabilities()
         return pid
 
-    def leave_first_place(self) -> None:
+    def fork_if_unkillable(self) -> None:
         """Go on as process 2 where `abort` or `alarm` would not end process 1. That costs a second fork."""
-        if self._is_first_protected and (second := os.fork()):
+        if self._is_pid_1_unkillable and (second := os.fork()):
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.closerange(0, 64)
             while (ended := os.wait())[0] != second:

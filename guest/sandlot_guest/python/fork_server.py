@@ -136,7 +136,7 @@ def _become_worker(control: _socket.socket, pipes: tuple[int, ...], separation: 
         os.dup2(pipe, stream)
         os.close(pipe)
     if separation:
-        separation.leave_first_place()
+        separation.fork_if_unkillable()
     return pipes[3:]
 
 
