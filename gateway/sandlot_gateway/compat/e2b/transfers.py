@@ -62,7 +62,7 @@ async def e2b_upload(
         async for given, content in _uploads(request, path):
             await files.write_bytes(target.link, given, content, user=user)
             if not given.startswith("/"):
-                start, given = ("~", given[2:]) if given.startswith("~/") else (".", given)
+                start, given = ("~", given[2:].lstrip("/")) if given.startswith("~/") else (".", given)
                 starts[start] = starts.get(start) or (await files.stat(target.link, start, user=user)).path
                 if len(starts[start]) > _MAX_FOLDER_LENGTH:  # The reply repeats it for each file.
                     raise target.link.malformed()
