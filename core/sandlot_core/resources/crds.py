@@ -14,11 +14,9 @@ from sandlot.models.sandboxes import (
 )
 from sandlot.models.snapshots import SnapshotSpec, SnapshotStatus
 from sandlot.models.work import FreshSandbox
+from sandlot_core.resources.objects import EXECUTION, RECEIPT, SANDBOX, SNAPSHOT, TEMPLATE, Kind
 from sandlot_core.resources.receipts import ReceiptSpec
 from sandlot_core.resources.structural_schema import Schema, structural_schema
-
-GROUP = "sandlot.dev"
-VERSION = "v1alpha1"
 
 _RULES = "x-kubernetes-validations"
 _CHANGEABLE = ("cancel", "ttlSecondsAfterFinished")
@@ -43,7 +41,7 @@ def _template() -> Schema:
         _column("Image", ".spec.image", wide=True),
         _column("Message", _condition("Ready", "message"), wide=True),
     ]
-    return _public("SandboxTemplate", "sandboxtemplates", spec, TemplateStatus, columns)
+    return _public(TEMPLATE, spec, TemplateStatus, columns)
 
 
 def _sandbox() -> Schema:
@@ -61,7 +59,7 @@ def _sandbox() -> Schema:
         _column("Pod", ".status.pod.name", wide=True),
         _column("Message", _condition("Ready", "message"), wide=True),
     ]
-    return _public("Sandbox", "sandboxes", spec, SandboxStatus, columns)
+    return _public(SANDBOX, spec, SandboxStatus, columns)
 
 
 def _snapshot() -> Schema:
@@ -76,7 +74,7 @@ def _snapshot() -> Schema:
         _column("Taken", ".status.takenAt", "date", wide=True),
         _column("Message", _condition("Ready", "message"), wide=True),
     ]
-    return _public("SandboxSnapshot", "sandboxsnapshots", _spec(SnapshotSpec), SnapshotStatus, columns)
+    return _public(SNAPSHOT, _spec(SnapshotSpec), SnapshotStatus, columns)
 
 
 def _execution() -> Schema:
@@ -107,11 +105,11 @@ def _execution() -> Schema:
         _column("Sandbox", ".status.sandbox"),
         _column("Message", _condition("Complete", "message"), wide=True),
     ]
-    return _public("Execution", "executions", spec, ExecutionStatus, columns)
+    return _public(EXECUTION, spec, ExecutionStatus, columns)
 
 
 def _receipt() -> Schema:
-    return _definition("RunReceipt", "runreceipts", _spec(ReceiptSpec), [_column("Sandbox", ".spec.sandbox")])
+    return _definition(RECEIPT, _spec(ReceiptSpec), [_column("Sandbox", ".spec.sandbox")])
 
 
 def _spec(model: type[Model]) -> Schema:
@@ -137,8 +135,8 @@ def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -
     return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
 
 
-def _public(kind: str, plural: str, spec: Schema, status: type[Model], columns: list[Schema]) -> Schema:
-    definition = _definition(kind, plural, spec, columns)
+def _public(kind: Kind, spec: Schema, status: type[Model], columns: list[Schema]) -> Schema:
+    definition = _definition(kind, spec, columns)
     definition["spec"]["names"]["categories"] = ["sandlot"]
     (version,) = definition["spec"]["versions"]
     version["subresources"] = {"status": {}}
@@ -148,12 +146,14 @@ def _public(kind: str, plural: str, spec: Schema, status: type[Model], columns: 
     return definition
 
 
-def _definition(kind: str, plural: str, spec: Schema, columns: list[Schema]) -> Schema:
+def _definition(kind: Kind, spec: Schema, columns: list[Schema]) -> Schema:
+    name, plural = kind.name, kind.plural
+    group, version_name = kind.api_version.split("/")
     schema = {"description": spec["description"], "type": "object", "properties": {"spec": spec}}
     if "default" not in spec:
         schema["required"] = ["spec"]
     version = {
-        "name": VERSION,
+        "name": version_name,
         "served": True,
         "storage": True,
         "additionalPrinterColumns": [*columns, _column("Age", ".metadata.creationTimestamp", "date")],
@@ -162,11 +162,11 @@ def _definition(kind: str, plural: str, spec: Schema, columns: list[Schema]) -> 
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}", "labels": {"app.kubernetes.io/name": "sandlot"}},
+        "metadata": {"name": f"{plural}.{group}", "labels": {"app.kubernetes.io/name": "sandlot"}},
         "spec": {
-            "group": GROUP,
+            "group": group,
             "scope": "Namespaced",
-            "names": {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()},
+            "names": {"kind": name, "listKind": f"{name}List", "plural": plural, "singular": name.lower()},
             "versions": [version],
         },
     }
