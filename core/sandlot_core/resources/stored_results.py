@@ -41,6 +41,10 @@ def encoded(result: Result, encoding: Encoding, keep: int | None = None) -> Resu
     return result.model_copy(update={**text, "truncated": result.truncated or cut})
 
 
+async def encoded_off_loop(result: Result, encoding: Encoding) -> Result:
+    return await off_loop(len(result.stdout) + len(result.stderr), lambda: encoded(result, encoding))
+
+
 def encode(data: bytes, encoding: Encoding) -> str:
     return base64.b64encode(data).decode() if encoding == "base64" else data.decode(errors="replace")
 

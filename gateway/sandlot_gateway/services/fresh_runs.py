@@ -23,7 +23,7 @@ from sandlot_core.guests.remote_run import RemoteRun
 from sandlot_core.large_json import off_loop
 from sandlot_core.resources.objects import EXPIRES_LABEL, RECEIPT, Key, Object, digest, name_of
 from sandlot_core.resources.receipts import ReceiptSpec, StoredRefusal
-from sandlot_core.resources.stored_results import dump, encoded, fitted, load
+from sandlot_core.resources.stored_results import dump, encoded_off_loop, fitted, load
 from sandlot_core.store.base import Conflict, Rejected, Store
 from sandlot_gateway.services.records import key_reused
 from sandlot_gateway.services.sandboxes import Sandboxes
@@ -50,7 +50,7 @@ class FreshRun:
             return await asyncio.shield(self._once(idempotency_key))
         sandbox = await self._create()
         try:
-            return await self._encoded(await self._run(name_of(sandbox), uuid.uuid4().hex))
+            return await encoded_off_loop(await self._run(name_of(sandbox), uuid.uuid4().hex), self.request.encoding)
         finally:
             await asyncio.shield(self.sandboxes.discard(sandbox))
 
@@ -89,7 +89,7 @@ class FreshRun:
             return await _stored_answer(await self._close_receipt(receipt, spec) or spec)
         spec.result = await self._pack(result)
         first = await self._close_receipt(receipt, spec)
-        return await (_stored_answer(first) if first else self._encoded(result))
+        return await (_stored_answer(first) if first else encoded_off_loop(result, self.request.encoding))
 
     async def _close_receipt(self, receipt: Object, answered: ReceiptSpec) -> ReceiptSpec | None:
         """Store the answer and destroy the sandbox. If another request has answered first, give its answer."""
@@ -121,9 +121,6 @@ class FreshRun:
         except Rejected:
             await self.sandboxes.discard(sandbox)
             raise
-
-    async def _encoded(self, result: Result) -> Result:
-        return await off_loop(len(result.stdout) + len(result.stderr), lambda: encoded(result, self.request.encoding))
 
     async def _pack(self, result: Result) -> str:
         def pack() -> bytes:

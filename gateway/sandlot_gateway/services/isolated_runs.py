@@ -12,9 +12,8 @@ from sandlot.models.batches import DEFAULT_CONCURRENCY, BatchRequest, invalid_ru
 from sandlot.models.results import Result
 from sandlot.models.work import RunRequest, RunSettings, Work
 from sandlot_core import audit, buffers
-from sandlot_core.large_json import off_loop
 from sandlot_core.resources.objects import digest
-from sandlot_core.resources.stored_results import encoded
+from sandlot_core.resources.stored_results import encoded_off_loop
 from sandlot_gateway.services.fresh_runs import FreshRun, fingerprint_of
 from sandlot_gateway.services.sandboxes import Sandboxes
 from sandlot_gateway.services.shared.runs import Pools, SharedRuns
@@ -44,7 +43,7 @@ class IsolatedRuns:
         shared = SharedRuns(self.sandboxes, self.pools, request, self.wait, self.started)
         async with shared.repeatable(key, fingerprint_of(request)) if key else nullcontext():
             with buffers.apart():
-                return await _encoded(await shared.result(shared.key, 0, Work.of(request)), request)
+                return await encoded_off_loop(await shared.result(shared.key, 0, Work.of(request)), request.encoding)
 
     async def batch(self, request: BatchRequest, key: str | None, on_result: OnResult) -> None:
         audit.note(runs=len(request.runs))
@@ -54,7 +53,8 @@ class IsolatedRuns:
 
         async def result_of(index: int, run: RunRequest) -> Result:
             if shared:
-                return await _encoded(await shared.result(f"{shared.key}/{index}", index, Work.of(run)), run)
+                result = await shared.result(f"{shared.key}/{index}", index, Work.of(run))
+                return await encoded_off_loop(result, run.encoding)
             return await FreshRun(self.sandboxes, run, self.wait, self.started).result(key and f"{key}/{index}")
 
         async def work_through(waiting: Iterator[tuple[int, RunRequest | str]]) -> None:
@@ -109,7 +109,3 @@ def _check(body: object, settings: dict[str, object]) -> RunRequest | str:
         return "keepStdinOpen cannot be used in a batch"
     run.strict_result = bool(run.strict_result)
     return run
-
-
-async def _encoded(result: Result, work: Work) -> Result:
-    return await off_loop(len(result.stdout) + len(result.stderr), lambda: encoded(result, work.encoding))
