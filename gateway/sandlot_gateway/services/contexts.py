@@ -1,16 +1,16 @@
 """Contexts: sessions that behave as a notebook's kernels do. The guest remembers them, so a pause ends them."""
 
-import shlex
 import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from sandlot.errors import ConflictError, InvalidRequestError, NotFoundError, SandlotError
+from sandlot.errors import ConflictError, NotFoundError, SandlotError
 from sandlot.models.fields import MAX_TIMEOUT_SECONDS
 from sandlot.models.results import Result
 from sandlot.models.work import Work
 from sandlot_core.guests.link import Link
 from sandlot_core.guests.remote_run import RemoteRun, end_session
+from sandlot_gateway.services.processes import with_variables
 from sandlot_protocol.messages.contexts import Context, CountCell, ListContexts, OpenContext
 from sandlot_protocol.messages.runs import NotebookCell, SessionKind
 
@@ -63,7 +63,7 @@ async def next_cell(
             pass
     except SandlotError as error:
         raise _missing(name) if error.code == "session_not_found" else error from None
-    source = _source(context.kind, _with_variables(code, env) if context.kind == "shell" else code)
+    source = _source(context.kind, with_variables(code, env) if context.kind == "shell" else code)
     work = Work(session=name, timeout_seconds=MAX_TIMEOUT_SECONDS, max_output_bytes=_KEPT_BYTES, **source)
     return RemoteRun(link, uuid.uuid4().hex, work, NotebookCell(home=context.cwd, env=dict(env))), context.cells
 
@@ -75,14 +75,6 @@ def lacks_results(result: Result) -> bool:
 
 def _source(kind: SessionKind, code: str) -> dict[str, Any]:
     return {"python": code, "want_result": False} if kind == "python" else {"shell": code}
-
-
-def _with_variables(script: str, env: Mapping[str, str]) -> str:
-    """A shell session would keep a run's own `env`."""
-    if odd := next((name for name in env if not (name.isascii() and name.isidentifier())), None):
-        raise InvalidRequestError(f'bash cannot have a variable named "{odd[:40]}".')
-    assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in env.items())
-    return f"{assignments} eval {shlex.quote(script)}" if env else script
 
 
 def _missing(name: str) -> NotFoundError:

@@ -5,9 +5,10 @@ A background process is a run that keeps its latest output, so all but `start` w
 
 import asyncio
 import codecs
+import shlex
 import time
 import uuid
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Mapping
 from signal import Signals
 
 from sandlot.errors import ConflictError, InvalidRequestError
@@ -143,6 +144,14 @@ async def signal(link: Link, run_id: str, name: str) -> None:
 async def cancel(link: Link, run_id: str) -> None:
     """End it and every process that it started. A run that has not arrived yet will never start."""
     await link.ask(CancelRun(id=run_id))
+
+
+def with_variables(script: str, env: Mapping[str, str]) -> str:
+    """A script that has these variables for itself alone. A shell session would keep a run's own `env`."""
+    if odd := next((name for name in env if not (name.isascii() and name.isidentifier())), None):
+        raise InvalidRequestError(f'bash cannot have a variable named "{odd[:40]}".')
+    assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in env.items())
+    return f"{assignments} eval {shlex.quote(script)}" if env else script
 
 
 async def list_sessions(link: Link) -> list[SessionInfo]:

@@ -1,7 +1,6 @@
 """What AIO's `shell` and `bash` groups share: a command is a background process in a shell session."""
 
 import secrets
-import shlex
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -77,10 +76,7 @@ async def start(
     env: Mapping[str, str] | None = None,
     merged: bool = False,
 ) -> ProcessInfo:
-    if env:
-        # Ours would stay in the session, and AIO's are for one command.
-        assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in env.items())
-        script = f"{assignments} eval {shlex.quote(script)}"
+    script = processes.with_variables(script, env or {})
     request = StartRequest(shell=_MERGE * merged + script, session=session, cwd=cwd, timeout_seconds=timeout or None)
     return await processes.start(link, request)
 
