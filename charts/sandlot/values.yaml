@@ -42,6 +42,7 @@ defaultLimits:
   requestsPerSecond: 500
   burst: 2000
   buffers: 256Mi
+  decryptions: 4
   sandboxes: 5000
   executions: 30000
   snapshots: 1000

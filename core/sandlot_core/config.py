@@ -32,6 +32,8 @@ class TenantLimits(Request):
     requests_per_second: Count = 500
     burst: Count = 2000
     buffers: Disk = "256Mi"
+    # Each also takes memory in the pod that serves the volume, which all tenants need.
+    decryptions: Count = 4
     sandboxes: Count = 5000
     executions: Count = 30_000
     snapshots: Count = 1000

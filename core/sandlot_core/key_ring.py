@@ -10,11 +10,12 @@ import asyncio
 import hmac
 import json
 import logging
+import re
 import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sandlot.errors import ConflictError, NotFoundError, SandlotError
+from sandlot.errors import ConflictError, NotFoundError, SandlotError, SetupError
 from sandlot_core.resources.objects import Object
 from sandlot_core.store.base import Store
 from sandlot_core.store.secret_documents import SecretDocument
@@ -63,7 +64,11 @@ class KeyRing:
 
     @classmethod
     def _of(cls, ring: Object) -> "KeyRing":
-        return cls(ring["keys"], ring["current"], ring.get("snapshotKeys"))
+        # An admin edits these to put back the keys of a lost ring.
+        kept = ring.get("snapshotKeys", {})
+        if not all(re.fullmatch("[0-9]+ [0-9a-fA-F]{64}", f"{key_id} {text}") for key_id, text in kept.items()):
+            raise SetupError("Each of the snapshotKeys in the key ring must be a number, with 64 hexadecimal digits.")
+        return cls(ring["keys"], ring["current"], kept)
 
     async def follow(self, store: Store, namespace: str, on_rotation: Callable[[], object] = lambda: None) -> None:
         """While the Store is unreachable, the last known ring is used."""

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from sandlot.errors import SandlotError
 from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS
 from sandlot.models.snapshots import CreateSnapshot, SnapshotInfo, SnapshotList
-from sandlot_core.resources.objects import Object
+from sandlot_core.resources.objects import Object, namespace_of
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Search, Wait, sort_by
 from sandlot_gateway.auth.context import Caller, Fleet
 from sandlot_gateway.server import routing
@@ -31,9 +31,10 @@ class _Archive(Response):
         headers = {"Content-Length": str(saved_files(owner).size), "X-Content-Type-Options": "nosniff"}
         super().__init__(headers=headers, media_type=_GZIP)
         self._chunks = archive_of(owner, fleet.snapshot_store, fleet.ring)
+        self._usage = fleet.usage[namespace_of(owner)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(ClientDisconnect):
+        with self._usage.decryption(), suppress(ClientDisconnect):
             async with aclosing(self._chunks):
                 await routing.while_connected(receive, self._forward(send))
 

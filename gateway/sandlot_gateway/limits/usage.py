@@ -73,6 +73,11 @@ class Usage:
             yield
 
     @contextmanager
+    def decryption(self) -> Iterator[None]:
+        with self._one_of("decryptions", self.limits.decryptions, 0, "snapshots being decrypted"):
+            yield
+
+    @contextmanager
     def creating(self, kind: Kind) -> Iterator[None]:
         if self._stored_bytes >= amount(self.limits.stored):
             audit.note(limit="stored")

@@ -1,7 +1,7 @@
 """A real gateway and sandbox, with a share that fills up, and a store and a ring that change under them."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -9,6 +9,7 @@ from sandlot import PauseError, Sandbox, SandboxStartError, SnapshotError
 from support.decrypting import decrypted, refusal_to_decrypt
 from support.fixtures.gateway import serve
 from support.metrics import Scrape
+from support.waiting import wait_until
 
 FULL = r'tenant "local" has 5\.0Mi, and \d\.0Mi is in use\. Delete named snapshots'
 
@@ -40,6 +41,21 @@ def test_a_full_share_fails_saves_but_costs_no_files(sandlot_home, tmp_path, mon
         assert box.pause().phase == "Paused"
 
 
+def test_a_tenant_decrypts_only_a_few_at_once(local_gateway):
+    with local_gateway.create() as box, ExitStack() as downloads:
+        # More than the sockets hold, so that a download waits for its reader.
+        box.exec("head -c 20M /dev/urandom > data")
+        box.pause()
+
+        def download():
+            return downloads.enter_context(local_gateway.http.stream("GET", f"/sandboxes/{box.name}/archive"))
+
+        assert [download().status_code for _ in range(5)] == [200] * 4 + [429]
+        downloads.close()
+        wait_until(lambda: download().status_code == 200, "the abandoned downloads to end")
+
+
+@pytest.mark.thorough
 def test_a_lost_ring_and_a_damaged_object_are_told_apart_and_lose_nothing(sandlot_home, tmp_path):
     def execute(*statement):
         with closing(sqlite3.connect(tmp_path / "state/state.sqlite")) as database, database:

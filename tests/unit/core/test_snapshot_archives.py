@@ -4,20 +4,24 @@ import base64
 import hashlib
 import json
 import random
+import subprocess
+import sys
 import tracemalloc
 from contextlib import closing
 
 import pytest
 
+from sandlot.errors import SetupError
 from sandlot.models.sandboxes import Snapshot
 from sandlot_core import key_ring
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.causes import Cause
-from sandlot_core.resources.objects import SECRET
+from sandlot_core.resources.objects import SECRET, Key
 from sandlot_core.snapshots.archives import Unreadable, encrypted, read_archive
 from sandlot_core.snapshots.object_names import new_name
 from sandlot_core.snapshots.stores.folder import FolderStore
 from sandlot_core.store.sqlite import SqliteStore
+from support.paths import ROOT
 
 pytestmark = pytest.mark.anyio
 RING = KeyRing({"1": "first"})
@@ -132,6 +136,21 @@ async def test_a_lost_key_and_a_later_format_are_not_taken_for_damage(place):
     assert await place.read(snapshot, KeyRing({"1": "made anew"}, "1", {"0": RING.derive("1", "snapshots")}))
     with pytest.raises(Unreadable, match="newer Sandlot"):
         await place.read(snapshot.model_copy(update={"name": snapshot.name.replace("enc1", "enc2")}))
+
+
+async def test_the_manuals_script_needs_only_the_object_and_the_ring(place):
+    with closing(SqliteStore(":memory:", [SECRET])) as store:
+        snapshot = await place.write(DATA, ring=await KeyRing.load(store, "system"))
+        secret = await store.fetch(Key(SECRET, "system", "sandlot-key-ring"))
+    (place.folder / "ring.json").write_bytes(base64.b64decode(secret["data"]["ring.json"]))
+    script = (ROOT / "docs/snapshot-stores.md").read_text().partition("<<'END'\n")[2].partition("END\n")[0]
+    subprocess.run([sys.executable, "-c", script, "ring.json", f"red/{snapshot.name}"], cwd=place.folder, check=True)
+    assert (place.folder / "snapshot.tar.gz").read_bytes() == DATA
+
+
+def test_a_mistake_in_a_key_that_was_put_back_is_named():
+    with pytest.raises(SetupError, match="snapshotKeys"):
+        KeyRing._of({"current": "1", "keys": {"1": "first"}, "snapshotKeys": {"0": "cut short"}})
 
 
 async def test_memory_does_not_grow_with_the_snapshot(place):
