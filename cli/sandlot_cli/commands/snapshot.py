@@ -17,7 +17,7 @@ from sandlot.endpoint import Endpoint
 from sandlot.files import save_whole
 from sandlot.models.fields import Name
 from sandlot_cli.options import arguments
-from sandlot_cli.output import display
+from sandlot_cli.output import display, signals
 
 
 @click.group("snapshot")
@@ -99,7 +99,15 @@ def decrypt(name: str, is_sandbox: bool, output: str | None, as_json: bool) -> N
 
 
 async def _download(route: str, file_name: str, output: str) -> Path:
-    has_begun = False
+    task, has_begun = asyncio.current_task(), False
+
+    def end(number: int) -> None:
+        """Not at once, or the partial file would stay."""
+        assert task
+        task.add_done_callback(lambda _: signals.die_of(number))
+        task.cancel()
+
+    signals.on_ending(end)
     try:
         async with Connection(Endpoint.find()).stream("GET", route) as response:
             has_begun = True

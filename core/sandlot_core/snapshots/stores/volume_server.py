@@ -59,7 +59,11 @@ async def _put(request: web.Request) -> web.Response:
         while chunk := await asyncio.wait_for(request.content.readany(), _SILENCE_SECONDS):
             yield chunk
 
-    await request.app[_STORE].put(request.match_info["namespace"], request.match_info["name"], chunks())
+    try:
+        await request.app[_STORE].put(request.match_info["namespace"], request.match_info["name"], chunks())
+    except ConnectionResetError:
+        # So the operator abandons a save, such as one that does not fit. That deserves no traceback.
+        raise web.HTTPBadRequest(text="The upload was cut short.") from None
     return web.Response(status=204)
 
 
