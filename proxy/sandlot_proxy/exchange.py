@@ -79,7 +79,10 @@ class Peer:
         self.writer.write(f"{head}\r\nConnection: close\r\n\r\n{text}\n".encode())
         if self.writer.can_write_eof():
             self.writer.write_eof()
-        # Closing on a body that is still coming would reset the connection and lose the reply.
+        await self.linger()
+
+    async def linger(self) -> None:
+        """Closing on a body that is still coming would reset the connection and lose the reply."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 while await self.reader.read(CHUNK_BYTES):

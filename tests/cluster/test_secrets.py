@@ -90,3 +90,34 @@ def test_the_ready_made_roles_give_no_more_than_they_say(cluster, tenant, small,
     finally:
         tenant.delete("rolebindings", tenant.selector)
     assert tenant.reaches("sandbox", asking["metadata"]["name"], "ExceedsTemplate")["status"]["phase"] == "Failed"
+
+
+def test_the_template_says_which_secret_goes_to_which_host(cluster, cluster_gateway):
+    elsewhere = [{"secret": "world-token", "hosts": ["other.test"]}]
+    for asked in (elsewhere, [{"secret": "sandlot-unlisted", "hosts": ["allowed.test"]}]):
+        with pytest.raises(SandboxStartError, match=r"ExceedsTemplate.*allowedCredentials"):
+            cluster_gateway.create(credentials=asked)
+    with pytest.raises(SandboxStartError, match="allowedSecrets"):
+        cluster_gateway.create(secrets=["world-token"])
+    with cluster_gateway.create() as box:
+        cluster.kubectl(
+            "patch", "sandbox", box.name, "--type=merge", "-p", json.dumps({"spec": {"credentials": elsewhere}})
+        )
+        wait_until(lambda: "allowedCredentials" in box.refresh().message, "the edit to be refused")
+        assert "credentials" not in json.loads(cluster.kubectl("get", "sandbox", box.name, "-ojson").stdout)["status"]
+
+
+def test_an_edit_adds_a_credential_and_narrows_it_whatever_the_template_has_become(tenant, tenant_gateway, secret):
+    def grant(*hosts):
+        tenant.patch("sandbox", name, credentials=(credentials := [{"secret": token, "hosts": list(hosts)}]))
+        wait_until(lambda: tenant.get("sandbox", name)["status"].get("credentials") == credentials, "the edit")
+
+    token, _ = secret("KEY")
+    template = tenant.template(allowedCredentials=[{"secret": token, "hosts": ["*.test"]}])
+    box = Sandbox.connect(name := tenant.sandbox(template), **tenant_gateway.access)
+    assert box.exec("echo $KEY").stdout == "\n"
+    grant("allowed.test", "other.test")
+    wait_until(lambda: box.exec("echo $KEY").stdout.startswith("sandlot-placeholder-"), "the placeholder")
+    tenant.patch("sandboxtemplate", template, allowedCredentials=None)
+    tenant.delete("secrets", tenant.selector)
+    grant("allowed.test")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from asyncio import sslproto
 from functools import partial
 
 import click
@@ -34,6 +35,8 @@ def command(metrics_port: int) -> None:
     log_to_stderr()
     audit_to_stdout()
     descriptors.raise_limit()
+    # A connection with credentials has two of these buffers, and by default each takes 256 KiB.
+    sslproto.SSLProtocol.max_size = 32 * 1024
     asyncio.run(with_metrics(metrics_port, _serve(Config.load())))
 
 

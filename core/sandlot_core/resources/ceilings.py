@@ -1,5 +1,8 @@
-"""Compare the network that a sandbox asks for with what it has, or with the most that its template allows."""
+"""Compare the network and credentials that a sandbox asks for with what it has, or with what its template allows."""
 
+from collections.abc import Sequence
+
+from sandlot.models.credentials import AllowedCredential, Credential
 from sandlot.models.hosts import Hosts, covers
 from sandlot.models.sandboxes import Network
 
@@ -15,6 +18,16 @@ def excess(wanted: Network | None, ceiling: Network) -> str | None:
         return "network.packages is true"
     beyond = (entry for entry in (wanted.allow if wanted else ()) if not covers(ceiling.allow, Hosts.parse(entry)))
     return next((f'network.allow has "{entry}"' for entry in beyond), None)
+
+
+def hosts_for(secret: str, entries: Sequence[Credential | AllowedCredential] | None) -> list[str]:
+    return [host for entry in entries or () if entry.secret in ("*", secret) for host in entry.hosts]
+
+
+def excess_host(wanted: Credential, ceiling: Sequence[Credential | AllowedCredential] | None) -> str | None:
+    """The first of its hosts that the ceiling does not let its Secret go to."""
+    allowed = hosts_for(wanted.secret, ceiling)
+    return next((host for host in wanted.hosts if not covers(allowed, Hosts.parse(host).for_tls())), None)
 
 
 def network_refusal(wanted: Network | None, ceiling: Network, template: str, source: str) -> str | None:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import h11
 
@@ -47,6 +46,9 @@ class Conversation:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+        # Many clients read no reply, not even an early refusal, until they have sent their whole body.
+        if self._client.http.states[h11.CLIENT] is h11.SEND_BODY:
+            await self._client.linger()
 
     async def _send_requests(self) -> None:
         client, server = self._client, self._server
@@ -68,11 +70,17 @@ class Conversation:
             if used:
                 self._record(used)
             self._start_next_cycle()
-            await server.writer.drain()
+            await self._drain_to_server()
         server.writer.write(client.http.trailing_data[0])
         while data := await self._read(client):
             server.writer.write(data)
-            await server.writer.drain()
+            await self._drain_to_server()
+
+    async def _drain_to_server(self) -> None:
+        try:
+            await self._server.writer.drain()
+        except OSError:
+            await asyncio.Future()  # The other task passes on what the server said before it closed.
 
     async def _with_values(self, request: h11.Request) -> tuple[h11.Request, set[str]]:
         given = dict(request.headers)
@@ -88,7 +96,7 @@ class Conversation:
 
     async def _send_replies(self) -> None:
         client, server = self._client, self._server
-        with suppress(h11.ProtocolError):
+        try:
             while server.http.their_state is not h11.SWITCHED_PROTOCOL:
                 events = await self._events(server, _BODY_HOLD_SECONDS if self._body.held else None)
                 if events and not isinstance(events[0], h11.Event):  # It sent more than its reply.
@@ -101,6 +109,10 @@ class Conversation:
                 await client.writer.drain()
             self._answered.set()
             await self._send_frames()
+        except h11.ProtocolError:
+            # Clients retry when an idle connection has just been closed, so that is passed on as it is.
+            if not server.reader.at_eof():
+                raise Denial(502, f"{self._destination} is allowed, but it gave no valid HTTP reply.") from None
 
     def _masked(self, event: object) -> list[h11.Event]:
         mask = self._substitution.mask

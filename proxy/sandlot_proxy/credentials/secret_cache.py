@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 @dataclass
 class _Entry:
     values: dict[str, bytes] | None = None
-    problem: str = "the API server does not answer"
+    problem: str | None = None
     asked_at: float = -float("inf")
     reading: asyncio.Task[None] | None = None
 
@@ -42,7 +42,8 @@ class SecretCache:
             seconds = _FIRST_READ_SECONDS if entry.values is None else _REFRESH_SECONDS
             await asyncio.wait([entry.reading], timeout=max(entry.asked_at + seconds - now, 0))
         if entry.values is None:
-            raise Denial(403, f'The Secret "{name}" of its credentials cannot be used: {entry.problem}.')
+            status, why = (403, entry.problem) if entry.problem else (503, "the API server does not answer")
+            raise Denial(status, f'The Secret "{name}" of its credentials cannot be used: {why}.')
         return entry.values
 
     async def _refresh(self, entry: _Entry, namespace: str, name: str) -> None:

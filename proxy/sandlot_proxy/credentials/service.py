@@ -83,7 +83,7 @@ class Credentials:
             message = f"{destination} gets no credential, since {why}. {remedy}"
             raise Denial(403, message, host=str(destination)) from None
         except OSError:
-            raise Denial(502, f"{destination} gets credentials only over TLS, and it does not speak TLS.") from None
+            raise Denial(502, f"{destination} gets credentials only over TLS, and its TLS handshake failed.") from None
 
 
 def _substitution(uid: str, secrets: dict[str, dict[str, bytes]]) -> Substitution:

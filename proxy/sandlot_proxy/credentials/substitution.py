@@ -8,10 +8,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sandlot_core.resources.credentials import PLACEHOLDER
-from sandlot_proxy.exchange import Headers
+from sandlot_proxy.exchange import Denial, Headers
 
 # A shorter value, such as a user's name, would be found in text that is no echo of it.
 _MIN_MASKED_BYTES = 8
+# Servers record or reflect these, so code could read the value back. None of them authenticates.
+_NOT_FOR_VALUES = re.compile(
+    rb"host|user-agent|referer|origin|from|via|range|baggage|cache-control|idempotency-key"
+    rb"|(accept|content-|if-|access-control-|trace).*|.*(forwarded|-meta-|request-id|correlation-id).*",
+    re.IGNORECASE,
+)
+_MAX_INSERTED_BYTES = 64 * 1024
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "+/=_.~-").encode()
 
 
@@ -29,11 +36,14 @@ class Substitution:
 
     def insert(self, headers: Headers) -> tuple[Headers, set[str]]:
         """The headers with the values, and the Secrets that were used."""
-        used = set()
+        used, inserted = set(), 0
 
         def value_of(match: re.Match[bytes]) -> bytes:
+            nonlocal inserted
             if not (value := self._by_placeholder.get(match[0])):
                 return match[0]
+            if (inserted := inserted + len(value.text)) > _MAX_INSERTED_BYTES:
+                raise Denial(431, f"The credentials in one request may take {_MAX_INSERTED_BYTES} bytes.")
             used.add(value.secret)
             return value.text
 
@@ -42,7 +52,7 @@ class Substitution:
                 with suppress(binascii.Error):
                     login = base64.b64decode(text[6:].strip(), validate=True)
                     return text[:6] + base64.b64encode(PLACEHOLDER.sub(value_of, login))
-            return PLACEHOLDER.sub(value_of, text).strip()
+            return text if _NOT_FOR_VALUES.fullmatch(name) else PLACEHOLDER.sub(value_of, text).strip()
 
         return [(name, filled(name, text)) for name, text in headers], used
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from sandlot import InvalidRequestError, SandboxStartError
+from sandlot import InvalidRequestError
 from support.audit import audit_lines
 from support.control_plane import logs_of
 from support.fixtures.browser import attached
@@ -204,19 +204,3 @@ def test_the_command_line_takes_a_secret_and_its_hosts(gateway, tls_world, rotat
 def test_hosts_that_cannot_get_a_credential_are_refused(local_gateway, hosts, said):
     with pytest.raises(InvalidRequestError, match=said):
         local_gateway.create(credentials=[{"secret": SECRET, "hosts": hosts}])
-
-
-@pytest.mark.cluster
-def test_the_template_says_which_secret_goes_to_which_host(cluster, cluster_gateway):
-    elsewhere = [{"secret": SECRET, "hosts": ["other.test"]}]
-    for asked in (elsewhere, [{"secret": "sandlot-unlisted", "hosts": ["allowed.test"]}]):
-        with pytest.raises(SandboxStartError, match=r"ExceedsTemplate.*allowedCredentials"):
-            cluster_gateway.create(credentials=asked)
-    with pytest.raises(SandboxStartError, match="allowedSecrets"):
-        cluster_gateway.create(secrets=[SECRET])
-    with cluster_gateway.create() as box:
-        cluster.kubectl(
-            "patch", "sandbox", box.name, "--type=merge", "-p", json.dumps({"spec": {"credentials": elsewhere}})
-        )
-        wait_until(lambda: "allowedCredentials" in box.refresh().message, "the edit to be refused")
-        assert "credentials" not in json.loads(cluster.kubectl("get", "sandbox", box.name, "-ojson").stdout)["status"]

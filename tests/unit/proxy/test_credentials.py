@@ -5,6 +5,7 @@ import hashlib
 import logging
 import ssl
 from contextlib import closing
+from http.client import HTTPSConnection
 
 import httpx
 import pytest
@@ -20,6 +21,7 @@ from sandlot_core.resources.credentials import placeholder
 from sandlot_core.store.tenant_secrets import SecretError
 from sandlot_proxy.credentials import secret_cache
 from sandlot_proxy.credentials.substitution import MaskedStream, Substitution, Value
+from sandlot_proxy.exchange import Denial
 from support.audit import audit_lines
 from support.fixtures.tls_world import WORLD_CA
 from support.proxy import RING, running_proxy
@@ -74,7 +76,7 @@ def exchange(bench, host, text) -> bytes:
         return replies.read()
 
 
-def test_the_value_goes_into_any_header_and_into_basic_auth_and_each_use_is_recorded(http, hosts, caplog):
+def test_the_value_goes_into_headers_and_into_basic_auth_and_each_use_is_recorded(http, hosts, caplog):
     caplog.set_level(logging.INFO, audit.LOGGER)
     for options in ({"headers": BEARER}, {"headers": {"X-Api-Key": PLACEHOLDER}}, {"auth": ("git", PLACEHOLDER)}):
         assert http.get("/private", **options).text == "welcome"
@@ -82,6 +84,27 @@ def test_the_value_goes_into_any_header_and_into_basic_auth_and_each_use_is_reco
     uses = audit_lines("".join(f"{message}\n" for message in caplog.messages), audit="credential")
     assert [(use["sandbox"], use["destination"], use["secrets"]) for use in uses] == [("box", hosts.host, ["api"])] * 3
     assert TOKEN not in caplog.text
+
+
+def test_headers_that_servers_record_keep_their_placeholders_and_a_flood_of_them_is_refused(http):
+    headers = dict.fromkeys(("User-Agent", "Referer", "Content-Type", "X-Request-ID", "x-amz-meta-key"), PLACEHOLDER)
+    assert headers.items() <= http.get("/echo", headers=headers).json().items()
+    substitution = Substitution({PLACEHOLDER.encode(): Value("api", b"v" * 2000)})
+    host = [(b"Host", f"{PLACEHOLDER}.example.org".encode())]
+    assert substitution.insert(host) == (host, set())
+    with pytest.raises(Denial, match="may take 65536 bytes"):
+        substitution.insert([(b"X-Key", PLACEHOLDER.encode() * 40)])
+
+
+def test_an_early_refusal_reaches_a_client_that_is_still_sending(bench, hosts):
+    with closing(HTTPSConnection("127.0.0.1", bench.guest_port, context=trusting(OWN_CA), timeout=60)) as connection:
+        connection.set_tunnel(hosts.host)
+        connection.request("POST", "/too-large", bytes(20_000_000))
+        assert connection.getresponse().status == 413
+
+
+def test_a_reply_that_is_not_http_is_a_502(http):
+    assert http.get("/garbage").status_code == 502
 
 
 def test_a_body_keeps_its_placeholder_and_large_ones_cross_whole(http):
@@ -108,7 +131,7 @@ def test_plain_http_gets_the_placeholder(bench, local_world):
     bench.grant(allow=local_world.allow, credentials=[{"secret": "api", "hosts": local_world.allow}])
     seen = bench.http.get(f"{local_world.allowed_url}/echo", headers=BEARER).json()
     assert seen["headers"]["Authorization"] == BEARER["Authorization"]
-    with pytest.raises(httpx.ProxyError, match="does not speak TLS"):
+    with pytest.raises(httpx.ProxyError, match="TLS handshake failed"):
         bench.http.get(local_world.allowed_url.replace("http", "https"))
 
 

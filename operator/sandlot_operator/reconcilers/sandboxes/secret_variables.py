@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from sandlot.models.credentials import Credential
 from sandlot.models.fields import check_env
-from sandlot.models.hosts import Hosts, covers
 from sandlot.models.sandboxes import SandboxSpec
 from sandlot_core.resources.causes import Cause
+from sandlot_core.resources.ceilings import excess_host, hosts_for
 from sandlot_core.resources.credentials import header_values, placeholder
 from sandlot_core.resources.objects import Object, namespace_of, uid_of
 from sandlot_core.store.tenant_secrets import SecretError
@@ -43,9 +43,8 @@ def _check_secret(name: str, shape: Shape) -> None:
 
 
 def _check_credential(credential: Credential, shape: Shape) -> None:
-    entries = (entry for entry in shape.spec.allowed_credentials or () if entry.secret in ("*", credential.secret))
-    allowed = [host for entry in entries for host in entry.hosts]
-    if refused := next((host for host in credential.hosts if not covers(allowed, Hosts.parse(host).for_tls())), None):
+    if refused := excess_host(credential, shape.spec.allowed_credentials):
+        allowed = hosts_for(credential.secret, shape.spec.allowed_credentials)
         offer = f"only to {', '.join(allowed)}" if allowed else "to no host"
         asked = f'credentials sends "{credential.secret}" to {refused}, and template "{shape.template}" lets it go'
         remedy = f"To allow that, set spec.allowedCredentials in {shape.source}."

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from sandlot.models.sandboxes import Network, SandboxSpec, SandboxStatus
 from sandlot.models.spelling import suggestion
 from sandlot_core.resources.causes import Cause
-from sandlot_core.resources.ceilings import excess
+from sandlot_core.resources.ceilings import excess, excess_host
 from sandlot_core.resources.objects import TEMPLATE, Key, Object, name_of, namespace_of
 from sandlot_core.store.base import Store
 from sandlot_operator.machines.base import Machines, Shape
@@ -34,13 +34,13 @@ class Specs:
         try:
             spec = spec_of(sandbox, SandboxSpec)
             # Giving something up needs no template, which may have changed or gone.
+            if not any(excess_host(wanted, credentials) for wanted in spec.credentials or ()):
+                credentials = spec.credentials
             if (applied or status.pod) and excess(spec.network, network or Network()):
                 check_network(spec.network, await self.shape(namespace, SandboxSpec(template=spec.template)))
             network = spec.network
-            if (applied or status.pod) and any(each not in (credentials or ()) for each in spec.credentials or ()):
-                await self.environment(sandbox, spec)
-            credentials = spec.credentials
-            if applied and spec.secrets != applied.secrets:
+            has_new_credentials = (applied or status.pod) and spec.credentials != credentials
+            if has_new_credentials or (applied and spec.secrets != applied.secrets):
                 await self.environment(sandbox, spec)
         except ReconcileError as refusal:
             if not applied:
