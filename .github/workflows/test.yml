@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {name: local, command: 'scripts/test -m "not cluster"'}
+          - {name: local, command: 'scripts/test --coverage -m "not cluster"'}
           - {name: kind, command: SANDLOT_CLUSTER_BACKEND=kind scripts/test}
     runs-on: ubuntu-24.04
     timeout-minutes: 90

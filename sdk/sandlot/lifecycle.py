@@ -269,13 +269,13 @@ class Lifecycle:
 
     async def pause(self, *, wait: float = SNAPSHOT_WAIT_SECONDS) -> SandboxInfo:
         """Save its files, and free its pod. Its processes and sessions end. The next call wakes it."""
-        return await self._turn("pause", wait)
+        return await self._post("pause", wait)
 
     async def resume(self, *, wait: float = SNAPSHOT_WAIT_SECONDS) -> SandboxInfo:
         """Wake it ahead of the next call."""
-        return await self._turn("resume", wait)
+        return await self._post("resume", wait)
 
-    async def _turn(self, action: str, wait: float) -> SandboxInfo:
+    async def _post(self, action: str, wait: float) -> SandboxInfo:
         path = f"/sandboxes/{self.name}/{action}"
         reply = await self._connection.request("POST", path, params={"wait": wait}, timeout=wait + 60)
         self.info = parse(SandboxInfo, reply)

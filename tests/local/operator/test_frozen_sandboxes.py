@@ -1,4 +1,4 @@
-"""A local sandbox that has stopped answering ends by itself. cluster/test_frozen_pods.py has the cluster's turn."""
+"""A local sandbox that has stopped answering ends by itself. cluster/test_frozen_pods.py tests that on a cluster."""
 
 import os
 import signal
