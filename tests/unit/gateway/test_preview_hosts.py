@@ -16,7 +16,7 @@ from sandlot_core.config import Config, TenantConfig
 from sandlot_core.key_ring import KeyRing
 from sandlot_core.resources.objects import SANDBOX, SECRET
 from sandlot_core.store.sqlite import SqliteStore
-from sandlot_gateway.auth.api_keys import ApiKeys
+from sandlot_gateway.auth.api_keys import LOCAL_KEY_ID, ApiKeys
 from sandlot_gateway.auth.context import Fleet, Tenant
 from sandlot_gateway.compat.e2b import hosts, tokens
 from sandlot_gateway.compat.e2b.settings import Settings
@@ -69,6 +69,16 @@ def test_a_host_is_one_tenants_and_lasts_as_long_as_its_api_key_and_its_ring_key
         with pytest.raises(AuthenticationError, match="revoked"):
             await opened_by(red, replica)
         assert await opened_by(blue, replica) == ("blue", 65_535)
+
+    asyncio.run(scenario())
+
+
+def test_a_gateway_that_takes_no_key_gives_hosts_that_work(fleet):
+    async def scenario():
+        fleet.keys.accept("unknown to callers", "red", "0123456789ab")
+        caller, sandbox = await tenant_with(fleet, "red")
+        label = await from_a_ticket(replace(caller, key_id=LOCAL_KEY_ID), sandbox)
+        assert await opened_by(label, fleet) == ("red", 65_535)
 
     asyncio.run(scenario())
 
