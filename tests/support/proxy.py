@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import httpx
+import uvloop
 
 from sandlot_core.config import TenantConfig
 from sandlot_core.key_ring import KeyRing
@@ -77,7 +78,7 @@ class Bench:
 def running_proxy(
     pypi=(), npm=(), trust=ssl.create_default_context, apt=None, certificates="", **limits
 ) -> Iterator[Bench]:
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()  # As on a cluster. The local fleet's tests cover asyncio's own.
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     sources = Sources(lambda: list(pypi), lambda: list(npm), lambda: apt or AptSources({}), trust)

@@ -142,7 +142,10 @@ def test_secrets_are_granted_by_name(default: list[Manifest]) -> None:
 
 def test_proxy_only_reads(default: list[Manifest]) -> None:
     assert grants(default, "sandlot-proxy", "sandlot-system") == {"secrets:sandlot-key-ring": {"get"}}
-    assert grants(default, "sandlot-proxy", "sandboxes") == {"sandboxes.sandlot.dev": {"list", "watch"}}
+    assert grants(default, "sandlot-proxy", "sandboxes") == {
+        "sandboxes.sandlot.dev": {"list", "watch"},
+        "secrets": {"get"},
+    }
 
 
 def test_only_the_proxy_gets_an_indexs_credentials() -> None:

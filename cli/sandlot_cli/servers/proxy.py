@@ -3,10 +3,10 @@
 import asyncio
 import os
 import signal
-from asyncio import sslproto
 from functools import partial
 
 import click
+import uvloop
 
 from sandlot.errors import SetupError
 from sandlot_cli.servers import descriptors
@@ -35,9 +35,7 @@ def command(metrics_port: int) -> None:
     log_to_stderr()
     audit_to_stdout()
     descriptors.raise_limit()
-    # A connection with credentials has two of these buffers, and by default each takes 256 KiB.
-    sslproto.SSLProtocol.max_size = 32 * 1024
-    asyncio.run(with_metrics(metrics_port, _serve(Config.load())))
+    uvloop.run(with_metrics(metrics_port, _serve(Config.load())))
 
 
 async def _serve(config: Config) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import chain
 
 import h11
 
@@ -35,6 +37,7 @@ class Conversation:
         self._body = MaskedStream(self._substitution)
         self._answered = asyncio.Event()
         self._idle = asyncio.timeout(IDLE_SECONDS)
+        self._extended_at = 0.0
 
     async def run(self) -> None:
         """It ends when either side closes. A server's error is not described, since that could quote a value."""
@@ -83,7 +86,7 @@ class Conversation:
             await asyncio.Future()  # The other task passes on what the server said before it closed.
 
     async def _with_values(self, request: h11.Request) -> tuple[h11.Request, set[str]]:
-        given = dict(request.headers)
+        given = {name.lower(): value for name, value in request.headers.raw_items()}
         # A server that hosts several sites would hand the value to the one that the request names.
         is_own_host = b"host" in given and Destination.parse(given[b"host"].decode("latin-1"), 443) == self._destination
         if not is_own_host or not request.target.startswith(b"/"):
@@ -117,7 +120,10 @@ class Conversation:
     def _masked(self, event: object) -> list[h11.Event]:
         mask = self._substitution.mask
         if isinstance(event, h11.Response | h11.InformationalResponse):
-            headers = [(mask(name), mask(value)) for name, value in headers_without(event, set())]
+            # Making a new event checks each header again, which takes longer than this search.
+            if mask(text := b"\n".join([event.reason, *chain(*event.headers.raw_items())])) == text:
+                return [event]
+            headers = [(mask(name), mask(value)) for name, value in event.headers.raw_items()]
             return [type(event)(status_code=event.status_code, reason=mask(event.reason), headers=headers)]
         if isinstance(event, h11.Data):
             return [h11.Data(self._body.feed(event.data))]
@@ -158,16 +164,15 @@ class Conversation:
         return events
 
     async def _read(self, peer: Peer, seconds: float | None = None) -> bytes | None:
-        try:
+        if (now := asyncio.get_running_loop().time()) > self._extended_at + 1 and not self._idle.expired():
+            self._extended_at = now
+            self._idle.reschedule(now + IDLE_SECONDS)
+        if seconds is None:
+            return await peer.reader.read(CHUNK_BYTES)
+        with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                data = await peer.reader.read(CHUNK_BYTES)
-        except TimeoutError:
-            if seconds is None:
-                raise
-            return None
-        if not self._idle.expired():
-            self._idle.reschedule(asyncio.get_running_loop().time() + IDLE_SECONDS)
-        return data
+                return await peer.reader.read(CHUNK_BYTES)
+        return None
 
 
 def _connection_headers(given: dict[bytes, bytes]) -> Headers:

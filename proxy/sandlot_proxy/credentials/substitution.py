@@ -52,7 +52,9 @@ class Substitution:
                 with suppress(binascii.Error):
                     login = base64.b64decode(text[6:].strip(), validate=True)
                     return text[:6] + base64.b64encode(PLACEHOLDER.sub(value_of, login))
-            return text if _NOT_FOR_VALUES.fullmatch(name) else PLACEHOLDER.sub(value_of, text).strip()
+            if not PLACEHOLDER.search(text) or _NOT_FOR_VALUES.fullmatch(name):
+                return text
+            return PLACEHOLDER.sub(value_of, text).strip()
 
         return [(name, filled(name, text)) for name, text in headers], used
 
