@@ -106,6 +106,8 @@ def test_git_pushes_and_python_and_curl_need_no_setting(agent, tls_world):
     assert subprocess.check_output(["git", "-C", repository, "log", "--format=%s", "main"]) == b"pushed\n"
     assert agent.python(PYTHON_CLIENTS, {"url": f"https://{tls_world.host}/private"}).result == ["welcome"] * 3
     assert curl(agent, f"https://{tls_world.host}/private").stdout == "welcome"
+    if tls_world.host == "allowed.test":  # Only the cluster's hosts have names.
+        assert curl(agent, "--noproxy '*' https://allowed.test/private").stdout == "welcome"
 
 
 @pytest.mark.thorough_on_cluster
