@@ -25,13 +25,15 @@ class Share(NamedTuple):
 
 
 def divide(capacity: float, limits: Mapping[str, int | None]) -> dict[str, Share]:
-    """Tenants without a limit get equal parts of what the others leave. Limits that do not fit are scaled down."""
+    """Tenants without a limit get equal parts of what the others leave. If that is nothing, all are scaled down."""
     if capacity == math.inf or len(limits) == 1:
         return {namespace: Share(limit or math.inf, math.inf) for namespace, limit in limits.items()}
     shared, asked = capacity * _SHARED_PART, sum(filter(None, limits.values()))
-    scale = min(shared / asked, 1) if asked else 1
     others = sum(not limit for limit in limits.values())
-    usual = {name: limit * scale if limit else max(shared - asked, 0) / others for name, limit in limits.items()}
+    default = (shared - asked) / others if others and asked < shared else shared / len(limits)
+    wanted = {namespace: limit or default for namespace, limit in limits.items()}
+    scale = min(shared / (sum(wanted.values()) or 1), 1)
+    usual = {namespace: size * scale for namespace, size in wanted.items()}
     reserve = (capacity - sum(usual.values())) / len(limits)
     return {namespace: Share(size, size + reserve) for namespace, size in usual.items()}
 

@@ -42,6 +42,11 @@ def test_the_shares_fit_in_the_store(capacity, limits, shares):
     assert list(divide(capacity, dict(enumerate(limits))).values()) == shares
 
 
+def test_limits_that_take_the_whole_store_leave_the_other_tenants_a_share():
+    shares = divide(1000, {"large": 1350, "other": None})
+    assert [share.usual for share in shares.values()] == [675, 225]
+
+
 class Disk(FolderStore):
     """It has 20 MiB, so each of two tenants has 9, and 10 for planned stops."""
 
