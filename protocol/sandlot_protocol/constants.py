@@ -4,6 +4,8 @@ SNAPSHOT_VERSION = 1  # The home folder.
 ROOT_SNAPSHOT_VERSION = 2  # The changes to the whole file system of a sandbox with `root`.
 USER_SNAPSHOT_VERSION = 3  # /workspace and /home, of a sandbox with `user` and no `root`.
 TOOLKIT = "/.sandlot"  # The guest's own programs, in a sandbox with `image` or `root`.
+GUEST_FOLDER = "/opt/sandlot"  # The guest's packages, in a template's image.
+WORKSPACE = "/workspace"
 HOMES = "/home"  # The home of a sandbox's `user` is in it, under that name.
 IMAGE_WORKDIR_VARIABLE = "SANDLOT_IMAGE_WORKDIR"
 LOGIN_PATH_VARIABLE = "SANDLOT_LOGIN_PATH"
@@ -20,7 +22,7 @@ SHARED_LIFE_SECONDS = 3600
 
 CDP_PORT = 9222
 VNC_PORT = 5900
-DOWNLOADS = "/workspace/Downloads"
+DOWNLOADS = f"{WORKSPACE}/Downloads"
 
 MAX_MCP_REPLY_BYTES = 16 * 1024 * 1024
 # An MCP server's handshake or listing that is older than this blocks no more callers. The server may be downloading

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from sandlot.errors import InstallError, InvalidRequestError
 from sandlot.models.results import Result
+from sandlot_protocol.constants import GUEST_FOLDER
 
 INSTALL_SECONDS = 1800
-_SCRIPT = "/opt/sandlot/sandlot_guest/environments.py"
+_SCRIPT = f"{GUEST_FOLDER}/sandlot_guest/environments.py"
 
 
 def requirement_list(requirements: Sequence[str] | str) -> list[str]:

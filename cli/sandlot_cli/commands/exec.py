@@ -38,12 +38,8 @@ def placement(command: arguments.F) -> arguments.F:
         arguments.name,
         click.argument("words", nargs=-1, required=True, metavar="COMMAND [ARGS]..."),
         arguments.env,
-        click.option(
-            "--cwd",
-            metavar="FOLDER",
-            help="Where to start. The default is the image's WORKDIR, or else /workspace (/home/NAME with `user`).",
-        ),
-        click.option("--venv", metavar="NAME", help="A Python environment to activate."),
+        arguments.cwd,
+        arguments.venv,
         click.option("--session", metavar="NAME", help="A shell session, which keeps its folder and variables."),
         click.option("-u", "--user", metavar="USER[:GROUP]", help="In a sandbox with root, the user to run as."),
     ]

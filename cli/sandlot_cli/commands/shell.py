@@ -26,12 +26,8 @@ _KNOWN_TERMS = re.compile(r"(xterm|screen|tmux)(-256color)?|linux|vt100|vt220|du
 @click.command("shell")
 @arguments.name
 @click.option("-c", "script", metavar="SCRIPT", help="Run this on the terminal, instead of an interactive bash.")
-@click.option(
-    "--cwd",
-    metavar="FOLDER",
-    help="Where to start. The default is the image's WORKDIR, or else /workspace (/home/NAME with `user`).",
-)
-@click.option("--venv", metavar="NAME", help="A Python environment to activate.")
+@arguments.cwd
+@arguments.venv
 def command(name: str, script: str | None, cwd: str | None, venv: str | None) -> None:
     """Open a shell in a sandbox. The exit status is the shell's own."""
     sys.exit(asyncio.run(_run_terminal(name, script, cwd, venv)))

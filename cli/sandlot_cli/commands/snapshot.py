@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 import time
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,6 +15,7 @@ from sandlot.connection import Connection, Dropped, checked
 from sandlot.endpoint import Endpoint
 from sandlot.files import save_whole
 from sandlot.models.fields import Name
+from sandlot_cli.commands.rm import delete_each
 from sandlot_cli.options import arguments
 from sandlot_cli.output import display, signals
 
@@ -59,18 +59,7 @@ def ls(quiet: bool, as_json: bool) -> None:
 @arguments.as_json
 def rm(names: Sequence[str], force: bool, as_json: bool) -> None:
     """Delete snapshots. Sandboxes that started from them keep their files."""
-    deleted, failed = [], False
-    for name in names:
-        try:
-            Sandbox.delete_snapshot(name)
-            deleted.append(name)
-        except SandlotError as error:
-            if not (force and isinstance(error, NotFoundError)):
-                display.complain(error)
-                failed = True
-    if as_json:
-        click.echo(json.dumps({"deleted": deleted}))
-    sys.exit(int(failed))
+    delete_each(names, Sandbox.delete_snapshot, NotFoundError if force else None, as_json=as_json)
 
 
 @command.command()

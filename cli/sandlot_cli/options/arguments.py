@@ -120,4 +120,10 @@ timeout = click.option(
 snapshot_ttl = click.option(
     "--ttl", type=Duration(0, whole=True), help="Delete the snapshot after this long, such as 7d.  [default: never]"
 )
+cwd = click.option(
+    "--cwd",
+    metavar="FOLDER",
+    help="Where to start. The default is the image's WORKDIR, or else /workspace (/home/NAME with `user`).",
+)
+venv = click.option("--venv", metavar="NAME", help="A Python environment to activate.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -7,14 +7,21 @@ from fastapi import Query, Request
 
 from sandlot.errors import InvalidRequestError
 from sandlot.models.labels import MAX_LABELS, parse_label
-from sandlot.models.sandboxes import SNAPSHOT_WAIT_SECONDS, CreateSandbox, SandboxInfo, SandboxList, UpdateSandbox
+from sandlot.models.sandboxes import (
+    SNAPSHOT_WAIT_SECONDS,
+    START_WAIT_SECONDS,
+    CreateSandbox,
+    SandboxInfo,
+    SandboxList,
+    UpdateSandbox,
+)
 from sandlot.models.usage import SandboxUsage
 from sandlot_core.resources.objects import Object
 from sandlot_gateway.api.parameters import PAGE, After, Limit, Owner, Search, StartWait, Wait, sort_by
 from sandlot_gateway.auth.context import Caller, Tenant
 from sandlot_gateway.server import routing
 from sandlot_gateway.services import usage
-from sandlot_gateway.services.sandboxes import DEFAULT_WAIT_SECONDS, labelled
+from sandlot_gateway.services.sandboxes import labelled
 
 router = routing.router("/api/v1/sandboxes", "Sandboxes")
 Sort = Annotated[str, sort_by("name", "phase", "template", "createdAt", "expiresAt")]
@@ -97,7 +104,7 @@ async def read_usage(name: str, caller: Caller) -> SandboxUsage:
 
 @router.patch("/{name}")
 async def update_sandbox(
-    name: str, changes: UpdateSandbox, caller: Caller, wait: Wait = DEFAULT_WAIT_SECONDS
+    name: str, changes: UpdateSandbox, caller: Caller, wait: Wait = START_WAIT_SECONDS
 ) -> SandboxInfo:
     """Answers once the changes hold. If one is refused, none is made. A paused sandbox stays paused."""
     return caller.describe(await caller.sandboxes.update(name, changes, wait))

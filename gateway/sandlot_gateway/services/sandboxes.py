@@ -54,7 +54,6 @@ from sandlot_gateway.services.sandbox_changes import creation_time, network_of, 
 from sandlot_gateway.services.snapshots import Snapshots
 
 Check = Callable[[Object], object]
-DEFAULT_WAIT_SECONDS = START_WAIT_SECONDS
 # After the API server's restart, a network plugin can take over a minute to hear of new pods.
 _NOT_WAITED_FOR = NEEDS_INTERVENTION - {Cause.NETWORK_NOT_ISOLATED}
 
@@ -129,7 +128,7 @@ class Sandboxes(Records):
 
     async def link(self, name: str) -> Link:
         """Waits for a sandbox that is still starting, and wakes one that is paused."""
-        return Link.to(await self._awake(await self.get(name), DEFAULT_WAIT_SECONDS), self.store.cache, self.ring)
+        return Link.to(await self._awake(await self.get(name), START_WAIT_SECONDS), self.store.cache, self.ring)
 
     async def link_if_running(self, name: str) -> Link:
         """Neither waits for it nor wakes it."""
@@ -152,7 +151,7 @@ class Sandboxes(Records):
         return await self.create(request, **options)
 
     async def update(
-        self, name: str, changes: UpdateSandbox, wait: float = DEFAULT_WAIT_SECONDS, *, check: Check = bool
+        self, name: str, changes: UpdateSandbox, wait: float = START_WAIT_SECONDS, *, check: Check = bool
     ) -> Object:
         """Return it once the changes hold, without waking it. A refusal leaves all of it as it was.
 
@@ -246,7 +245,7 @@ class Sandboxes(Records):
         if is_fetching_image(now):
             # The local fleet's first use of a template or an image is no reason to fail.
             await self.store.cache.wait_for(SANDBOX.key(now), lambda now: not is_fetching_image(now))
-            return await self._settled(sandbox, max(seconds, DEFAULT_WAIT_SECONDS), not_for)
+            return await self._settled(sandbox, max(seconds, START_WAIT_SECONDS), not_for)
         return now
 
 

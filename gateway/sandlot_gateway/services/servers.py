@@ -18,12 +18,12 @@ async def start(link: Link, request: StartRequest, run_id: str | None = None) ->
     if not (port := request.port):
         return await processes.start(link, request, run_id)
     # A repeated request may find its own server there.
-    if await _is_open(link, port) and not (run_id and await _exists(link, run_id)):
+    if await is_listening(link, port) and not (run_id and await _exists(link, run_id)):
         message = f"Something in the sandbox listens on port {port} already, so the command was not started."
         raise ConflictError(f"{message} Stop that, or use another port.", code="port_in_use")
     process, seconds = await processes.start(link, request, run_id), request.port_timeout_seconds or PORT_WAIT_SECONDS
     began = time.monotonic()
-    while not await _is_open(link, port):
+    while not await is_listening(link, port):
         if not process.running:
             raise await _failure(link, process.id, _ended(process, port))
         if (waited := time.monotonic() - began) >= seconds:
@@ -35,7 +35,7 @@ async def start(link: Link, request: StartRequest, run_id: str | None = None) ->
     return process
 
 
-async def _is_open(link: Link, port: int) -> bool:
+async def is_listening(link: Link, port: int) -> bool:
     async with link.guard():
         try:
             (await link.tunnel(port)).close()

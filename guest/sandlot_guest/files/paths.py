@@ -12,10 +12,10 @@ from typing import BinaryIO
 from sandlot_guest.files.patterns import as_text
 from sandlot_guest.image import accounts
 from sandlot_protocol.archives.staging import temporary_path
-from sandlot_protocol.constants import HOMES
+from sandlot_protocol.constants import HOMES, WORKSPACE
 from sandlot_protocol.errors import Refusal, RefusalCode
 
-HOME = "/workspace"
+HOME = WORKSPACE
 _SHOWN_PATH_CHARACTERS = 1000
 _CODES: dict[int, RefusalCode] = {
     errno.ENOENT: "file_not_found",

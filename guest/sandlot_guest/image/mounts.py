@@ -9,11 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sandlot_guest.image import programs, system_calls
-from sandlot_protocol.constants import HOMES, TOOLKIT
+from sandlot_protocol.constants import GUEST_FOLDER, HOMES, TOOLKIT, WORKSPACE
 from sandlot_protocol.messages.control import Layout
 
 _SYSTEM = ("/proc", "/sys", "/dev")
-_GUEST = "/opt/sandlot"
 _ARCHITECTURES = {3: "386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64"}
 
 
@@ -35,7 +34,7 @@ def set_up(layout: Layout, user: int | None) -> Mounts:
         if layout.root:
             _use_changing_root(layout.volumes.get("/"))
             if layout.is_prepared:
-                os.chown("/workspace", 0, 0)  # It is root's home, and git and ssh refuse one of another user's.
+                os.chown(WORKSPACE, 0, 0)  # It is root's home, and git and ssh refuse one of another user's.
         elif user:
             for folder, volume in layout.volumes.items():
                 _use_volume(folder, volume, user)
@@ -56,8 +55,8 @@ def split_workspace(user: int) -> None:
     os.seteuid(0)
     os.setegid(0)
     system_calls.mount("/workspace/homes", HOMES, system_calls.BIND)
-    system_calls.mount("/workspace/home", "/workspace", system_calls.BIND)
-    os.chdir("/workspace")
+    system_calls.mount(f"{WORKSPACE}/home", WORKSPACE, system_calls.BIND)
+    os.chdir(WORKSPACE)
 
 
 def _check_architecture() -> None:
@@ -81,7 +80,7 @@ def _mounted() -> dict[str, str]:
 
 def _image_volumes(layout: Layout) -> frozenset[str]:
     from_host = (path for path, kind in _mounted().items() if kind == "9p" and os.path.isdir(path))
-    own = ("/", _GUEST, *(() if layout.root else ("/workspace", "/tmp")))
+    own = ("/", GUEST_FOLDER, *(() if layout.root else (WORKSPACE, "/tmp")))
     return frozenset(path for path in from_host if path not in own and TOOLKIT not in path)
 
 
@@ -95,7 +94,7 @@ def _use_changing_root(volume: str | None) -> None:
     # This also gives the root its ctime, from the same clock as every later change.
     os.chmod("/", 0o755)
     with suppress(FileExistsError):
-        os.mkdir("/workspace")
+        os.mkdir(WORKSPACE)
     if os.stat("/tmp").st_mode & 0o7777 != 0o1777:
         os.chmod("/tmp", 0o1777)
 
@@ -105,7 +104,7 @@ def _mount_overlay(volume: str) -> None:
         os.mkdir(f"{volume}/{name}")
     root, mounted = f"{volume}/root", _mounted()
     system_calls.mount("overlay", root, 0, "overlay", f"lowerdir=/,upperdir={volume}/upper,workdir={volume}/work")
-    for path in (*_SYSTEM, _GUEST):
+    for path in (*_SYSTEM, GUEST_FOLDER):
         if path in mounted:
             system_calls.mount(path, root + path, system_calls.BIND | system_calls.RECURSIVE)
     # The volume itself stays out of reach.

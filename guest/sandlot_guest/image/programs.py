@@ -11,7 +11,7 @@ import shutil
 import sys
 
 import sandlot_guest
-from sandlot_protocol.constants import TOOLKIT
+from sandlot_protocol.constants import GUEST_FOLDER, TOOLKIT
 
 PACKAGE_PARENT = os.path.dirname(sandlot_guest.__path__[0])
 IN_TOOLKIT = PACKAGE_PARENT.startswith(f"{TOOLKIT}/")
@@ -19,7 +19,7 @@ BUSYBOX = f"{TOOLKIT}/bin/busybox"
 OWN_VARIABLES = {"LC_ALL": "C"} if IN_TOOLKIT else os.environ
 _LOADER = [f"{TOOLKIT}/lib/ld.so", "--inhibit-cache", "--library-path", f"{TOOLKIT}/lib"]
 _SHELL_FOLDERS = "/bin:/usr/bin:/usr/local/bin"
-_SCRIPTS_FOLDER = "/opt/sandlot/sandlot_guest"
+_SCRIPTS_FOLDER = f"{GUEST_FOLDER}/sandlot_guest"
 
 
 def bash() -> list[str]:

@@ -48,13 +48,13 @@ stop_node() {
 # kind has a default StorageClass, so the chart makes its own claim.
 snapshot_claim() { :; }
 
-apiserver_is_away() { ! kubectl get --raw /readyz --request-timeout 2s; }
+apiserver_is_down() { ! kubectl get --raw /readyz --request-timeout 2s; }
 
 # The kubelet runs the API server for as long as its manifest is in place.
 stop_apiserver_for() {
   docker exec $node_container mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/
   docker exec $node_container sh -c 'crictl ps --quiet --name kube-apiserver | xargs -r crictl stop --timeout 0' >&2 || true
-  retry apiserver_is_away
+  retry apiserver_is_down
   sleep "$1"
   docker exec $node_container mv /etc/kubernetes/kube-apiserver.yaml /etc/kubernetes/manifests/
 }

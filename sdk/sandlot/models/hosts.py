@@ -38,21 +38,15 @@ class Hosts:
         return Hosts(self.pattern, self.ports and self.ports - {80})
 
 
-def allowed_ports(entries: list[str], name: str) -> set[int] | None:
-    """None is every port. `name` may be a pattern too."""
-    ports: set[int] = set()
-    for hosts in map(Hosts.parse, entries):
-        if hosts.matches(name):
-            if hosts.ports is None:
-                return None
-            ports |= hosts.ports
-    return ports
-
-
 def covers(entries: list[str], wanted: Hosts) -> bool:
     """Whether the entries, between them, allow all that `wanted` does."""
-    ports = allowed_ports(entries, wanted.pattern)
-    return ports is None or (wanted.ports is not None and wanted.ports <= ports)
+    ports: set[int] = set()
+    for hosts in map(Hosts.parse, entries):
+        if hosts.matches(wanted.pattern):
+            if hosts.ports is None:
+                return True
+            ports |= hosts.ports
+    return wanted.ports is not None and wanted.ports <= ports
 
 
 def _check_entry(entry: str) -> str:

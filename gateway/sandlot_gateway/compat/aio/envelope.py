@@ -12,8 +12,9 @@ from sandlot.errors import SandlotError
 from sandlot.models import fields
 from sandlot_core import large_json
 from sandlot_gateway.server import routing
+from sandlot_protocol.constants import WORKSPACE
 
-HOME = "/workspace"
+HOME = WORKSPACE
 Reply = dict[str, Any]
 Path = Annotated[fields.Path, AfterValidator(lambda path: re.sub(r"^/home/gem(?=/|$)", HOME, path))]
 """Programs written for AIO spell out its home folder."""

@@ -6,11 +6,11 @@ from typing import Annotated
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from sandlot.errors import SandlotError
 from sandlot.models.tickets import TicketInfo, TicketRequest
 from sandlot_core.guests.link import Link
 from sandlot_gateway.mcp import content
 from sandlot_gateway.mcp.tools.actions import ADDS, Action
+from sandlot_gateway.services.servers import is_listening
 
 IssueTicket = Callable[[TicketRequest], TicketInfo]
 
@@ -28,17 +28,6 @@ class GetPreviewUrl(Action):
     async def run(self, link: Link, issue: IssueTicket) -> CallToolResult:
         ticket = issue(TicketRequest(purpose="preview", port=self.port))
         notes = f"It works until {ticket.expires_at}. Add a page's path to its end."
-        if not await _is_listening(link, self.port):
+        if not await is_listening(link, self.port):
             notes += f" Nothing listens on port {self.port} yet."
         return content.reply(f"{ticket.url}\n[{notes}]")
-
-
-async def _is_listening(link: Link, port: int) -> bool:
-    try:
-        async with link.guard():
-            (await link.tunnel(port)).close()
-    except SandlotError as error:
-        if error.code != "port_closed":
-            raise
-        return False
-    return True

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from sandlot_operator.machines.capabilities import ROOT_CAPABILITIES
-from sandlot_protocol.constants import TOOLKIT
+from sandlot_protocol.constants import GUEST_FOLDER, TOOLKIT, WORKSPACE
 from sandlot_protocol.messages.control import Layout
 
 USER_ID = 1000
-GUEST_FOLDER = "/opt/sandlot"
 _SOCKET_FOLDER = f"{TOOLKIT}/socket"
 GUEST_SOCKET = f"{_SOCKET_FOLDER}/guest"
 _PROXY_FOLDER = f"{TOOLKIT}/egress"
@@ -43,7 +42,7 @@ class Custom:
     image: Path | None = None
     """An EROFS file, in place of the runtime."""
     env: Sequence[str] = ()
-    workdir: str = "/workspace"
+    workdir: str = WORKSPACE
 
     @property
     def layout(self) -> Layout:
@@ -148,7 +147,7 @@ def _process(command: Sequence[str], env: Mapping[str, str], custom: Custom | No
     return {
         "args": list(command),
         "env": [f"{name}={value}" for name, value in {"PATH": _PATH, **image_env, **env}.items()],
-        "cwd": custom.workdir if custom else "/workspace",
+        "cwd": custom.workdir if custom else WORKSPACE,
         "user": {"uid": 0, "gid": 0, "umask": 0o022},
         "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
         "noNewPrivileges": True,

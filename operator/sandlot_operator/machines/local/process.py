@@ -18,11 +18,12 @@ from sandlot.models.fields import amount
 from sandlot.models.sandboxes import Limits
 from sandlot_core.resources.causes import Cause
 from sandlot_operator.machines.guest_settings import TOOLKIT_COMMAND, guest_settings
-from sandlot_operator.machines.local.bundle import GUEST_FOLDER, GUEST_SOCKET, USER_ID, Bundle, Custom
+from sandlot_operator.machines.local.bundle import GUEST_SOCKET, USER_ID, Bundle, Custom
 from sandlot_operator.machines.local.gvisor.runsc import end_fd_parking, end_leftovers, new_container_id
 from sandlot_operator.machines.local.host import Host
 from sandlot_operator.machines.local.limits.cgroups import Cgroups
 from sandlot_operator.machines.sizing import MEMORY_OVERHEAD_BYTES
+from sandlot_protocol.constants import GUEST_FOLDER
 
 # A start shares the sandbox's CPU limit, which may be a hundredth of a core.
 _START_SECONDS = 180

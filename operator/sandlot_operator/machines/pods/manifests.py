@@ -9,12 +9,11 @@ from sandlot_operator.machines.base import CLOSED_LABEL, Shape
 from sandlot_operator.machines.guest_settings import guest_settings
 from sandlot_operator.machines.pods import network_check, toolkit_pods
 from sandlot_operator.machines.sizing import DISK_HEADROOM_BYTES, MEMORY_OVERHEAD_BYTES
-from sandlot_protocol.constants import HOMES
+from sandlot_protocol.constants import GUEST_FOLDER, HOMES, WORKSPACE
 
 GUEST_PORT = 7700
 SANDBOX_CONTAINER, NETWORK_CHECK = "sandbox", "network-check"
 _USER = 1000
-_HOME = "/workspace"
 _SECCOMP = {"seccompProfile": {"type": "RuntimeDefault"}}
 _LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
@@ -57,13 +56,13 @@ def _container(config: Config, shape: Shape, guest_key: str, disk: str) -> Objec
     settings = guest_settings(
         guest_key, GUEST_PORT, limits, shape.preload, layout=layout, account=shape.user, is_shared=shape.is_shared
     )
-    folders = {_HOME: "home", HOMES: "homes"} if shape.user else {_HOME: "home"}
+    folders = {WORKSPACE: "home", HOMES: "homes"} if shape.user else {WORKSPACE: "home"}
     return {
         "name": SANDBOX_CONTAINER,
         "image": shape.spec.image,
         "imagePullPolicy": config.pods.image_pull_policy,
-        "command": ["python3", "-I", "/opt/sandlot/sandlot_guest"],
-        "workingDir": _HOME,
+        "command": ["python3", "-I", f"{GUEST_FOLDER}/sandlot_guest"],
+        "workingDir": WORKSPACE,
         "env": [{"name": "SANDLOT_GUEST", "value": settings}],
         "ports": [{"name": "guest", "containerPort": GUEST_PORT}],
         "resources": {

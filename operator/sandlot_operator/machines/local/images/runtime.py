@@ -15,8 +15,9 @@ import sandlot_protocol
 from sandlot.errors import SetupError
 from sandlot.home import home
 from sandlot_operator.machines.local.builds import built_once
-from sandlot_operator.machines.local.bundle import GUEST_FOLDER, MOUNT_POINTS
+from sandlot_operator.machines.local.bundle import MOUNT_POINTS
 from sandlot_operator.machines.local.images import base_image, debian, dpkg_database, system_files, wheels
+from sandlot_protocol.constants import GUEST_FOLDER
 
 IMAGES = ("python", "dev", "browser")
 # Raise this when the same packages would now give a different root.
