@@ -224,8 +224,8 @@ def test_a_port_that_is_not_allowed_is_soon_free_for_any_server(named):
         wait_until(lambda: box.python(f"import socket; {bind}").ok, "the port to be free")
 
 
-@pytest.mark.thorough_on_cluster
-@pytest.mark.parametrize("root", [pytest.param(False, marks=pytest.mark.thorough), True])
+@pytest.mark.thorough
+@pytest.mark.parametrize("root", [False, True])
 def test_it_works_in_an_image_with_its_own_name_server_and_after_a_pause(named, reachable_registry, echo, root):
     settings = layer(folder("etc"), entry("etc/resolv.conf", "search corp.test\nnameserver 127.0.0.11\n"))
     name = reachable_registry.push("own-resolver:1", image(standard_layer("busybox"), settings))

@@ -125,10 +125,11 @@ def test_mount_points_are_real_folders_whatever_the_image_has(shell):
         symlink(".sandlot", "/app"),
         entry("workspace"),
         symlink("etc/hosts", "/app/hello.txt"),
+        symlink("etc/resolv.conf", "../run/resolv.conf"),
     )
     script = "stat -c %F proc .sandlot workspace new/place | uniq; cat etc/hostname etc/hosts app/hello.txt"
     expected = ["directory", "sandbox", "127.0.0.1 localhost sandbox", "::1 localhost", "from the image"]
-    assert shell(script, files, workdir="/new/place") == expected
+    assert shell(f"{script} etc/resolv.conf", files, workdir="/new/place") == [*expected, "nameserver 127.0.0.1"]
 
 
 def sparse(size):
