@@ -30,7 +30,7 @@ _LEFT_BYTES = 1024 * 1024
 _ONLY_RUNS = "This sandbox is shared by runs with isolation namespace, and takes no other calls."
 
 
-class Turns:
+class SharedRunQueue:
     def __init__(
         self, runs: Runs, children: Children, interpreters: Interpreters, shared_bytes: Callable[[], int]
     ) -> None:

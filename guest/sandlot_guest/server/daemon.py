@@ -31,7 +31,7 @@ from sandlot_guest.python.separate_children import SeparateChildren
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
-from sandlot_guest.runs.turns import Turns
+from sandlot_guest.runs.turns import SharedRunQueue
 from sandlot_guest.server import request_json, variables
 from sandlot_guest.server.event_loop import new_loop
 from sandlot_guest.server.home import Home
@@ -150,7 +150,7 @@ async def _serve(listener: socket.socket, settings: Settings, meminfo: Meminfo, 
     activity = Activity(runs, children, lambda: {*mcp.tags, *(desktop.tags if desktop else ())})
     snapshots = Snapshots(activity, runs, disk, desktop, root, home.after_restore)
     usage = UsageMeter(watchdog, disk, settings.memory, in_pod=isinstance(settings.listen, int))
-    turns = Turns(runs, children, launcher.interpreters, meminfo.shared_bytes) if settings.is_shared else None
+    turns = SharedRunQueue(runs, children, launcher.interpreters, meminfo.shared_bytes) if settings.is_shared else None
     operations = Operations(
         launcher, runs, disk, usage, outbound, mcp, desktop, activity, snapshots, mounted, home, turns
     )

@@ -23,7 +23,7 @@ from sandlot_guest.runs import background
 from sandlot_guest.runs.activity import Activity
 from sandlot_guest.runs.launcher import Launcher
 from sandlot_guest.runs.registry import Runs
-from sandlot_guest.runs.turns import Turns
+from sandlot_guest.runs.turns import SharedRunQueue
 from sandlot_guest.server import programs
 from sandlot_guest.server.home import Home
 from sandlot_guest.snapshots.service import Snapshots
@@ -61,7 +61,7 @@ class Operations:
     snapshots: Snapshots
     mounts: Mounts | None
     home: Home
-    turns: Turns | None
+    turns: SharedRunQueue | None
     """Only in a shared sandbox."""
     watches: Watches = field(default_factory=Watches, init=False)
     trust: Trust = field(default_factory=Trust, init=False)
