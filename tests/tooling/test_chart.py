@@ -219,6 +219,14 @@ def test_values_that_an_earlier_release_lacks_have_their_defaults(default: list[
     assert of_kind(manifests, "Deployment")["sandlot-operator"]["spec"]["replicas"] == 2
 
 
+def test_a_template_that_an_earlier_upgrade_omitted_stays_omitted() -> None:
+    """With `--reuse-values`, its null meets no default, and so reaches the chart."""
+    manifests = render(templates={"python": None, "absent": None})
+    assert set(config(manifests)["templates"]) == {"dev", "browser"}
+    (doctor,) = pods(manifests)["sandlot-test"]["spec"]["containers"]
+    assert {"name": "TEMPLATE", "value": "browser"} in doctor["env"]
+
+
 def test_an_ingress_keeps_previews_on_a_host_of_their_own(default: list[Manifest]) -> None:
     assert not of_kind(default, "Ingress")
     hosts = {"host": "api.example.com", "previewHost": "previews.example.org"}
@@ -447,6 +455,8 @@ def test_prometheus_and_grafana_are_served_only_when_asked(default: list[Manifes
         ({"packages": {"apt": {"urls": {"debian": "https://me:secret@index.example/"}}}}, "debian"),
         ({"packages": {"pypi": {"secret": "login"}}}, "packages.pypi.url"),
         ({"proxy": {"allowPrivate": ["intranet"]}}, "allowPrivate"),
+        ({"proxy": {"ca": "ca.pem"}}, "--set-file proxy.ca"),
+        ({"packages": {"ca": "ca.pem"}}, "--set-file packages.ca"),
         ({"operator": {"replicas": 0}}, "replicas"),
         ({"tenants": [{"namespace": "a", "templates": ["absent"]}]}, "absent"),
         ({"tenants": [{"namespace": "a", "templates": {"python": {"wram": 1}}}]}, "wram"),
@@ -467,3 +477,11 @@ def test_bad_values_are_refused_by_name(values: Manifest, named: str) -> None:
     done = helm_template(values)
     assert done.returncode != 0
     assert named in done.stderr
+
+
+@pytest.mark.parametrize("certificate", ["", "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"])
+def test_a_cas_private_key_is_refused_and_not_printed(certificate: str) -> None:
+    key = "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE\n-----END EC PRIVATE KEY-----\n"
+    done = helm_template({"proxy": {"ca": certificate + key}})
+    assert "proxy.ca has a private key" in done.stderr
+    assert "MHcCAQEE" not in done.stdout + done.stderr

@@ -18,7 +18,10 @@
 
 {{- $templates := dict -}}
 {{- range $name, $given := .Values.templates -}}
-  {{- $_ := set $templates $name (include "sandlot.template" (list $ $name $given) | fromJson) -}}
+  {{- /* Helm drops a null only where it meets a default, and with --reuse-values that default is already gone. */ -}}
+  {{- if $given -}}
+    {{- $_ := set $templates $name (include "sandlot.template" (list $ $name $given) | fromJson) -}}
+  {{- end -}}
 {{- end -}}
 
 {{- $nameLabel := .Values.sandboxes.nameLabel -}}
@@ -37,6 +40,14 @@
   "npmUrl" (.Values.packages.npm.url | default "")
   "aptUrls" ((.Values.packages.apt).urls | default dict)
   "ca" (.Values.packages.ca | default "") -}}
+{{- /* The schema's message for a pattern would print the key. */ -}}
+{{- range $name, $pem := dict "proxy.ca" ($proxy.ca | default "") "packages.ca" $packages.ca -}}
+  {{- if contains "PRIVATE KEY-----" $pem -}}
+    {{- fail (printf "%s has a private key, which would be stored in a ConfigMap. Give only the certificates." $name) -}}
+  {{- else if and $pem (not (contains "-----BEGIN CERTIFICATE-----" $pem)) -}}
+    {{- fail (printf "%[1]s must be certificates in PEM form. To read them from a file, use --set-file %[1]s=FILE." $name) -}}
+  {{- end -}}
+{{- end -}}
 {{- if and .Values.packages.pypi.secret (not .Values.packages.pypi.url) -}}
   {{- fail "packages.pypi.secret needs packages.pypi.url, or the credentials would go to the public index." -}}
 {{- end -}}

@@ -25,8 +25,8 @@ spec:
       {{- include "sandlot.container" (list $ "gateway") | nindent 6 }}
         - {name: SANDLOT_URL, value: "http://sandlot-gateway:{{ .Values.gateway.service.port }}"}
         - {name: TENANT, value: {{ (first .Values.tenants).namespace | quote }}}
-        {{- $tenant := first (include "sandlot.config" . | fromJson).tenants }}
-        {{- $names := keys ($tenant.templates | default .Values.templates) | sortAlpha }}
+        {{- $config := include "sandlot.config" . | fromJson }}
+        {{- $names := keys ((first $config.tenants).templates | default $config.templates) | sortAlpha }}
         - {name: TEMPLATE, value: {{ has "python" $names | ternary "python" (first $names) | quote }}}
         - name: POD_UID
           valueFrom:
