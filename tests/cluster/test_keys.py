@@ -71,7 +71,9 @@ def test_the_ring_rotates_under_running_sandboxes(cluster, tenant, tenant_gatewa
     assert tenant.run(names[0], shell="echo alive")["stdout"] == "alive\n"
     with connect(ticket, proxy=None) as terminal:
         assert terminal.recv(60)
-    assert "is in use by" in keys(cluster, "ring", "retire", old, check=False).stderr
+    refusal = keys(cluster, "ring", "retire", old, check=False).stderr
+    assert "is in use by" in refusal
+    assert "Rotate" not in refusal
 
 
 @pytest.mark.thorough
@@ -95,6 +97,7 @@ def test_snapshots_hold_back_a_keys_retirement_and_outlive_it(cluster, cluster_g
 
         keys(cluster, "ring", "retire", old, "--keep-snapshots")
         assert row() == ["retired", "0", "2"]
+        assert "already retired" in keys(cluster, "ring", "retire", old, check=False).stderr
         # So that no pod remembers the key.
         for component in ("operator", "gateway"):
             in_release(cluster, "rollout", "restart", f"deploy/sandlot-{component}")

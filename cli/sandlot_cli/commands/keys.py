@@ -142,20 +142,28 @@ def retire(key_id: str, keep_snapshots: bool) -> None:
 
     async def remove(store: KubernetesStore, config: Config) -> None:
         keys = await KeyRing.load(store, config.namespace)
-        running, saved = await _ring_users(store, config, keys)
-        if users := running[key_id]:
-            raise ConflictError(
-                f"Key {key_id} is in use by {_some(users)}. Rotate, then pause or delete them, or wait for them to end."
-            )
-        if (owners := saved[key_id]) and not keep_snapshots and key_id in keys.ids and key_id != keys.current:
-            raise ConflictError(
-                f"Key {key_id} encrypts the snapshots of {_some(owners)}. To free it, resume or delete those "
-                "sandboxes, and delete those snapshots or take them again from a running sandbox. Or add "
-                "--keep-snapshots: they then still open, also for anyone who has this key and can read the store."
-            )
+        if key_id in keys.snapshot_keys and key_id not in keys.ids:
+            raise ConflictError(f"Key {key_id} is already retired.")
+        if key_id in keys.ids and key_id != keys.current:
+            running, saved = await _ring_users(store, config, keys)
+            _refuse_if_needed(key_id, running[key_id], [] if keep_snapshots else saved[key_id])
         await key_ring.retire(store, config.namespace, key_id)
 
     _on_cluster(remove)
+
+
+def _refuse_if_needed(key_id: str, running: list[str], saved: list[str]) -> None:
+    reasons = []
+    if running:
+        reasons.append(f"Key {key_id} is in use by {_some(running)}. Pause or delete them, or wait for them to end.")
+    if saved:
+        reasons.append(
+            f"Key {key_id} encrypts the snapshots of {_some(saved)}. To free it, resume or delete those "
+            "sandboxes, and delete those snapshots or take them again from a running sandbox. Or add "
+            "--keep-snapshots: they then still open, also for anyone who has this key and can read the store."
+        )
+    if reasons:
+        raise ConflictError("\n".join(reasons))
 
 
 async def _ring_users(store: KubernetesStore, config: Config, keys: KeyRing) -> tuple[_ByKey, _ByKey]:
