@@ -66,6 +66,7 @@ key_works() { [[ -s $STATE/api-key ]] && ask_gateway /api/v1/sandboxes --oauth2-
 # The cluster holds only a key's hash, so keep the key here, and make another when the gateway no longer takes it.
 api_key() {
   if ! key_works 2>/dev/null; then
+    in_release get deployment/sandlot-gateway >/dev/null || die "There is no gateway to give a key. Run: scripts/cluster deploy"
     in_release exec deployment/sandlot-gateway -- sandlot keys create --namespace sandboxes >"$STATE/api-key"
     retry key_works
   fi

@@ -101,6 +101,10 @@ stop_node() {
 snapshot_claim() {
   mkdir -p "$STATE/snapshots"
   chown 10001:10001 "$STATE/snapshots"
+  # Once its claim has been deleted, a volume is never bound again. Its files stay.
+  if [[ $(kubectl get pv snapshots --ignore-not-found --output 'jsonpath={.status.phase}') == Released ]]; then
+    kubectl delete pv snapshots >/dev/null
+  fi
   sed "s|@FOLDER@|$STATE/snapshots|" "$parts/native/snapshots.yaml" | kubectl apply -f - >/dev/null
   echo snapshots
 }
