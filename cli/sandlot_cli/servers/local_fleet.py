@@ -39,6 +39,7 @@ from sandlot_proxy.server import Proxy
 NAMESPACE = "local"
 _ALLOW_PRIVATE = "SANDLOT_ALLOW_PRIVATE"
 _PROXY_CA = "SANDLOT_PROXY_CA"
+_WHEN_READ = " (read when the gateway starts)"
 _PRELOAD = "SANDLOT_PRELOAD"
 _LIMITS = "SANDLOT_LIMITS"
 _KINDS = [TEMPLATE, SANDBOX, SNAPSHOT, EXECUTION, RECEIPT, SECRET, MACHINE]
@@ -133,8 +134,8 @@ async def local_fleet(
         ring = await KeyRing.load(store, NAMESPACE)
         await OwnerWatcher(store).start(NAMESPACE)
         keep_pins(store, NAMESPACE, folder.absolute() / "pins")
-        addresses = Addresses(config.proxy.allow_private, [], _ALLOW_PRIVATE)
-        credentials = Credentials(ring, tenant_secrets.from_file, config.proxy.ca, _PROXY_CA)
+        addresses = Addresses(config.proxy.allow_private, [], _ALLOW_PRIVATE + _WHEN_READ)
+        credentials = Credentials(ring, tenant_secrets.from_file, config.proxy.ca, _PROXY_CA + _WHEN_READ)
         proxy = Proxy(store.cache, ring, addresses, user_sources(), credentials, config.tenants)
         proxy_folder = await stack.enter_async_context(_serving_proxy(proxy, folder.absolute() / "egress"))
         runner = Runner(store, ring, host, folder / "sandboxes", proxy_folder)

@@ -1,6 +1,6 @@
 """The gateway that the SDK starts on demand: one for each user, on a Unix socket, until it has been idle for a while.
 
-`python -m sandlot_cli.servers.user_gateway` returns once the socket takes connections. If it cannot, it prints why on
+`python -m sandlot_cli.servers.user_gateway` returns once the gateway has started. If it cannot start, it prints why on
 stdout and exits with 1.
 """
 
@@ -9,6 +9,7 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +30,10 @@ from sandlot_protocol.tasks import spawn
 
 _IDLE_SECONDS = 300
 _MAX_LOG_BYTES = 1024 * 1024
+_PATH_VARIABLES = """
+    SANDLOT_HOME SANDLOT_PROXY_CA SANDLOT_SNAPSHOTS DOCKER_CONFIG GOOGLE_APPLICATION_CREDENTIALS NETRC
+    NODE_EXTRA_CA_CERTS PIP_CERT PIP_CONFIG_FILE REQUESTS_CA_BUNDLE SSL_CERT_FILE UV_CONFIG_FILE npm_config_userconfig
+"""
 
 
 def main() -> None:
@@ -42,11 +47,23 @@ def main() -> None:
         host = prepare_host()
         lock_state_folder(folder / "user", wait=True)  # The last one may still be stopping.
         listener = _listen(folder / LOCAL_SOCKET, address)
+        reader, writer = os.pipe()
         if pid := os.fork():
+            os.close(writer)
             (folder / "gateway.pid").write_text(f"{pid}\n")
-            os._exit(0)
-    _detach(folder / "gateway.log")
-    asyncio.run(_serve(host, folder, listener, preview_domain))
+            with open(reader) as report:
+                print(failure := report.read(), end="", flush=True)
+            os._exit(1 if failure else 0)
+    os.close(reader)
+    with open(writer, "w") as report:
+        _detach(folder / "gateway.log")
+        try:
+            asyncio.run(_serve(host, folder, listener, preview_domain, on_started=report.close))
+        except SandlotError as error:
+            if not report.closed:
+                listener.close()  # So that the next try starts a gateway, and does not reach this one.
+                report.write(str(error))
+            raise
 
 
 def _listen(path: Path, address: str) -> socket.socket:
@@ -61,6 +78,9 @@ def _listen(path: Path, address: str) -> socket.socket:
 
 def _detach(log: Path) -> None:
     os.setsid()
+    for name in _PATH_VARIABLES.split():
+        if (path := os.environ.get(name)) and "://" not in path:
+            os.environ[name] = os.path.abspath(os.path.expanduser(path))
     os.chdir("/")
     overgrown = log.exists() and log.stat().st_size > _MAX_LOG_BYTES
     with open(log, "w" if overgrown else "a") as file:
@@ -69,7 +89,9 @@ def _detach(log: Path) -> None:
     log_to_stderr()
 
 
-async def _serve(host: Host, folder: Path, listener: socket.socket, preview_domain: str) -> None:
+async def _serve(
+    host: Host, folder: Path, listener: socket.socket, preview_domain: str, on_started: Callable[[], None]
+) -> None:
     async with local_fleet(host, folder / "user", local_key(), shares_processes=True) as fleet:
         # Browsers and CDP clients cannot use the Unix socket. These need a key or a ticket, like any gateway.
         api, previews = listen("127.0.0.1", 0), listen("127.0.0.1", 0)
@@ -81,6 +103,7 @@ async def _serve(host: Host, folder: Path, listener: socket.socket, preview_doma
         )
         server = Server(by_listener(create_app(fleet), create_previews(fleet), previews), drain_seconds=2)
         spawn("idle exit", _exit_when_idle(server, fleet, folder / LOCAL_SOCKET))
+        on_started()
         await server.serve([listener, api, previews])
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sandlot import Sandbox
+from sandlot import Sandbox, SetupError
 from support.fixtures.gateway import SANDLOT
 from support.fixtures.home import stop_user_gateway, user_gateway_pid
 from support.paths import ROOT
@@ -66,3 +66,13 @@ def test_signals_that_its_starter_ignored_still_work_in_sandboxes(sandlot_home):
     code = "import signal; print(signal.SIG_IGN in map(signal.getsignal, (1, 2, 3)))"
     command = ["sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh", SANDLOT, "run", "-c", code]
     assert subprocess.check_output(command, stdin=subprocess.DEVNULL) == b"False\n"
+
+
+def test_a_bad_setting_is_named_and_a_relative_path_starts_in_the_callers_folder(sandlot_home, tmp_path, monkeypatch):
+    stop_user_gateway(sandlot_home)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SANDLOT_PROXY_CA", "ca.pem")
+    with pytest.raises(SetupError, match=f"SANDLOT_PROXY_CA: cannot read {tmp_path}/ca.pem"):
+        names()
+    monkeypatch.delenv("SANDLOT_PROXY_CA")
+    assert names() == set()
