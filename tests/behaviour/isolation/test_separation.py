@@ -54,8 +54,7 @@ def test_a_run_has_empty_folders_its_own_loopback_and_no_key(gateway, box):
     shown, served = in_one_sandbox(gateway, {"shell": script}, server)
     assert shown.stdout.split() == ["/dev/shm:", "/tmp:", "/workspace:", "lo:"]
     assert served.ok, served
-    if gateway.fleet == "cluster":  # On one machine, the guest has changed its user since it started.
-        assert "/proc/1/environ" in box.exec(script).stdout
+    assert "/environ" in box.exec(f"export SANDLOT_GUEST=key; sleep 1 & {script}").stdout
 
 
 def test_humaneval_is_graded_rightly_among_programs_that_litter_spy_hog_and_kill(gateway):

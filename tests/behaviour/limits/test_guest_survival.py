@@ -31,6 +31,16 @@ def test_killing_every_python_spares_the_sandbox(fresh_box, command):
     assert fresh_box.python("result = open('note').read()").result == "kept"
 
 
+@pytest.mark.parametrize("root", [False, True])
+def test_looking_for_the_owner_of_a_port_does_not_find_the_first_process(gateway, root):
+    """As `lsof -ti:PORT` and `fuser -k` do. The guest always holds the proxy's port."""
+    with gateway.create(root=root) as box:
+        server = box.start("exec python3 -m http.server 8000", port=8000)
+        owners = box.exec("find /proc/[0-9]*/fd -lname 'socket:*' | cut -d/ -f3").stdout.split()
+        assert str(server.pid) in owners
+        assert "1" not in owners
+
+
 def test_sigkill_to_the_first_process_is_survived_or_not_blamed_on_memory(fresh_box, gateway):
     fresh_box.files.write("note", "kept")
     result = fresh_box.exec("kill -KILL 1; sleep 1; cat note")
