@@ -5,6 +5,7 @@ import errno
 import functools
 import os
 import posixpath
+import stat
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -59,12 +60,7 @@ class AsyncFiles:
 
     async def write(self, path: AnyPath, data: bytes | str | BinaryIO, *, append: bool = False) -> None:
         """Make or replace a file, and its parent folders. An open file is streamed."""
-        content = _content(data)
-        only_once = append or isinstance(content, AsyncIterator)
-        send = self._connection.request_once if only_once else self._connection.request
-        await send(
-            "PUT", self._route, params={**_query(path), "append": append}, content=content, timeout=_SLOW_SECONDS
-        )
+        await self._write(path, data, append=append)
 
     async def upload(self, local: AnyPath, path: AnyPath) -> None:
         """Stream a file, or what a folder holds, into the sandbox. A broken upload changes nothing.
@@ -79,15 +75,16 @@ class AsyncFiles:
             await self._connection.request("PUT", route, params=_query(path), content=archive, timeout=_SLOW_SECONDS)
             return
         with open(local, "rb") as file:
+            executable = bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR)
             if not (path := _remote(path)).endswith("/"):
                 try:
-                    await self.write(path, file)
+                    await self._write(path, file, executable=executable)
                     return
                 except FileKindError:
                     if not (file.seekable() and await self._is_folder(path)):
                         raise
                 file.seek(0)
-            await self.write(posixpath.join(path, os.path.basename(local)), file)
+            await self._write(posixpath.join(path, os.path.basename(local)), file, executable=executable)
 
     async def download(self, path: AnyPath, local: AnyPath, *, limit: int | None = None) -> builtins.list[str]:
         """Stream a file, or what a folder holds, to this machine. It appears there whole or not at all.
@@ -174,6 +171,12 @@ class AsyncFiles:
         with checked():
             query = WatchRequest(path=_remote(path), recursive=recursive).to_json()
         return Opening(AsyncWatch._start(self._connection, f"{self._route}/watch", query))
+
+    async def _write(self, path: AnyPath, data: bytes | str | BinaryIO, **flags: bool) -> None:
+        content = _content(data)
+        only_once = flags.get("append") or isinstance(content, AsyncIterator)
+        send = self._connection.request_once if only_once else self._connection.request
+        await send("PUT", self._route, params={**_query(path), **flags}, content=content, timeout=_SLOW_SECONDS)
 
     async def _is_folder(self, path: AnyPath) -> bool:
         """A link to a folder is one too."""

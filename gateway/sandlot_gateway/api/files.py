@@ -102,9 +102,11 @@ async def read_file(path: FilePath, link: Linked) -> Response:
 
 
 @router.put("", status_code=204, openapi_extra={"requestBody": BYTES})
-async def write_file(path: FilePath, request: Request, link: Linked, append: bool = False) -> None:
-    """Makes the parent folders. A broken upload leaves the old file whole."""
-    await files.write_bytes(link, path, request.stream(), append=append)
+async def write_file(
+    path: FilePath, request: Request, link: Linked, append: bool = False, executable: bool = False
+) -> None:
+    """Makes the parent folders. A broken upload leaves the old file whole. `executable` lets its readers run it."""
+    await files.write_bytes(link, path, request.stream(), append=append, executable=executable)
 
 
 @router.delete("", status_code=204)

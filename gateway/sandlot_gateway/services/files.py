@@ -120,11 +120,18 @@ async def read_bytes(link: Link, path: str, limit: int = DEFAULT_READ_BYTES) -> 
 
 
 async def write_bytes(
-    link: Link, path: str, data: bytes | AsyncIterable[bytes], *, append: bool = False, user: str | None = None
+    link: Link,
+    path: str,
+    data: bytes | AsyncIterable[bytes],
+    *,
+    append: bool = False,
+    executable: bool = False,
+    user: str | None = None,
 ) -> None:
     """Makes the parent folders. A failure leaves the old file whole."""
+    request = WriteFile(path=path, append=append, executable=executable, user=user)
     async with link.guard():
-        await link.guest.upload(WriteFile(path=path, append=append, user=user), in_chunks(data), is_slow=append)
+        await link.guest.upload(request, in_chunks(data), is_slow=append)
 
 
 async def unpack(link: Link, path: str, archive: AsyncIterable[bytes]) -> None:

@@ -47,6 +47,10 @@ async def receive(channel: Channel, request: WriteFile, disk: DiskMeter) -> None
         if request.append:  # Nothing is added until all of it has come.
             async with _appending:
                 await run_to_completion(_append(file, path, owner))
+    if request.executable:
+        with paths.errors_as_refusals(path):
+            mode = stat.S_IMODE(os.stat(path).st_mode)
+            os.chmod(path, mode | (mode & 0o444) >> 2)
     await channel.send_message(Done())
 
 

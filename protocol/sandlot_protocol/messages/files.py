@@ -20,6 +20,7 @@ class ReadFile(Download, op="read"):
 class WriteFile(Upload, op="write"):
     path: str
     append: bool = False
+    executable: bool = False
     user: str | None = None
 
 

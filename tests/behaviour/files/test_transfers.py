@@ -115,6 +115,15 @@ def test_a_broken_upload_leaves_the_old_file_whole(gateway, box, route, path):
     assert box.files.read("broken/file") == b"old"
 
 
+def test_an_uploaded_program_can_be_run(box, tmp_path):
+    (program := tmp_path / "program").write_text("#!/bin/sh\necho ran")
+    box.files.upload(program, "uploaded/plain")
+    program.chmod(0o700)
+    for path in ("uploaded/named", "uploaded"):
+        box.files.upload(program, path)
+    assert box.exec("cd uploaded; ./plain; ./named; ./program").stdout == "ran\nran\n"
+
+
 @pytest.mark.thorough
 def test_a_gibibyte_passes_both_ways_with_flat_memory(local_gateway):
     def gateway_peak():
