@@ -1,5 +1,6 @@
 """The names of Secrets, and the hosts that a Secret's values may be sent to."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -9,7 +10,16 @@ from sandlot.models.hosts import HostEntry, Hosts
 
 _SECRET_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
-SecretName = Annotated[str, Field(pattern=f"^{_SECRET_NAME}$", max_length=253)]
+
+def _check_secret_name(name: str) -> str:
+    if not re.fullmatch(_SECRET_NAME, name):
+        raise ValueError("a Secret's name is lowercase letters and digits, with hyphens or dots between them")
+    return name
+
+
+SecretName = Annotated[
+    str, Field(max_length=253, json_schema_extra={"pattern": f"^{_SECRET_NAME}$"}), AfterValidator(_check_secret_name)
+]
 AllowedSecret = Annotated[str, Field(pattern=rf"^(\*|{_SECRET_NAME})$", max_length=253)]
 
 

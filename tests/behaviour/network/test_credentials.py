@@ -206,3 +206,8 @@ def test_the_command_line_takes_a_secret_and_its_hosts(gateway, tls_world, rotat
 def test_hosts_that_cannot_get_a_credential_are_refused(local_gateway, hosts, said):
     with pytest.raises(InvalidRequestError, match=said):
         local_gateway.create(credentials=[{"secret": SECRET, "hosts": hosts}])
+
+
+def test_a_name_that_no_secret_can_have_is_refused_in_words(local_gateway):
+    with pytest.raises(InvalidRequestError, match="lowercase letters"):
+        local_gateway.create(credentials=[{"secret": "GitHub", "hosts": ["a.test"]}])
