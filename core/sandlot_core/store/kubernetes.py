@@ -200,7 +200,7 @@ class KubernetesStore(Store):
                 while True:
                     version = await self._watch(kind, namespace, version)
             except SandlotError as error:
-                _log.warning("Cannot watch %s in %s: %s", kind.plural, namespace, error)
+                _log.warning("Cannot watch %s in %s: %s", kind.plural, namespace or "the cluster", error)
                 failures += self._reply_count > answers
             except Exception:
                 _log.exception("The watch of %s in %s died", kind.plural, namespace)
