@@ -38,6 +38,7 @@ def test_the_version_that_openai_agents_pins(gateway, sandlot_home, tmp_path):
     assert set(outcomes.values()) == {None}, "\n".join(filter(None, outcomes.values()))
 
 
+@pytest.mark.thorough
 def test_langchains_sandbox_suite(gateway, frameworks_python, tmp_path):
     suite = PROGRAMS / "clients/langchain_suite.py"
     summary = run_program(frameworks_python, suite, folder=tmp_path, **e2b_variables(gateway)).splitlines()[-1]

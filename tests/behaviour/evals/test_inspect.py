@@ -60,6 +60,7 @@ def is_busy(framework):
     return any(box.info.phase == "Running" and box.files.exists("/tmp/busy") for box in framework.sandboxes())
 
 
+@pytest.mark.thorough_on_cluster
 def test_every_check_of_inspects_own_suite_passes(framework, debian, tmp_path):
     (tmp_path / "Dockerfile").write_text(
         f"FROM {debian}\nENV TASK={framework.task}\nRUN useradd -m app && ln -s /.sandlot/bin/busybox /bin/ps\n"
