@@ -144,7 +144,7 @@ def test_a_rotation_reaches_it_and_each_use_is_recorded_without_the_value(reques
     wait_until(lambda: curl(agent, f"https://{tls_world.host}/private").stdout == "welcome", "the new token")
     if gateway.fleet == "cluster":
         cluster = request.getfixturevalue("cluster")
-        log, state = logs_of(cluster), cluster.kubectl("get", "sandlot,pods,events", "-o", "json").stdout
+        log, state = logs_of(cluster), cluster.kubectl("get", "sandboxes,pods,events", "-o", "json").stdout
     else:
         log = (gateway.state / "audit.log").read_text()
         files = [*gateway.state.glob("state.sqlite*"), gateway.state.with_name("serve.log")]
